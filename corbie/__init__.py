@@ -1,0 +1,1 @@
+"""Corbie runs JavaScript that nobody has to trust."""

@@ -1,0 +1,1 @@
+"""Plain data, its CBOR and JSON forms, errors and every named bound."""

@@ -1,0 +1,68 @@
+"""The values that pass between scripts, plugins and machines."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+Value: TypeAlias = Any
+"""None, bool, int, float, str, bytes, a `Blob`, or a list or text-keyed dict of these.
+
+Inside a job it may also be a `Handle` or a `HostObject`. Those two, and bytes, never leave it.
+"""
+
+
+class Blob:
+    """Contents of any size, named by their BLAKE3 hash (64 hex digits).
+
+    Deliberately neither a mapping nor a struct: no library converts a user's map into one.
+    """
+
+    __slots__ = ("hash", "size", "type")
+
+    def __init__(self, hash: str, size: int, type: str) -> None:
+        self.hash = hash
+        self.size = size
+        self.type = type
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blob) and (self.hash, self.type) == (other.hash, other.type)
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
+    def __repr__(self) -> str:
+        return f"Blob({self.hash!r}, {self.size}, {self.type!r})"
+
+
+class Handle:
+    """Stands for text that holds secrets. The guest sees a number and the names, never the text."""
+
+    names: tuple[str, ...]
+
+
+class HostObject:
+    """Something that stays in the host while a script uses it: a document, an element, an iterator.
+
+    The guest reads each of `properties` once, when the script first does, and calls each of
+    `methods`, through the host. Both are the same for every object of one class.
+    """
+
+    properties: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    is_data: bool = False
+    """It leaves the guest as a map of its properties. Otherwise it cannot be returned."""
+    is_iterator: bool = False
+    """The guest iterates by invoking `batch`, which gives a list of items, empty at the end."""
+
+
+def blobs_in(value: Value) -> Iterator[Blob]:
+    """Every blob in `value`, at any depth, repeats included."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        kind = type(item)
+        if kind is dict:
+            pending.extend(item.values())
+        elif kind is list:
+            pending.extend(item)
+        elif kind is Blob:
+            yield item

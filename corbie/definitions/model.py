@@ -1,0 +1,175 @@
+"""A checked definition: everything that a run needs, with no file left to read."""
+
+from typing import Literal, TypeAlias
+
+from corbie.base.limits import DEPTH_DEFAULT, KEEP_MS_DEFAULT, SHOWN_BYTES_DEFAULT, TURNS_DEFAULT
+from corbie.base.records import Record
+from corbie.base.values import Value
+from corbie.jobs.model import Script
+
+Template: TypeAlias = Value
+"""A value that may hold an `Expression` or a `Text` at any depth."""
+
+Shape: TypeAlias = dict[str, Value]
+"""A shape as written, in its short form or as JSON Schema. See `corbie.reading.shapes`."""
+
+
+class Expression(Record, frozen=True):
+    """The JavaScript inside one `${...}`."""
+
+    source: str
+    place: str
+    reads: list[list[str]]
+    """The longest fixed path of each read: `stages.a.output.map(f)` reads stages, a, output."""
+    is_path: bool
+    """The expression is exactly `reads[0]`, so its value can be looked up without JavaScript."""
+
+
+class Text(Record, frozen=True):
+    """Text with expressions in it."""
+
+    pieces: list[str | Expression]
+
+
+class Restart(Record, frozen=True):
+    after: Literal["failure", "always"] = "failure"
+    limit: int | None = None
+    window_ms: int | None = None
+    delay_ms: int = 1000
+    delay_ms_max: int = 300_000
+
+
+class JobBlock(Record, frozen=True, kw_only=True):
+    """Exactly one of `script` and `machine` is set."""
+
+    place: str
+    script: str | Expression | None = None
+    """A key of `Definition.scripts`, or an expression that gives a blob."""
+    machine: str | None = None
+    """A key of `Definition.machines`."""
+    input: Template = None
+    allow: list[str | Text] | None = None
+    """For a script, with its definition's entries. For a machine, None sets no limit."""
+    deny: list[str] = []
+    timeout: int | Expression | Text | None = None
+    """Milliseconds, or something that gives a duration."""
+    restart: Restart | None = None
+    memory: int | None = None
+    fuel: int | None = None
+    tags: list[str] = []
+
+
+class Common(Record, frozen=True, kw_only=True):
+    """What every type of machine has."""
+
+    name: str
+    description: str | None = None
+    input: Shape | None = None
+    title: Template = None
+    meta: Value = None
+    keep_ms: int = KEEP_MS_DEFAULT
+    timeout: int | Expression | Text | None = None
+    depth: int = DEPTH_DEFAULT
+    jobs_max: int | None = None
+
+
+class Each(Record, frozen=True, kw_only=True):
+    """The source of a stage's items: `emitted`, `reader`, or else `items`."""
+
+    items: Template = None
+    emitted: str | None = None
+    reader: JobBlock | None = None
+    """For `each: { blob }`: the built-in job that emits the blob's items."""
+    concurrency: int | None = None
+
+
+class Stage(Record, frozen=True, kw_only=True):
+    job: JobBlock
+    when: Expression | None = None
+    each: Each | None = None
+    needs: list[str] = []
+    """Every dependency, an `each.emitted` source included only if it is also read or followed."""
+    needs_data: list[str] = []
+    """Those of `needs` that are data dependencies."""
+
+
+class Flow(Common, frozen=True, kw_only=True):
+    stages: dict[str, Stage]
+    output: Template = None
+    """A single stage without `each` has its implied output written out here."""
+    emit: str | None = None
+    is_bare_script: bool = False
+    """The flow wraps a `.js` file, so its job's timeout is reported as the run's own."""
+
+
+class SendBlock(Record, frozen=True):
+    to: str
+    event: str
+    data: Template = None
+
+
+class Transition(Record, frozen=True, kw_only=True):
+    go: str | None = None
+    when: Expression | None = None
+    sends: list[SendBlock] = []
+
+
+class ChartState(Record, frozen=True, kw_only=True):
+    parent: str | None = None
+    initial: str | None = None
+    """Set whenever the state has children."""
+    job: JobBlock | None = None
+    jobs: dict[str, JobBlock] = {}
+    has_output: bool = False
+    output: Template = None
+    timers: dict[str, str | Expression | Text] = {}
+    ticket: str | None = None
+    defer: list[str] = []
+    entry: list[SendBlock] = []
+    exit: list[SendBlock] = []
+    on: dict[str, list[Transition]] = {}
+    end: Literal["done", "failed"] | None = None
+
+
+class Statechart(Common, frozen=True, kw_only=True):
+    initial: str
+    states: dict[str, ChartState]
+    """Every state, at any depth."""
+
+
+class Tool(Record, frozen=True, kw_only=True):
+    description: str
+    args: Shape
+    """What the model may pass. A short form rejects names that it does not declare."""
+    job: JobBlock
+    """For a tool made from a machine, `job.input` holds only the fixed names."""
+    passes_args: bool = False
+    """The job's input is the arguments with `job.input` laid over them."""
+    when: Expression | None = None
+
+
+class Agent(Common, frozen=True, kw_only=True):
+    turn: JobBlock
+    """The built-in job that makes one model call, with its derived permissions and restarts.
+
+    Its input is `turn.input` (model, service, address, reply_tokens, and secret, the key's name)
+    plus conversation, system and tools. Its output is `llm.chat`'s result.
+    """
+    system: Template = None
+    prompt: Template = None
+    tools: dict[str, Tool] = {}
+    reply: Shape | None = None
+    turns_max: int = TURNS_DEFAULT
+    shown_bytes_max: int = SHOWN_BYTES_DEFAULT
+
+
+Machine: TypeAlias = Flow | Statechart | Agent
+
+
+class Definition(Record, frozen=True):
+    """A machine with all the machines below it and all their scripts, each held once."""
+
+    top: str
+    machines: dict[str, Machine]
+    scripts: dict[str, Script]
+    """By the BLAKE3 hash of the packed script."""

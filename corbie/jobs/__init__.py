@@ -1,0 +1,1 @@
+"""Worker processes, and what they do: run a job or compute a value."""

@@ -1,0 +1,1 @@
+"""The pure `step` of each type of machine."""

@@ -1,0 +1,165 @@
+"""What passes between a driver and `step`: events go in, commands come out.
+
+A request (`RunScript`, `StartChild`, `Evaluate`, `SetTimer`) has an `id` that is unique in its
+run, and stays outstanding until an event answers it or a `Cancel` withdraws it. An event for a
+request that is not outstanding is dropped, so a driver may deliver an answer twice.
+"""
+
+from typing import Literal, TypeAlias
+
+from corbie.base.errors import Refusal
+from corbie.base.records import Record
+from corbie.base.values import Blob, Value
+from corbie.jobs.model import Computed, Expressions, Fit, Outcome
+
+# Events
+
+
+class Start(Record, frozen=True, kw_only=True):
+    run: str
+    input: Value
+    values: dict[str, str]
+    seed: bytes
+    """32 secret random bytes. Tickets and `Math.random()` derive from them."""
+    timeout_ms: int | None = None
+    """A deadline from outside. The shorter of this and `limits.timeout` applies."""
+    depth_left: int | None = None
+    """Levels of children that may still start. None in a top run."""
+
+
+class JobEnded(Record, frozen=True):
+    id: int
+    outcome: Outcome
+
+
+class Emitted(Record, frozen=True):
+    """A value from a script's `emit`, or an event that a child sent up."""
+
+    id: int
+    name: str
+    value: Value
+    key: str | None = None
+    """A job that a crash cut off runs again and repeats its emits, with the same keys. A key that
+    this request has already delivered is dropped. None: the driver delivers it exactly once."""
+
+
+class Evaluated(Record, frozen=True):
+    id: int
+    computed: Computed
+
+
+class TimerFired(Record, frozen=True):
+    id: int
+
+
+class Received(Record, frozen=True):
+    name: str
+    sender: Literal["parent", "client"]
+    data: Value
+
+
+class Replied(Record, frozen=True):
+    ticket: str
+    answer: Value
+
+
+class CancelRun(Record, frozen=True):
+    pass
+
+
+class FailRun(Record, frozen=True):
+    """The driver cannot go on with this run, as when it has passed a quota."""
+
+    error: str
+
+
+Event: TypeAlias = (
+    Start | JobEnded | Emitted | Evaluated | TimerFired | Received | Replied | CancelRun | FailRun
+)
+
+# Commands
+
+
+class RunScript(Record, frozen=True, kw_only=True):
+    id: int
+    name: str
+    """With all its suffixes, as in `resize.3@2`."""
+    node: str
+    """The stage, state or tool that it belongs to."""
+    place: str
+    """Of its job block in the definition."""
+    attempt: int
+    request: str
+    script: str | Blob
+    input: Value
+    allow: list[str]
+    deny: list[str]
+    timeout_ms: int
+    memory: int | None
+    fuel: int | None
+    tags: list[str]
+
+
+class StartChild(Record, frozen=True, kw_only=True):
+    id: int
+    name: str
+    node: str
+    machine: str
+    input: Value
+    allow: list[str] | None
+    deny: list[str]
+    timeout_ms: int | None
+    depth_left: int
+
+
+class Evaluate(Record, frozen=True):
+    id: int
+    task: Expressions | Fit
+
+
+class SetTimer(Record, frozen=True):
+    id: int
+    due_ms: int
+
+
+class Cancel(Record, frozen=True):
+    id: int
+
+
+class Send(Record, frozen=True):
+    """An event for the child of request `child`, or for the parent if that is None."""
+
+    child: int | None
+    name: str
+    data: Value
+
+
+class Note(Record, frozen=True):
+    """An entry for the run's record. Drivers record jobs, emits and logs themselves."""
+
+    kind: str
+    fields: dict[str, Value]
+
+
+class Describe(Record, frozen=True, kw_only=True):
+    """How the run now reads in a listing. Given whenever one of these changes."""
+
+    title: str | None
+    waiting_on: list[str]
+    """Not empty when no job runs and only a timer, a ticket or an event can move the run."""
+    tickets: dict[str, str]
+    """The open tickets, by name."""
+
+
+class End(Record, frozen=True, kw_only=True):
+    """The run is over. Every outstanding request was cancelled before it."""
+
+    status: Literal["done", "failed", "cancelled"]
+    failure: Literal["error", "timeout", "denied"] | None = None
+    output: Value = None
+    error: str | None = None
+    refusal: Refusal | None = None
+
+
+Request: TypeAlias = RunScript | StartChild | Evaluate | SetTimer
+Command: TypeAlias = Request | Cancel | Send | Note | Describe | End
