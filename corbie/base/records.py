@@ -16,7 +16,7 @@ _DEPTH_MAX = 4 * NESTING_MAX
 _record_types: dict[str, type["Record"]] = {}
 
 
-class Record(msgspec.Struct):
+class Record(msgspec.Struct, frozen=True):
     """A struct that `pack` can write. Its class and field names are part of the store's format.
 
     Sequences come back as lists, so fields are declared as lists.
