@@ -1,0 +1,1 @@
+"""The one YAML reader, and checking a value against a shape."""
