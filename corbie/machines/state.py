@@ -6,28 +6,33 @@ from typing import Any
 class State:
     """Cells by key. A cell is never None, and is anything that `pack` can write.
 
-    A cell that is changed in place must be `put` again.
+    A cell that is changed in place must be `put` again, or taken with `edit`.
     """
 
     def __init__(self, cells: dict[str, Any] | None = None) -> None:
         self.cells = cells or {}
-        self._changed: set[str] = set()
+        self._changed: dict[str, bool] = {}  # To whether the cell is absent from what was saved.
 
     def get(self, key: str) -> Any:
         return self.cells.get(key)
 
     def put(self, key: str, cell: Any) -> None:
+        self._changed.setdefault(key, key not in self.cells)
         self.cells[key] = cell
-        self._changed.add(key)
+
+    def edit(self, key: str) -> Any:
+        """The cell, which exists and is about to be changed in place."""
+        self._changed.setdefault(key, False)
+        return self.cells[key]
 
     def pop(self, key: str) -> Any:
         cell = self.cells.pop(key, None)
-        if cell is not None:
-            self._changed.add(key)
+        if cell is not None and self._changed.setdefault(key, False):
+            del self._changed[key]
         return cell
 
     def take_changes(self) -> dict[str, Any]:
         """The cells changed since the last call. One that was removed is None."""
         changes = {key: self.cells.get(key) for key in self._changed}
-        self._changed = set()
+        self._changed = {}
         return changes

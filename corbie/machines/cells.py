@@ -1,0 +1,181 @@
+"""The records that a run's cells hold. Importing this module lets `unpack` read any run's state.
+
+Cells of every run:
+
+    facts, tally, input     `RunFacts`, `Tally`, and the input in a list of one
+    agenda, inbox:<n>       work and signals that wait for an evaluation
+    request:<id>            an `OpenRequest`
+    handle:<handle>         the ID of the request that now stands for a job or a timer
+    seen:<id>, seen:<id>:*  the keys of the emits that a request has delivered
+    count:<name>            how many jobs have had this name
+    described               the last `Describe`
+    node:<name>, ended      a `NodeProgress`, and the run's last status; only these outlive the run
+
+Each type of machine lists its own cells in its module.
+"""
+
+from typing import Literal
+
+from corbie.base.records import Record
+from corbie.base.values import Value
+from corbie.definitions.model import Restart
+from corbie.jobs.model import Outcome
+from corbie.machines.messages import Request, RunScript, StartChild
+
+NodeStatus = Literal["waiting", "running", "active", "done", "failed", "skipped", "cancelled"]
+
+
+class NodeProgress(Record):
+    """Where a stage, state or tool stands. The counts are of a stage's items or a tool's calls."""
+
+    status: NodeStatus = "waiting"
+    done: int = 0
+    failed: int = 0
+    total: int | None = None
+    """Known so far. None where there is nothing to count."""
+
+
+class RunFacts(Record, kw_only=True):
+    id: str
+    values: dict[str, str]
+    seed: bytes
+    started_ms: int
+    depth_left: int
+    title: str | None = None
+
+
+class Tally(Record):
+    """The counters of a run."""
+
+    last_id: int = 0
+    jobs: int = 0
+    """Started, as `limits.jobs` counts them."""
+    busy: int = 0
+    """Open requests that are not timers."""
+    resting: int = 0
+    """Jobs that wait to restart."""
+    evaluating: bool = False
+    inbox_first: int = 0
+    inbox_next: int = 0
+
+
+class Owner(Record, frozen=True):
+    """Whose job or timer a request is."""
+
+    node: str
+    name: str
+    """Of the job, without `#` or `@`, or of the timer."""
+    slot: int | None = None
+    """The index of an item or a tool call, or the number of a state's visit."""
+    handle: str | None = None
+    """Given if the machine will look the request up again."""
+
+
+class Restarts(Record, kw_only=True):
+    """How far a job has come in its `restart` policy."""
+
+    policy: Restart
+    serial: int
+    started_ms: int
+    delay_ms: int
+    attempt: int = 1
+    count: int = 0
+    recent_ms: list[int] = []
+    """The restarts inside the policy's window."""
+    succeeded: bool = False
+
+
+class OpenRequest(Record):
+    """An outstanding request. An evaluation and the run's deadline have no owner."""
+
+    request: Request
+    owner: Owner | None = None
+    restarts: Restarts | None = None
+    resting: RunScript | StartChild | None = None
+    """On the timer before a restart: the attempt that ended."""
+
+
+class Signal(Record, frozen=True):
+    """An event as a type of machine sees it: delivered once, and after any restarts.
+
+    `unstarted` is the outcome of a job that failed before it could start.
+    """
+
+    kind: Literal["ended", "unstarted", "emitted", "timer", "ticket", "sent"]
+    owner: Owner
+    name: str = ""
+    value: Value = None
+    """An `Outcome` for the end of a job."""
+
+
+class FlowWork(Record):
+    """A flow's stages that need attention."""
+
+    unsettled: int
+    ready: list[str]
+    """Their dependencies have settled."""
+    chosen: list[str] = []
+    """Not skipped, and about to start."""
+    stirred: list[str] = []
+    """Their items may be able to move."""
+
+
+class StageLinks(Record):
+    """What the rest of a flow wants of a stage. It is worked out at the start and never changes."""
+
+    dependents: list[str] = []
+    feeds: list[str] = []
+    """The stages whose items are this one's emits."""
+    keeps_output: bool = False
+    keeps_emitted: bool = False
+
+
+class StageState(Record):
+    waits: int = 0
+    """Dependencies that have yet to settle or, as the source of items, to start."""
+    handlers: int = 0
+    """Those not skipped. A flow's `output` that reads the failure counts as one."""
+    item_handlers: int = 0
+    failure: Outcome | None = None
+    item_failure: Outcome | None = None
+    """Of `failed_item`, the first in the list that failed."""
+    failed_item: int = 0
+    emitted: int = 0
+    items_started: int = 0
+    items_complete: bool = False
+    """No more items will arrive."""
+    batch_rows: int = 0
+
+
+class Visit(Record):
+    """An active state of a statechart."""
+
+    state: str
+    number: int
+    ticket: str | None = None
+    is_answered: bool = False
+    jobs_left: int = 0
+    has_failed: bool = False
+
+
+class ChartWork(Record):
+    active: list[Visit] = []
+    """Outermost first."""
+    visits: int = 0
+    transitions: int = 0
+    """Set off by the latest event from outside."""
+    finished: list[Owner] = []
+    """Visits that are due a `done`."""
+    deferred: list[str] = []
+    """Keys of the cells that hold the deferred events, oldest first."""
+    deferrals: int = 0
+
+
+class AgentWork(Record):
+    tools: list[str]
+    """Those that exist for this run."""
+    messages: int = 0
+    turns: int = 0
+    calls_left: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0

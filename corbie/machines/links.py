@@ -1,0 +1,64 @@
+"""How the stages of a flow bear on each other, read from its definition."""
+
+from corbie.definitions.model import Flow, Stage, Template
+from corbie.machines.cells import StageLinks, StageState
+from corbie.machines.jobs import job_templates
+from corbie.machines.templates import expressions_in
+
+
+def stages_read(template: Template, *parts: str | None) -> set[str]:
+    """The stages of which `template` reads one of `parts`. None stands for the stage as a whole."""
+    return {
+        path[1]
+        for expression in expressions_in(template)
+        for path in expression.reads
+        if path[0] == "stages" and (path[2] if path[2:] else None) in parts
+    }
+
+
+def failures_handled(template: Template) -> set[str]:
+    return stages_read(template, "failed", "error")
+
+
+def source_of(stage: Stage) -> str | None:
+    """The stage whose emits are the items of `stage`."""
+    return stage.each.emitted if stage.each else None
+
+
+def dependencies(stage: Stage) -> list[str]:
+    source = source_of(stage)
+    return stage.needs if source is None or source in stage.needs else [*stage.needs, source]
+
+
+def link_stages(flow: Flow) -> tuple[dict[str, StageLinks], dict[str, StageState]]:
+    """The links of each stage, and its state at the start of a run."""
+    links = {name: StageLinks() for name in flow.stages}
+    states = {name: StageState() for name in flow.stages}
+    templates = [flow.output]
+    for name, stage in flow.stages.items():
+        states[name].waits = len(dependencies(stage))
+        for needed in stage.needs:
+            links[needed].dependents.append(name)
+        if source := source_of(stage):
+            links[source].feeds.append(name)
+        for handled in failures_handled(stage.when):
+            states[handled].handlers += 1
+        for needed in stage.needs_data:
+            states[needed].item_handlers += 1
+        templates += [stage.when, *job_templates(stage.job), *start_templates(stage)]
+    for name in failures_handled(flow.output):
+        states[name].handlers += 1
+    for name in stages_read(flow.output, None, "output", "emitted", "failed", "error", "skipped"):
+        states[name].item_handlers += 1
+    for name in stages_read(templates, None, "output"):
+        links[name].keeps_output = True
+    for name in stages_read(templates, None, "emitted"):
+        links[name].keeps_emitted = True
+    return links, states
+
+
+def start_templates(stage: Stage) -> list[Template]:
+    """What must be evaluated to start `stage`."""
+    if stage.each is None:
+        return job_templates(stage.job)
+    return job_templates(stage.each.reader) if stage.each.reader else [stage.each.items]

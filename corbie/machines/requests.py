@@ -1,0 +1,126 @@
+"""A run's outstanding requests, and the commands and signals of one step."""
+
+from collections import deque
+
+from corbie.base.values import Value
+from corbie.machines.cells import OpenRequest, Owner, Signal, Tally
+from corbie.machines.messages import Cancel, Command, Note, Request, Send, SetTimer
+from corbie.machines.state import State
+
+
+def open_requests(state: State) -> list[OpenRequest]:
+    """Oldest first. This looks at every cell, so it is not for every step."""
+    found = [cell for key, cell in state.cells.items() if key.startswith("request:")]
+    return sorted(found, key=lambda entry: entry.request.id)
+
+
+class Requests:
+    """Issues and withdraws requests, and gathers the step's commands."""
+
+    def __init__(self, state: State, tally: Tally) -> None:
+        self._state = state
+        self._tally = tally
+        self._last_issued_id = tally.last_id
+        self._commands: list[Command] = []
+        self._never_issued: set[int] = set()
+
+    def new_id(self) -> int:
+        self._tally.last_id += 1
+        return self._tally.last_id
+
+    def open(self, entry: OpenRequest) -> None:
+        self._state.put(f"request:{entry.request.id}", entry)
+        if entry.owner and entry.owner.handle:
+            self._state.put(f"handle:{entry.owner.handle}", entry.request.id)
+        self._count(entry, 1)
+        self._commands.append(entry.request)
+
+    def set_timer(self, due_ms: int, owner: Owner | None) -> None:
+        self.open(OpenRequest(SetTimer(self.new_id(), due_ms), owner))
+
+    def get(self, id: int) -> OpenRequest | None:
+        entry: OpenRequest | None = self._state.get(f"request:{id}")
+        return entry
+
+    def by_handle(self, handle: str) -> Request | None:
+        entry = self.get(self._state.get(f"handle:{handle}") or 0)
+        return entry.request if entry else None
+
+    def close(self, id: int) -> OpenRequest | None:
+        """Take a request off the books. None if it was not outstanding."""
+        entry: OpenRequest | None = self._state.pop(f"request:{id}")
+        if entry is None:
+            return None
+        if entry.owner and entry.owner.handle:
+            self._state.pop(f"handle:{entry.owner.handle}")
+        self._count(entry, -1)
+        link = self._state.pop(f"seen:{id}")
+        while link:
+            link = self._state.pop(link)
+        return entry
+
+    def cancel(self, id: int) -> None:
+        """A request that was made in this very step never reaches the driver."""
+        self.close(id)
+        if id > self._last_issued_id:
+            self._never_issued.add(id)
+        else:
+            self._commands.append(Cancel(id))
+
+    def is_repeat(self, id: int, key: str) -> bool:
+        """Whether request `id` has delivered an emit with this key before."""
+        link = f"seen:{id}:{key}"
+        if self._state.get(link) is not None:
+            return True
+        # Each key has a cell that names the one before it, so `close` can find them all.
+        self._state.put(link, self._state.get(f"seen:{id}") or "")
+        self._state.put(f"seen:{id}", link)
+        return False
+
+    def give(self, command: Command) -> None:
+        self._commands.append(command)
+
+    def note(self, kind: str, /, **fields: Value) -> None:
+        self._commands.append(Note(kind, fields))
+
+    def commands(self) -> list[Command]:
+        if not self._never_issued:
+            return self._commands
+        return [command for command in self._commands if _about(command) not in self._never_issued]
+
+    def _count(self, entry: OpenRequest, change: int) -> None:
+        if type(entry.request) is not SetTimer:
+            self._tally.busy += change
+        elif entry.resting:
+            self._tally.resting += change
+
+
+def _about(command: Command) -> int | None:
+    if isinstance(command, Send):
+        return command.child
+    return command.id if isinstance(command, Request) else None
+
+
+class Inbox:
+    """Signals in order of arrival. Only those left over at the end of a step go into cells."""
+
+    def __init__(self, state: State, tally: Tally) -> None:
+        self._state = state
+        self._tally = tally
+        self._fresh: deque[Signal] = deque()
+
+    def add(self, signal: Signal) -> None:
+        self._fresh.append(signal)
+
+    def take(self) -> Signal | None:
+        tally = self._tally
+        if tally.inbox_first == tally.inbox_next:
+            return self._fresh.popleft() if self._fresh else None
+        signal: Signal = self._state.pop(f"inbox:{tally.inbox_first}")
+        tally.inbox_first += 1
+        return signal
+
+    def save(self) -> None:
+        for signal in self._fresh:
+            self._state.put(f"inbox:{self._tally.inbox_next}", signal)
+            self._tally.inbox_next += 1

@@ -1,0 +1,30 @@
+"""One step of a run of any type. It does no I/O, reads no clock and runs no JavaScript."""
+
+from corbie.definitions.model import Definition, Flow, Statechart
+from corbie.machines.flow import FlowStepper
+from corbie.machines.messages import Command, Event, Request
+from corbie.machines.requests import open_requests
+from corbie.machines.state import State
+
+
+def step(
+    definition: Definition, machine: str, state: State, events: list[Event], now_ms: int
+) -> list[Command]:
+    """Decide what follows from `events`, and change `state` in place. `Start` comes first."""
+    if state.get("ended"):
+        return []
+    model = definition.machines[machine]
+    if isinstance(model, Flow):
+        return FlowStepper(model, state, now_ms).step(events)
+    if isinstance(model, Statechart):
+        from corbie.machines.statechart import ChartStepper
+
+        return ChartStepper(model, state, now_ms).step(events)
+    from corbie.machines.agent import AgentStepper
+
+    return AgentStepper(model, state, now_ms).step(events)
+
+
+def outstanding(state: State) -> list[Request]:
+    """What a driver must issue again after a crash, oldest first."""
+    return [entry.request for entry in open_requests(state)]

@@ -1,0 +1,312 @@
+"""What all types of machine share: taking events in, evaluating, starting and ending.
+
+`step` runs no JavaScript, yet most decisions need the value of an expression. So a type of machine
+does its work in small *units*: methods that it schedules with `then`. A unit asks for values at
+most once, before it changes anything. If that takes a worker, an `Evaluate` goes out and the unit
+stays on the agenda; when the answer comes the unit runs again from its top, and this time it gets
+its values. Until then signals wait in the inbox, so the unit finds everything as it left it.
+
+A unit's name and arguments are saved in a cell, which makes them part of the store's format.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from blake3 import blake3
+
+from corbie.base.limits import TITLE_CHARACTERS_MAX
+from corbie.base.units import format_duration
+from corbie.base.values import Value
+from corbie.definitions.model import Common, Expression, Shape, Template
+from corbie.jobs.model import Computed, Expressions, Fit
+from corbie.machines.cells import NodeProgress, OpenRequest, RunFacts, Signal, Tally
+from corbie.machines.jobs import Jobs, duration_of
+from corbie.machines.messages import (
+    CancelRun,
+    Command,
+    Describe,
+    Emitted,
+    End,
+    Evaluate,
+    Evaluated,
+    Event,
+    FailRun,
+    JobEnded,
+    Received,
+    Replied,
+    Start,
+    TimerFired,
+)
+from corbie.machines.requests import Inbox, Requests, open_requests
+from corbie.machines.state import State
+from corbie.machines.stops import Over, Pending, run_error
+from corbie.machines.templates import (
+    UNKNOWN,
+    Scope,
+    as_text,
+    build,
+    expressions_in,
+    holds,
+    look_up,
+    part_read,
+)
+from corbie.reading.shapes import fit_short, is_json_schema
+
+M = TypeVar("M", bound=Common)
+P = ParamSpec("P")
+
+_UNDESCRIBED = Describe(title=None, waiting_on=[], tickets={})
+_SOURCE_CHARACTERS_MAX = 200  # Of an expression, in an error.
+
+
+class Stepper(Generic[M]):
+    """One step of one run. A subclass supplies what is particular to its type of machine."""
+
+    jobs: Jobs
+
+    def __init__(self, machine: M, state: State, now_ms: int) -> None:
+        self.machine = machine
+        self.state = state
+        self.now_ms = now_ms
+        self._tally: Tally = state.get("tally") or Tally()
+        state.put("tally", self._tally)
+        self.requests = Requests(state, self._tally)
+        self.inbox = Inbox(state, self._tally)
+        self._scheduled: list[list[Any]] = []
+        self._answer: Computed | None = None
+
+    # What a type of machine supplies.
+
+    def begin(self) -> None:
+        """The first unit of the type, once the input has been checked."""
+        raise NotImplementedError
+
+    def find_work(self) -> bool:
+        """With the agenda empty, take signals and schedule units. False if there is no work."""
+        raise NotImplementedError
+
+    def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
+        """Add the type's own names, as far as `reads` needs them."""
+
+    def receive(self, event: Received | Replied) -> None:
+        """An event from a client or the parent, at once on arrival."""
+
+    def awaited(self) -> list[str]:
+        """What can move the run while no job runs."""
+        return []
+
+    def open_tickets(self) -> dict[str, str]:
+        return {}
+
+    # What a type of machine uses.
+
+    def then(self, unit: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
+        """Run a method of this object next, after any scheduled earlier by the same unit."""
+        self._scheduled.append([unit.__name__, *args])
+
+    def evaluate(self, templates: list[Template], **names: Value) -> list[Value]:
+        expressions = list(expressions_in(templates))
+        scope = self.scope(expressions) | names
+        values = [look_up(expression, scope) for expression in expressions]
+        if unknown := [at for at, value in enumerate(values) if value is UNKNOWN]:
+            (row,) = self.compute([expressions[at] for at in unknown], scope, [{}])
+            for at, value in zip(unknown, row, strict=True):
+                values[at] = value
+        return build(templates, values)
+
+    def which_hold(self, conditions: list[Expression | None]) -> list[bool]:
+        """An absent condition holds."""
+        return [holds(value) for value in self.evaluate([when or True for when in conditions])]
+
+    def scope(self, expressions: list[Expression]) -> Scope:
+        facts: RunFacts = self.state.get("facts")
+        (input,) = self.state.get("input")
+        scope = {"input": input, "run": {"id": facts.id}, "values": facts.values}
+        self.add_to_scope(scope, [path for found in expressions for path in found.reads])
+        return scope
+
+    def compute(
+        self, expressions: list[Expression], scope: Scope, rows: list[Scope], first_item: int = 0
+    ) -> list[list[Value]]:
+        """A worker's values of `expressions` for each row. It is handed only what they read."""
+
+        def task() -> Expressions:
+            reads = [path for expression in expressions for path in expression.reads]
+            return Expressions(
+                sources=[expression.source for expression in expressions],
+                scope=part_read(scope, reads),
+                rows=[part_read(row, reads) for row in rows],
+                now_ms=self.now_ms,
+                seed=int.from_bytes(self.secret(f"random {self._tally.last_id}", 6)),
+            )
+
+        answer = self._ask(task)
+        if answer.error is not None:
+            failed = expressions[answer.source]
+            source = " ".join(failed.source.split())
+            if len(source) > _SOURCE_CHARACTERS_MAX:
+                source = source[:_SOURCE_CHARACTERS_MAX] + "..."
+            item = f" for item {first_item + answer.row}" if rows[0] else ""
+            raise run_error(f"{failed.place}: ${{{source}}} failed{item}: {answer.error}")
+        return answer.values
+
+    def fit(self, shape: Shape, value: Value, *, closed: bool = False) -> tuple[Value, list[str]]:
+        """`value` with the shape's defaults, and the ways in which it does not fit."""
+        if not is_json_schema(shape):
+            return value, fit_short(shape, value, closed=closed)
+        answer = self._ask(lambda: Fit(shape, value))
+        if answer.error is not None:
+            return value, [answer.error]
+        completed, mismatches = answer.values
+        return completed, mismatches
+
+    def secret(self, purpose: str, size: int) -> bytes:
+        """Bytes that nobody can guess, the same whenever this run asks for this purpose."""
+        return blake3(purpose.encode(), key=self.state.get("facts").seed).digest(size)
+
+    def node(self, name: str) -> NodeProgress:
+        """The progress of a stage, state or tool, to be changed in place."""
+        progress = self.state.get(f"node:{name}") or NodeProgress()
+        self.state.put(f"node:{name}", progress)
+        return progress
+
+    # The step.
+
+    def step(self, events: list[Event]) -> list[Command]:
+        try:
+            if self.state.get("facts"):
+                self._attach_jobs()
+            for event in events:
+                self._take(event)
+            self._work()
+            self.inbox.save()
+            self._describe(is_over=False)
+        except Over as over:
+            self._end(over.end)
+        return self.requests.commands()
+
+    def _attach_jobs(self) -> None:
+        self.jobs = Jobs(self.state, self.requests, self.inbox, self.machine.jobs_max, self.now_ms)
+
+    def _take(self, event: Event) -> None:
+        match event:
+            case JobEnded():
+                if entry := self.requests.close(event.id):
+                    self.jobs.attempt_ended(entry, event.outcome)
+            case Emitted():
+                entry = self.requests.get(event.id)
+                if not entry or not entry.owner:
+                    return
+                if event.key is None or not self.requests.is_repeat(event.id, event.key):
+                    self.inbox.add(Signal("emitted", entry.owner, event.name, event.value))
+            case Evaluated():
+                if self.requests.close(event.id):
+                    self._answer = event.computed
+                    self._tally.evaluating = False
+            case TimerFired():
+                if entry := self.requests.close(event.id):
+                    self._timer_fired(entry)
+            case Start():
+                if not self.state.get("facts"):
+                    self._start(event)
+            case Received() | Replied():
+                self.receive(event)
+            case CancelRun():
+                self._interrupt(End(status="cancelled"))
+            case FailRun():
+                raise run_error(event.error)
+
+    def _timer_fired(self, entry: OpenRequest) -> None:
+        if entry.resting:
+            self.jobs.restart(entry)
+        elif entry.owner:
+            self.inbox.add(Signal("timer", entry.owner, entry.owner.name))
+        else:
+            limit = format_duration(self.state.get("time_limit"))
+            error = f"the run passed its time limit of {limit}"
+            self._interrupt(End(status="failed", failure="timeout", error=error))
+
+    def _interrupt(self, end: End) -> None:
+        self._work()  # What arrived first may have finished the run.
+        raise Over(end)
+
+    def _start(self, start: Start) -> None:
+        facts = RunFacts(
+            id=start.run,
+            values=start.values,
+            seed=start.seed,
+            started_ms=self.now_ms,
+            depth_left=self.machine.depth if start.depth_left is None else start.depth_left,
+        )
+        self.state.put("facts", facts)
+        self.state.put("input", [{} if start.input is None else start.input])
+        self._attach_jobs()
+        self._limit_time(start.timeout_ms)
+        self.then(self._check_input)
+        self.then(self._set_title_and_deadline)
+        self.then(self.begin)
+
+    def _check_input(self) -> None:
+        if self.machine.input is None:
+            return
+        completed, mismatches = self.fit(self.machine.input, *self.state.get("input"))
+        if mismatches:
+            raise run_error(f"the input does not fit: {'; '.join(mismatches)}")
+        self.state.put("input", [completed])
+
+    def _set_title_and_deadline(self) -> None:
+        title, timeout = self.evaluate([self.machine.title, self.machine.timeout])
+        title = " ".join(as_text(title).split())[:TITLE_CHARACTERS_MAX]
+        self.state.edit("facts").title = title or None
+        self._limit_time(duration_of(self.machine.timeout, timeout))
+
+    def _limit_time(self, limit_ms: int | None) -> None:
+        earlier_ms = self.state.get("time_limit")
+        if limit_ms is not None and (earlier_ms is None or limit_ms < earlier_ms):
+            self.state.put("time_limit", limit_ms)
+            self.requests.set_timer(self.state.get("facts").started_ms + limit_ms, None)
+
+    def _work(self) -> None:
+        if self._tally.evaluating or not self.state.get("facts"):
+            return
+        agenda = self.state.pop("agenda") or []  # The next unit is the last.
+        try:
+            while agenda or self._scheduled or self.find_work():
+                agenda += reversed(self._scheduled)
+                self._scheduled.clear()
+                if agenda:
+                    name, *args = agenda[-1]
+                    getattr(self, name)(*args)
+                    agenda.pop()
+        except Pending:
+            self.state.put("agenda", agenda)
+
+    def _ask(self, task: Callable[[], Expressions | Fit]) -> Computed:
+        answer, self._answer = self._answer, None
+        if answer is None:
+            self.requests.open(OpenRequest(Evaluate(self.requests.new_id(), task())))
+            self._tally.evaluating = True
+            raise Pending
+        return answer
+
+    def _describe(self, *, is_over: bool) -> None:
+        facts: RunFacts | None = self.state.get("facts")
+        if facts is None:
+            return
+        waiting_on = []
+        if not is_over and not self._tally.busy:
+            waiting_on = ["a job's restart"] * bool(self._tally.resting) + self.awaited()
+        tickets = {} if is_over else self.open_tickets()
+        described = Describe(title=facts.title, waiting_on=waiting_on, tickets=tickets)
+        if described != (self.state.get("described") or _UNDESCRIBED):
+            self.state.put("described", described)
+            self.requests.give(described)
+
+    def _end(self, end: End) -> None:
+        for entry in open_requests(self.state):
+            self.requests.cancel(entry.request.id)
+        self._describe(is_over=True)
+        for key in [key for key in self.state.cells if not key.startswith("node:")]:
+            self.state.pop(key)
+        self.state.put("ended", end.status)
+        self.requests.give(end)
