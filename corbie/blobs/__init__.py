@@ -1,0 +1,1 @@
+"""Blobs: the content-addressed store, and the blobs of one job."""

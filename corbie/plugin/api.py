@@ -1,0 +1,97 @@
+'''All that a plugin's author needs.
+
+    """The prose of the plugin's manual page, in Markdown."""
+
+    plugin = Plugin("words", __doc__)
+
+    @plugin.call(errors={NotFound: "the file does not exist"})
+    def count(
+        job: Context,
+        path: ReadPath,
+        *,
+        unique: Annotated[bool, Doc("counts each word once")] = False,
+    ) -> int:
+        """The number of words in a file."""
+        words = gather(job, path.chunks()).split()
+        return len(set(words) if unique else words)
+
+The arguments are validated and the path is checked before the body runs. Its result and its errors
+are masked afterwards. `corbie.plugin.checking` lists the types that a parameter may have; a result
+is typed the same way, with a `TypedDict` for named fields and an `Exposed` class for an object.
+'''
+
+from corbie.base.errors import (
+    BadInput,
+    CallError,
+    Failed,
+    NotFound,
+    NotPermitted,
+    Refused,
+    Timeout,
+)
+from corbie.base.jsontext import parse_json, quote, write_json
+from corbie.base.values import Blob, Value
+from corbie.permissions.guard import ANYWHERE, Destination, checked_host, to_host
+from corbie.plugin.checking import Between, Doc, Mismatch, Via
+from corbie.plugin.contents import (
+    BYTES_TYPE,
+    Contents,
+    Form,
+    Formed,
+    WholeForm,
+    check_whole,
+    decode,
+    gather,
+    in_form,
+    number_text,
+    type_of_file,
+)
+from corbie.plugin.context import Context
+from corbie.plugin.declaring import Exposed, Plugin, method
+from corbie.plugin.files import GrantedPath, ReadPath, WriteName, WritePath
+from corbie.plugin.secrets import Secret
+from corbie.plugin.timeouts import Seconds
+
+__all__ = [
+    "ANYWHERE",
+    "BYTES_TYPE",
+    "BadInput",
+    "Between",
+    "Blob",
+    "CallError",
+    "Contents",
+    "Context",
+    "Destination",
+    "Doc",
+    "Exposed",
+    "Failed",
+    "Form",
+    "Formed",
+    "GrantedPath",
+    "Mismatch",
+    "NotFound",
+    "NotPermitted",
+    "Plugin",
+    "ReadPath",
+    "Refused",
+    "Seconds",
+    "Secret",
+    "Timeout",
+    "Value",
+    "Via",
+    "WholeForm",
+    "WriteName",
+    "WritePath",
+    "check_whole",
+    "checked_host",
+    "decode",
+    "gather",
+    "in_form",
+    "method",
+    "number_text",
+    "parse_json",
+    "quote",
+    "to_host",
+    "type_of_file",
+    "write_json",
+]

@@ -1,0 +1,127 @@
+"""Contents going into a call, and the forms in which they come out."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, Literal, TypeAlias
+
+from corbie.base.errors import BadInput
+from corbie.base.jsontext import parse_json, write_json
+from corbie.base.limits import MIB, WHOLE_BYTES_MAX
+from corbie.base.values import Blob, Value
+from corbie.plugin.context import Context
+
+WholeForm = Literal["text", "bytes", "json"]
+Form = Literal["text", "bytes", "json", "blob"]
+Formed: TypeAlias = Any
+"""Text, bytes, data or a blob, as the option `as` says."""
+
+BYTES_TYPE = "application/octet-stream"
+_EXTRA_TYPES = {
+    ".jsonl": "application/jsonl",
+    ".ndjson": "application/jsonl",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+    ".md": "text/markdown",
+    ".log": "text/plain",
+}
+
+
+class Contents:
+    """Text, bytes, a blob, or other data as compact JSON. As a parameter's type it takes them all.
+
+    `value` is what the script gave, `size` counts bytes, and `type` is the default media type.
+    """
+
+    __slots__ = ("_job", "_source", "size", "type", "value")
+
+    def __init__(self, job: Context, value: Value) -> None:
+        self._job = job
+        self.value = value
+        self._source: bytes | Blob
+        if isinstance(value, Blob):
+            self._source, self.type = value, value.type
+        elif isinstance(value, bytes):
+            self._source, self.type = value, BYTES_TYPE
+        elif isinstance(value, str):
+            self._source, self.type = value.encode(errors="surrogateescape"), "text/plain"
+        else:
+            self._source, self.type = write_json(value).encode(), "application/json"
+        self.size = self._source.size if isinstance(self._source, Blob) else len(self._source)
+
+    def read(self) -> bytes:
+        """All of it, within the limit on what is held whole."""
+        check_whole(self.size)
+        if isinstance(self._source, bytes):
+            return self._source
+        self._job.borrow(self.size)
+        return self._job.blobs.read(self._source)
+
+    def chunks(self) -> Iterator[bytes]:
+        """All of it, in constant memory."""
+        if isinstance(self._source, bytes):
+            return iter((self._source,))
+        return self._job.blobs.chunks(self._source)
+
+    def open(self) -> io.BytesIO | io.BufferedReader:
+        """A seekable file of it."""
+        if isinstance(self._source, bytes):
+            return io.BytesIO(self._source)
+        return self._job.blobs.open(self._source)
+
+
+def check_whole(size: int) -> None:
+    """Raise `BadInput` if `size` bytes are too many to hold whole."""
+    if size > WHOLE_BYTES_MAX:
+        raise BadInput(
+            f"the contents are over {WHOLE_BYTES_MAX // MIB} MiB, the most that is held whole; "
+            'use { as: "blob" }, and read a blob in parts'
+        )
+
+
+def gather(job: Context, chunks: Iterable[bytes]) -> bytes:
+    """A stream held whole. It stops at the limit, and counts against the job's memory."""
+    whole = io.BytesIO()
+    for chunk in chunks:
+        check_whole(whole.tell() + len(chunk))
+        job.borrow(len(chunk))
+        whole.write(chunk)
+    return whole.getvalue()
+
+
+def in_form(job: Context, chunks: Iterable[bytes], form: Form, type: str = BYTES_TYPE) -> Formed:
+    """A stream as the option `as` asks. Only a blob has a `type`, and only it may be any size."""
+    if form == "blob":
+        return job.blobs.make(chunks, type)
+    return decode(gather(job, chunks), form)
+
+
+def decode(data: bytes, form: WholeForm) -> Formed:
+    """Bytes as the option `as` asks. Text and JSON lose a leading byte order mark."""
+    if form == "text":
+        return data.decode("utf-8-sig", errors="replace")
+    return parse_json(data) if form == "json" else data
+
+
+def type_of_file(name: str) -> str:
+    """The media type that a file's extension gives, the same on every computer."""
+    return _types().get(os.path.splitext(name)[1].lower(), BYTES_TYPE)
+
+
+def number_text(number: float) -> str:
+    """A number in plain decimal, with no exponent and no `.0`."""
+    if isinstance(number, int):
+        return str(number)
+    from decimal import Decimal
+
+    return format(Decimal(repr(number + 0.0)), "f").removesuffix(".0")
+
+
+@cache
+def _types() -> dict[str, str]:
+    import mimetypes
+
+    # The public table takes in /etc/mime.types as soon as any library asks it something.
+    built_in: dict[str, str] = mimetypes._types_map_default  # type: ignore[attr-defined]
+    return built_in | _EXTRA_TYPES

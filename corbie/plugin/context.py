@@ -1,0 +1,114 @@
+"""What a plugin has of the job that calls it."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from corbie.base.errors import NotFound
+from corbie.base.jsontext import quote
+from corbie.blobs.job import JobBlobs
+from corbie.permissions.guard import Destination, Guard
+from corbie.permissions.layers import Layer
+from corbie.plugin.masking import Masker
+from corbie.plugin.secrets import Secret, placeholder
+
+if TYPE_CHECKING:
+    from corbie.sandbox.host import Meter
+
+T = TypeVar("T")
+
+
+class Context:
+    """One job's permissions, blobs, secrets and memory. A call takes it as its first parameter."""
+
+    def __init__(
+        self,
+        *,
+        layers: list[Layer],
+        scratch: str,
+        protected: list[str],
+        blobs: JobBlobs,
+        secrets: dict[str, str],
+        environ: dict[str, str],
+        program_path: str,
+        meter: "Meter",
+        on_used: Callable[[str], None],
+    ) -> None:
+        self.layers = layers
+        self.protected = protected
+        self.blobs = blobs
+        self.program_path = program_path
+        """The `PATH` on which programs are found."""
+        self.meter = meter
+        """`hold` counts what a plugin keeps for the job against its `memory:`, until `release`."""
+        self._scratch = scratch
+        self._has_scratch = False
+        self._secrets = secrets
+        self._environ = environ
+        self._on_used = on_used
+        self._borrowed_bytes = 0
+        self._shared: dict[Callable[[Context], Any], Any] = {}
+        self._closers: list[Callable[[], object]] = []
+
+    @cached_property
+    def guard(self) -> Guard:
+        """Decides what the job may use."""
+        return Guard(
+            self.layers, scratch=self._scratch, protected=self.protected, on_used=self._on_used
+        )
+
+    @cached_property
+    def masker(self) -> Masker:
+        """Results and errors are masked for a plugin. It needs this only before it cuts a text."""
+        return Masker(self._secrets, self.blobs.chunks)
+
+    def scratch(self) -> str:
+        """The real path of the job's scratch directory, which this makes."""
+        if not self._has_scratch:
+            os.makedirs(self._scratch, 0o700, exist_ok=True)
+            self._has_scratch = True
+        return self._scratch
+
+    def variable(self, name: str) -> str | None:
+        """An environment variable, if it is set. Needs `env:NAME`."""
+        self.guard.variable(name)
+        return self._environ.get(name)
+
+    def secret(self, name: str) -> Secret:
+        """A handle to a secret that was delivered to the job."""
+        if name not in self._secrets:
+            raise NotFound(
+                f"the job has no secret {quote(name)}; "
+                "its allow list must name it, as in secret:NAME@net:host"
+            )
+        return Secret(self._secrets[name], (name,))
+
+    def reveal(self, value: str | Secret, to: Destination) -> str:
+        """The text of a handle whose secrets may all go `to` there. Plain text passes through.
+
+        Reveal everything that a call sends before opening anything.
+        """
+        if isinstance(value, str):
+            return value
+        for name in value.names:
+            self.guard.secret(name, to)
+        for part in value._encoded_parts:
+            self.masker.learn(part._text, placeholder(part.names))
+        return value._text
+
+    def borrow(self, size: int) -> None:
+        """Count `size` bytes against the job's `memory:` until this call ends."""
+        self.meter.hold(size)
+        self._borrowed_bytes += size
+
+    def shared(self, make: Callable[["Context"], T]) -> T:
+        """What `make` gave the first time this job asked, such as its pool of connections."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        made: T = self._shared[make]
+        return made
+
+    def on_close(self, close: Callable[[], object]) -> None:
+        """Have `close` called when the job ends, however it ends."""
+        self._closers.append(close)

@@ -1,0 +1,79 @@
+"""Carries one job's calls to the plugins, and masks whatever comes back."""
+
+import contextlib
+
+from corbie.base.errors import (
+    BadInput,
+    CallError,
+    Denied,
+    Failed,
+    LimitPassed,
+    NotFound,
+    Refusal,
+)
+from corbie.base.jsontext import quote
+from corbie.base.values import HostObject, Value
+from corbie.plugin.context import Context
+from corbie.plugin.declaring import Call, Exposed
+from corbie.plugin.registry import plugin_named
+
+
+class Session(Context):
+    """A job's context, with the side that faces the sandbox.
+
+    `call` and `invoke` raise only `CallError` and `JobStopped`.
+    """
+
+    def calls_of(self, plugin: str) -> list[str] | None:
+        """The names of a plugin's calls, or None if there is no such plugin."""
+        found = plugin_named(plugin)
+        return list(found.calls) if found else None
+
+    def call(self, plugin: str, call: str, args: list[Value]) -> Value:
+        found = plugin_named(plugin)
+        declared = found.calls.get(call) if found else None
+        if declared is None:
+            raise NotFound(f"there is no call {quote(f'{plugin}.{call}')}")
+        return self._run(declared, args)
+
+    def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
+        """Call a method of an object that a plugin returned or, with no `args`, read a property."""
+        if args is None and member in target.properties:
+            return self._run(member, [], target)
+        if args is not None and isinstance(target, Exposed) and member in target.calls:
+            return self._run(target.calls[member], args, target)
+        raise BadInput(f"the object has no member {quote(member)}")
+
+    def mask(self, value: Value) -> Value:
+        """`value` with secrets masked. `Failed` if bytes or a blob in it hold one."""
+        return self.masker.value(value) if self._secrets else value
+
+    def close(self) -> None:
+        """End the programs and close the connections that plugins opened for the job."""
+        while self._closers:
+            with contextlib.suppress(Exception):  # One failure must not keep the rest open.
+                self._closers.pop()()
+        self._shared.clear()
+
+    def _run(self, what: Call | str, args: list[Value], *target: HostObject) -> Value:
+        try:
+            if isinstance(what, str):
+                return self.mask(getattr(target[0], what))
+            return self.mask(what.run(self, args, *target))
+        except CallError as error:
+            raise type(error)(self.mask(str(error))) from None
+        except Denied as denied:
+            refusal = denied.refusal
+            parts = self.mask([refusal.refused, refusal.layer, refusal.fix])
+            raise Denied(Refusal(*parts)) from None
+        except MemoryError:
+            raise LimitPassed("the job passed its memory limit in a plugin") from None
+        except Exception as error:
+            label = what if isinstance(what, str) else what.label
+            raise Failed(
+                self.mask(f"{label} failed: {str(error) or type(error).__name__}")
+            ) from None
+        finally:
+            if self._borrowed_bytes:
+                self.meter.release(self._borrowed_bytes)
+                self._borrowed_bytes = 0
