@@ -1,1 +1,52 @@
-"""Corbie runs JavaScript that nobody has to trust."""
+"""Corbie runs JavaScript that nobody has to trust. `corbie manual python` shows this API in use.
+
+Names are imported when first used, because every worker and every command imports this package.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corbie.api import load, open_store, open_temporary, test
+    from corbie.base.errors import (
+        CorbieError,
+        InvalidDefinition,
+        Problem,
+        StoreError,
+        UnknownName,
+        UsageError,
+    )
+    from corbie.base.values import Blob
+    from corbie.definitions.model import Definition
+    from corbie.runs.base import Runs
+    from corbie.runs.model import Entry, Run, Ticket
+
+__all__ = [
+    "Blob",
+    "CorbieError",
+    "Definition",
+    "Entry",
+    "InvalidDefinition",
+    "Problem",
+    "Run",
+    "Runs",
+    "StoreError",
+    "Ticket",
+    "UnknownName",
+    "UsageError",
+    "load",
+    "open_store",
+    "open_temporary",
+    "test",
+]
+
+_HOMES = ("base.errors", "base.values", "definitions.model", "runs.model", "api")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(import_module(f"corbie.{home}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'corbie' has no attribute {name!r}")

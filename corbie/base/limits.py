@@ -25,12 +25,16 @@ EXPRESSION_FUEL = 9_000_000_000  # About one second.
 EXPRESSION_MEMORY_BYTES = 256 * MIB  # Beyond the data that the expression reads.
 EXPRESSION_TIMEOUT_MS = 30_000  # Backstop for a batch, and the only bound on a schema's patterns.
 LOG_LINE_CHARACTERS_MAX = 64 * KIB
+JOB_LOG_BYTES_MAX = 64 * MIB
+RECORD_ENTRY_BYTES = 100  # What an entry of the record is counted as, beyond its text.
 REDIRECTS_MAX = 20
 
 # Workers
 WORKERS_MAX_DEFAULT = 64
 WORKER_GROWTH_BYTES_MAX = 96 * MIB  # A worker that a job left this much larger is replaced.
 UNCOMMITTED_JOBS_MAX = 32  # With the jobs still running, what a crash can make run again.
+
+RESERVED_EVENTS = ("start", "done", "failed", "timer")  # Nothing may emit or send these.
 
 # Statecharts and agents
 TRANSITIONS_PER_EVENT_MAX = 500

@@ -1,6 +1,6 @@
 """What a worker can be asked to do, and what it answers."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from corbie.base.errors import Refusal
 from corbie.base.records import Record
@@ -29,6 +29,23 @@ class Outcome(Record, frozen=True):
     refusal: Refusal | None = None
 
 
+class Cost(Record, frozen=True):
+    """What jobs took: their time and fuel added up, and the most memory that one of them held."""
+
+    jobs: int = 0
+    time_ms: float = 0
+    fuel: int = 0
+    memory_bytes: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.jobs + other.jobs,
+            round(self.time_ms + other.time_ms, 3),
+            self.fuel + other.fuel,
+            max(self.memory_bytes, other.memory_bytes),
+        )
+
+
 class Expressions(Record, frozen=True):
     """Evaluate every one of `sources` once for each of `rows`.
 
@@ -53,8 +70,20 @@ class Fit(Record, frozen=True):
     value: Value
 
 
+class CheckSyntax(Record, frozen=True):
+    """Compile scripts, by path, without running them.
+
+    The answer's `values` holds `[path, line, message]` for each that does not compile.
+    """
+
+    sources: dict[str, str]
+
+
+Computation: TypeAlias = Expressions | Fit | CheckSyntax
+
+
 class Computed(Record, frozen=True):
-    """The answer to `Expressions` or `Fit`. With an `error`, `row` and `source` say where."""
+    """The answer to a `Computation`. With an `error`, `row` and `source` say where."""
 
     values: list[Value] = []
     error: str | None = None

@@ -1,0 +1,118 @@
+"""The ways into Corbie from Python. `corbie` itself exports what is public."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Unpack
+
+from corbie.base.errors import UsageError
+from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.definitions.model import Definition
+from corbie.jobs.forker import Forker
+from corbie.runs import orders
+from corbie.runs.base import Runs
+from corbie.runs.local.driver import Driver
+from corbie.runs.local.runs import LocalRuns
+from corbie.runs.local.store import Store
+from corbie.runs.model import Order, Policy, Run
+from corbie.runs.orders import Machine, Options
+from corbie.runs.vault import key_file_in
+
+_STALL_CHECK_S = 0.1
+
+
+def default_store() -> Path:
+    """`CORBIE_STORE`, or else the user's data directory."""
+    data = os.environ.get("XDG_DATA_HOME", "")
+    base = Path(data) if os.path.isabs(data) else Path(os.path.expanduser("~/.local/share"))
+    return Path(os.environ.get("CORBIE_STORE") or base / "corbie")
+
+
+def load(path: str | os.PathLike[str], **options: Unpack[Options]) -> Definition:
+    """Read and check a definition or a script once, to start it many times.
+
+    A script takes `allow`, `deny`, `timeout`, `memory` and `fuel` here. Raises `InvalidDefinition`.
+    """
+    order = orders.order_for(path, options)
+    assert order.source
+    if order != Order(source=order.source) or options.keys() & {"input", "secrets"}:
+        raise UsageError("load takes only a script's limits and lists; pass the rest to start")
+    return orders.load_source(order.source)
+
+
+def open_store(
+    directory: str | os.PathLike[str] | None = None,
+    *,
+    drive: bool = True,
+    workers: int = WORKERS_MAX_DEFAULT,
+    jobs_per_worker: int | None = None,
+) -> LocalRuns:
+    """Runs that survive a crash, in `directory` or the default store, which is made if need be.
+
+    `drive=False` only reads, stores and steers runs, and leaves their jobs to another process.
+    `workers` bounds the jobs that run at once. `jobs_per_worker=1` gives each job a new process.
+    """
+    store = Store(Path(directory or default_store()))
+    if not drive:
+        runs = LocalRuns(store, None)
+        runs.on_close.callback(store.close)
+        return runs
+    return _driven(lambda _: store, _policy(workers, jobs_per_worker))
+
+
+def open_temporary(
+    *, workers: int = WORKERS_MAX_DEFAULT, jobs_per_worker: int | None = None
+) -> LocalRuns:
+    """Runs that need no set-up, and that are forgotten when the result is closed."""
+    return temporary_under(_policy(workers, jobs_per_worker))
+
+
+def temporary_under(policy: Policy) -> LocalRuns:
+    return _driven(lambda forker: Store(forker.root / "store", durable=False), policy)
+
+
+def test(machine: Machine, **options: Unpack[Options]) -> Run:
+    """Run a definition or a script and keep nothing, as `corbie test` does.
+
+    Each call starts workers anew, and the output's blobs are gone when it returns. For many runs,
+    or to read blobs, use `open_temporary`.
+    """
+    with open_temporary() as runs:
+        id = runs.start(machine, **options)
+        while not is_over(runs, run := runs.wait(id, _STALL_CHECK_S)):
+            pass
+        return runs.show(run.id)
+
+
+def is_over(runs: Runs, run: Run) -> bool:
+    """Whether the run has ended, or waits for an event that nobody can reach its store to send."""
+    if not run.is_live:
+        return True
+    if isinstance(runs, LocalRuns) and runs.driver and not runs.store.durable:
+        return runs.driver.is_stalled(run.id)
+    return False
+
+
+def own_paths() -> list[str]:
+    """What no job may touch, whichever store it runs from."""
+    return [os.path.realpath(default_store()), str(key_file_in(default_store()))]
+
+
+def _policy(workers: int, jobs_per_worker: int | None) -> Policy:
+    if workers < 1 or (jobs_per_worker is not None and jobs_per_worker < 1):
+        raise UsageError("workers and jobs per worker must be at least 1")
+    return Policy(workers_max=workers, jobs_per_worker=jobs_per_worker)
+
+
+def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
+    with ExitStack() as stack:
+        forker = Forker()
+        stack.callback(forker.close)
+        store = store_for(forker)
+        stack.callback(store.close)
+        driver = Driver(store, forker, policy_of=lambda _: policy, protected=own_paths())
+        stack.callback(driver.close)
+        runs = LocalRuns(store, driver)
+        runs.on_close = stack.pop_all()
+    return runs

@@ -1,0 +1,130 @@
+"""A directory of blobs, each stored once under its BLAKE3 hash."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from blake3 import blake3
+
+from corbie.base.errors import StoreError, UnknownName
+from corbie.base.limits import MIB
+from corbie.base.values import Blob
+
+_CHUNK_BYTES = MIB
+_PARTIAL = "partial"
+
+
+def chunks_of(descriptor: int, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of a regular file, whatever its descriptor's position."""
+    for offset in range(0, size, _CHUNK_BYTES):
+        yield os.pread(descriptor, min(_CHUNK_BYTES, size - offset), offset)
+
+
+class BlobStore:
+    """A file appears whole or not at all. With `durable`, it is on the disk once `put` returns."""
+
+    def __init__(self, directory: Path, *, durable: bool) -> None:
+        self.directory = directory
+        self._durable = durable
+
+    def put(self, chunks: Iterable[bytes], hold: Callable[[str, int], None]) -> tuple[str, int]:
+        """Store contents; give their hash and size.
+
+        `hold(hash, size)` is called before the file gets its name, so that a collector which
+        honours holds never removes a blob that is being stored again.
+        """
+        partial = self.directory / _PARTIAL / os.urandom(12).hex()
+        hasher = blake3()
+        try:
+            partial.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(partial, "xb") as file:
+                for chunk in chunks:
+                    hasher.update(chunk)
+                    file.write(chunk)
+                size = file.tell()
+                if self._durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            digest = hasher.hexdigest()
+            hold(digest, size)
+            self._publish(partial, self._path(digest))
+        except OSError as error:
+            raise StoreError(f"cannot store a blob in {self.directory}: {error.strerror}") from None
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+        return digest, size
+
+    def open(self, digest: str) -> int:
+        """A read-only descriptor, which the caller closes."""
+        try:
+            return os.open(self._path(digest), os.O_RDONLY)
+        except FileNotFoundError:
+            raise _unknown(digest) from None
+
+    def size_of(self, digest: str) -> int:
+        try:
+            return self._path(digest).stat().st_size
+        except FileNotFoundError:
+            raise _unknown(digest) from None
+
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        """The contents, in chunks. The last is held back until the hash has been checked."""
+        descriptor = self.open(blob.hash)
+        try:
+            hasher, held = blake3(), b""
+            for chunk in chunks_of(descriptor, blob.size):
+                if held:
+                    yield held
+                hasher.update(held := chunk)
+            if hasher.hexdigest() != blob.hash:
+                raise StoreError(f"the blob {blob.hash} is damaged: it does not match its hash")
+            yield held
+        finally:
+            os.close(descriptor)
+
+    def hashes(self) -> Iterator[str]:
+        return (path.name for path in self.directory.glob("??/*"))
+
+    def remove(self, digest: str) -> int:
+        """Remove a blob if it is there; give the bytes freed."""
+        with suppress(UnknownName):
+            size = self.size_of(digest)
+            self._path(digest).unlink()
+            return size
+        return 0
+
+    def remove_partial(self, untouched_since_ms: int) -> None:
+        """Remove what writers that were killed left behind."""
+        for path in self.directory.glob(f"{_PARTIAL}/*"):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime * 1000 < untouched_since_ms:
+                    path.unlink()
+
+    def _path(self, digest: str) -> Path:
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise _unknown(digest)
+        return self.directory / digest[:2] / digest
+
+    def _publish(self, partial: Path, path: Path) -> None:
+        is_new_folder = not path.parent.exists()
+        path.parent.mkdir(exist_ok=True)
+        partial.replace(path)
+        if self._durable:
+            for folder in path.parents[: 4 if is_new_folder else 1]:
+                sync_directory(folder)
+
+
+def sync_directory(path: Path) -> None:
+    """Put a directory's entries on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _unknown(digest: str) -> UnknownName:
+    return UnknownName(f"there is no blob {digest[:64]}")

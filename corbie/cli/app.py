@@ -1,0 +1,78 @@
+"""The commands, and what every failure of one prints and exits with."""
+
+import gc
+import io
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from corbie.base.errors import CorbieError, InvalidDefinition, UsageError
+from corbie.cli.terminal import tell
+
+# Each is a module here with a `register(app)`. Only the one that was asked for is imported.
+_COMMANDS = ("test", "run", "secret", "gc")
+
+
+def run(words: list[str]) -> int:
+    """Carry out a command line; give the exit status."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    app = _app(words[0] if words else "")
+    gc.freeze()
+    gc.enable()
+    try:
+        app(words, prog_name="corbie")
+    except SystemExit as exit:
+        return exit.code if isinstance(exit.code, int) else 1
+    except InvalidDefinition as error:
+        for problem in error.problems:
+            tell(str(problem))
+        return 1
+    except CorbieError as error:
+        tell(f"corbie: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        tell(f"corbie: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        return 1
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+    return 0
+
+
+def _app(command: str) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_corbie)
+    for name in [command] if command in _COMMANDS else _COMMANDS:
+        import_module(f"corbie.cli.{name}").register(app)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"corbie {version('corbie')}")
+        raise typer.Exit
+
+
+def _corbie(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", is_eager=True, callback=_print_version
+        ),
+    ] = False,
+) -> None:
+    """Run JavaScript that nobody has to trust."""

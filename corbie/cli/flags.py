@@ -1,0 +1,186 @@
+"""Flags that several commands share. A group of them is a function whose parameters they are."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from corbie import api
+from corbie.base.errors import BadInput, UsageError
+from corbie.base.jsontext import parse_json, quote
+from corbie.base.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
+from corbie.base.units import format_size
+from corbie.base.values import Value
+from corbie.runs.base import Runs
+from corbie.runs.orders import Options
+
+AsJson = Annotated[bool, Option("--json", help="Print one JSON value a line, and nothing else.")]
+MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js script.")]
+RunId = Annotated[str, Argument(metavar="ID", help="A run's ID, or any unique ending of it.")]
+StorePath = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The store. Default: CORBIE_STORE, else your data directory."),
+]
+
+
+def with_flags(
+    **groups: Callable[..., Any],
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace each named parameter of a command with its group's flags; pass it the result."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for parameter in (flags[name].values() if name in flags else [own])
+        ]
+
+        @functools.wraps(command)
+        def with_groups(**given: Any) -> None:
+            results = {
+                name: group(**{flag: given.pop(flag) for flag in flags[name]})
+                for name, group in groups.items()
+            }
+            command(**given, **results)
+
+        with_groups.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_groups.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_groups
+
+    return decorate
+
+
+def secret_flags(
+    secret: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A secret for this run, typed unseen.")
+    ] = None,
+    secret_env: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A secret for this run, from the variable of that name."),
+    ] = None,
+) -> dict[str, str]:
+    secrets = {}
+    for name in (*(secret_env or ()), *(secret or ())):
+        if "=" in name:
+            raise UsageError("give only a secret's name: its value never goes on the command line")
+    for name in secret_env or ():
+        if not os.environ.get(name):
+            raise UsageError(f"--secret-env {name}: the variable {name} is not set, or is empty")
+        secrets[name] = os.environ[name]
+    for name in secret or ():
+        if not sys.stdin.isatty():
+            raise UsageError(f"--secret {name} needs a terminal to ask on; use --secret-env {name}")
+        secrets[name] = ask_secret(name)
+    return secrets
+
+
+def start_flags(
+    input: Annotated[
+        str | None, Option(metavar="JSON", help="The input. @FILE reads a file, @- standard input.")
+    ] = None,
+    input_file: Annotated[
+        list[str] | None, Option(metavar="NAME=PATH", help="Put a file into the input as a blob.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="ENTRY", help="Grant this to a script, or narrow a definition to it."),
+    ] = None,
+    deny: Annotated[list[str] | None, Option(metavar="ENTRY", help="Forbid this.")] = None,
+    timeout: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="A script's time limit (5m), or a definition's deadline."),
+    ] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="A script's memory limit.")] = None,
+    fuel: Annotated[int | None, Option(metavar="N", help="A script's fuel limit.")] = None,
+    value: Annotated[
+        list[str] | None, Option(metavar="NAME=TEXT", help="Set values.NAME for expressions.")
+    ] = None,
+) -> Options:
+    return Options(
+        input=None if input is None else json_argument("--input", input),
+        input_files=pairs("--input-file", input_file),
+        allow=allow or None,
+        deny=deny or (),
+        timeout=timeout,
+        memory=memory,
+        fuel=fuel,
+        values=pairs("--value", value),
+    )
+
+
+def pool_flags(
+    workers: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help=f"Run at most N jobs at once ({WORKERS_MAX_DEFAULT})."),
+    ] = None,
+    jobs_per_worker: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Replace a worker after N jobs; 1: a process for each."),
+    ] = None,
+) -> dict[str, int]:
+    given = {"workers": workers, "jobs_per_worker": jobs_per_worker}
+    return {name: value for name, value in given.items() if value}
+
+
+class Place:
+    """Where the runs are."""
+
+    def __init__(self, store: StorePath = None) -> None:
+        self.store = store
+
+    def open(self, *, drive: bool = False, pool: dict[str, int] | None = None) -> Runs:
+        if pool and not drive:
+            raise UsageError("--workers and --jobs-per-worker need --wait or --watch")
+        return api.open_store(self.store, drive=drive, **(pool or {}))
+
+    def command(self, words: str) -> str:
+        """The command line that does `words` in the same place."""
+        import shlex
+
+        return f"corbie {words}" + (
+            f" --store {shlex.quote(str(self.store))}" if self.store else ""
+        )
+
+
+def ask_secret(name: str) -> str:
+    from getpass import getpass
+
+    try:
+        return getpass(f"Value of the secret {name}: ")
+    except EOFError:
+        raise UsageError(f"the secret {name} has no value") from None
+
+
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, text = pair.partition("=")
+        if not name or not equals:
+            raise UsageError(f"{flag} {quote(pair)}: write a name, then =, then its value")
+        if name in found:
+            raise UsageError(f"{flag} gives {name} twice")
+        found[name] = text
+    return found
+
+
+def json_argument(name: str, text: str) -> Value:
+    """JSON as typed, or `@FILE`, or `@-`."""
+    data = os.fsencode(text)
+    try:
+        if text.startswith("@"):
+            name = f"{name} {text}"
+            with open(0 if text == "@-" else text[1:], "rb", closefd=text != "@-") as file:
+                data = file.read(WHOLE_BYTES_MAX + 1)
+        if len(data) > WHOLE_BYTES_MAX:
+            raise BadInput(f"more than {format_size(WHOLE_BYTES_MAX)}; pass it with --input-file")
+        return parse_json(data)
+    except BadInput as error:
+        raise UsageError(f"{name}: {error}") from None
+    except OSError as error:
+        raise UsageError(f"{name}: {error.strerror}") from None

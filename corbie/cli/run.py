@@ -1,0 +1,220 @@
+"""`corbie run`: stored runs."""
+
+from collections.abc import Callable
+from typing import Annotated, get_args
+
+import typer
+from typer import Argument, Option
+
+from corbie.base.errors import UsageError
+from corbie.cli import flags
+from corbie.cli.flags import AsJson, MachinePath, Place, RunId, with_flags
+from corbie.cli.printing import header
+from corbie.cli.showing import Showing
+from corbie.cli.terminal import answer, json_text, safe, tell
+from corbie.runs.base import Runs
+from corbie.runs.model import LIVE, RunStatus
+from corbie.runs.orders import Options
+
+_CANCEL_WAIT_S = 10
+
+Wait = Annotated[bool, Option("--wait", help="Drive the run to its end, then print it.")]
+Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
+
+group = typer.Typer(help="Runs that are kept in a store and survive a crash.", no_args_is_help=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(group, name="run")
+
+
+@group.command()
+@with_flags(
+    options=flags.start_flags,
+    secrets=flags.secret_flags,
+    showing=Showing,
+    pool=flags.pool_flags,
+    place=Place,
+)
+def start(
+    file: MachinePath,
+    options: Options,
+    secrets: dict[str, str],
+    showing: Showing,
+    pool: dict[str, int],
+    place: Place,
+    label: Labels = None,
+    wait: Wait = False,
+) -> None:
+    """Store a definition with its files, start a run of it, and print the run's ID."""
+    options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
+    _begin(lambda runs: runs.start(file, **options), place, showing, pool, wait)
+
+
+@group.command()
+@with_flags(secrets=flags.secret_flags, showing=Showing, pool=flags.pool_flags, place=Place)
+def retry(
+    id: RunId,
+    secrets: dict[str, str],
+    showing: Showing,
+    pool: dict[str, int],
+    place: Place,
+    wait: Wait = False,
+) -> None:
+    """Start a run that keeps a failed run's finished jobs, with the files as they are now."""
+    _begin(lambda runs: runs.retry(id, secrets=secrets), place, showing, pool, wait)
+
+
+def _begin(
+    begin: Callable[[Runs], str], place: Place, showing: Showing, pool: dict[str, int], wait: bool
+) -> None:
+    wait = wait or showing.watch
+    if showing.save and not wait:
+        raise UsageError("--save needs --wait or --watch")
+    with place.open(drive=wait, pool=pool) as runs:
+        id = begin(runs)
+        if wait:
+            tell(f"started {id}")
+            return _drive(runs, [id], place, showing)
+        answer(runs.show(id).as_data(), id, as_json=showing.as_json)
+        _say_if_undriven(runs, id, place)
+
+
+@group.command()
+@with_flags(showing=Showing, pool=flags.pool_flags, place=Place)
+def resume(
+    showing: Showing,
+    pool: dict[str, int],
+    place: Place,
+    id: Annotated[
+        str | None, Argument(metavar="[ID]", help="Default: every unfinished run.")
+    ] = None,
+) -> None:
+    """Drive one unfinished run, or all, to the end."""
+    with place.open(drive=True, pool=pool) as runs:
+        if not (ids := runs.resume(id)):
+            tell("No run is unfinished.")
+        _drive(runs, ids, place, showing)
+
+
+def _drive(runs: Runs, ids: list[str], place: Place, showing: Showing) -> None:
+    try:
+        showing.finish(runs, *ids)
+    except KeyboardInterrupt:
+        again = place.command(f"run resume {ids[0]}" if len(ids) == 1 else "run resume")
+        tell(f"Stopped. Finished work is kept; to go on: {again}")
+        raise
+
+
+@group.command()
+@with_flags(place=Place)
+def ls(
+    place: Place,
+    ended: Annotated[bool, Option("--all", help="Ended runs too.")] = False,
+    status: Annotated[
+        list[str] | None,
+        Option("--status", metavar="STATUS", help=f"One of {', '.join(get_args(RunStatus))}."),
+    ] = None,
+    label: Labels = None,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the newest N.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the live runs, newest first."""
+    statuses = [known for known in get_args(RunStatus) if known in (status or ())]
+    if unknown := set(status or ()) - set(statuses):
+        raise UsageError(f"--status {min(unknown)}: use one of {', '.join(get_args(RunStatus))}")
+    with place.open() as runs:
+        listed = runs.ls(
+            statuses=statuses or (() if ended else LIVE),
+            labels=flags.pairs("--label", label),
+            limit=limit,
+        )
+    for run in listed:
+        notes = filter(None, (run.title, *map("=".join, run.labels.items())))
+        print(json_text(run.as_data()) if as_json else "  ".join((header(run), *map(safe, notes))))
+    if not listed and not as_json:
+        tell("No runs." if ended or status else "No live runs. --all lists the ended ones too.")
+
+
+@group.command()
+@with_flags(showing=Showing, place=Place)
+def show(
+    id: RunId,
+    showing: Showing,
+    place: Place,
+    record: Annotated[bool, Option("--record", help="Print the record so far first.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Wait for the run's end.")] = False,
+    tickets: Annotated[
+        bool, Option("--tickets", help="Print the open tickets, its children's too.")
+    ] = False,
+) -> None:
+    """Print a run."""
+    if tickets and (record or wait or showing.watch or showing.save):
+        raise UsageError("--tickets goes with none of --record, --wait, --watch and --save")
+    with place.open() as runs:
+        run = runs.show(id)
+        if tickets:
+            for ticket in runs.tickets(run.id):
+                data = {"run": ticket.run, "name": ticket.name, "ticket": ticket.value}
+                answer(data, "  ".join(data.values()), as_json=showing.as_json)
+            return None
+        if run.is_live:
+            _say_if_undriven(runs, run.id, place)
+        if wait or showing.watch:
+            showing.watch |= record
+            return showing.finish(runs, run.id)
+        for entry in runs.entries(run.id) if record else ():
+            showing.print_entry(entry, run.id)
+        showing.print_run(runs, run)
+
+
+@group.command()
+@with_flags(place=Place)
+def cancel(id: RunId, place: Place, as_json: AsJson = False) -> None:
+    """Cancel a run and everything below it."""
+    with place.open() as runs:
+        runs.cancel(id)
+        run = Showing(as_json=as_json).print_run(runs, runs.wait(id, _CANCEL_WAIT_S))
+    if run.is_live:
+        tell("The run's driver has not answered yet; it will cancel the run when it does.")
+    elif run.status != "cancelled":
+        tell("The run had already ended.")
+
+
+@group.command()
+@with_flags(place=Place)
+def send(
+    id: RunId,
+    event: Annotated[str, Argument(metavar="EVENT", help="The event's name.")],
+    place: Place,
+    data: Annotated[str | None, Argument(metavar="[DATA]", help="JSON, @FILE or @-.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send an event to a statechart."""
+    with place.open() as runs:
+        id = runs.show(id).id
+        runs.send(id, event, None if data is None else flags.json_argument("DATA", data))
+        answer({"id": id, "sent": event}, f"sent {event} to {id}", as_json=as_json)
+        _say_if_undriven(runs, id, place)
+
+
+@group.command()
+@with_flags(place=Place)
+def reply(
+    id: RunId,
+    ticket: Annotated[str, Argument(metavar="TICKET", help="As `run show --tickets` prints it.")],
+    place: Place,
+    given: Annotated[str | None, Argument(metavar="[ANSWER]", help="JSON, @FILE or @-.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a statechart's ticket. A ticket takes one answer."""
+    with place.open() as runs:
+        id = runs.show(id).id
+        runs.reply(id, ticket, None if given is None else flags.json_argument("ANSWER", given))
+        answer({"id": id, "answered": ticket}, f"answered {id}", as_json=as_json)
+        _say_if_undriven(runs, id, place)
+
+
+def _say_if_undriven(runs: Runs, id: str, place: Place) -> None:
+    if not runs.is_driven(id) and runs.show(id).is_live:
+        tell(f"Nothing is driving this run. This will: {place.command(f'run resume {id}')}")

@@ -1,0 +1,52 @@
+"""`corbie secret`: the secrets that a store keeps for all its runs."""
+
+import os
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from corbie.cli.flags import AsJson, Place, ask_secret, with_flags
+from corbie.cli.terminal import answer
+from corbie.runs.orders import checked_secrets
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The secret's name.")]
+
+group = typer.Typer(help="Secrets, stored encrypted for all runs.", no_args_is_help=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(group, name="secret")
+
+
+@group.command("set")
+@with_flags(place=Place)
+def set_(name: Name, place: Place, as_json: AsJson = False) -> None:
+    """Store a secret. Its value is typed unseen, or is standard input less a final line end."""
+    checked_secrets({name: "?"})
+    if sys.stdin.isatty():
+        value = ask_secret(name)
+    else:
+        value = re.sub(r"\A\ufeff|\r?\n\Z", "", os.fsdecode(sys.stdin.buffer.read()))
+    with place.open() as runs:
+        runs.set_secret(name, value)
+    answer({"name": name}, f"stored {name}", as_json=as_json)
+
+
+@group.command()
+@with_flags(place=Place)
+def ls(place: Place, as_json: AsJson = False) -> None:
+    """List the names of the stored secrets."""
+    with place.open() as runs:
+        for name in runs.secret_names():
+            answer({"name": name}, name, as_json=as_json)
+
+
+@group.command()
+@with_flags(place=Place)
+def rm(name: Name, place: Place, as_json: AsJson = False) -> None:
+    """Remove a stored secret."""
+    with place.open() as runs:
+        runs.remove_secret(name)
+    answer({"name": name}, f"removed {name}", as_json=as_json)

@@ -1,0 +1,217 @@
+"""One job, inside its worker: what the sandbox's requests mean."""
+
+import os
+import posixpath
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from corbie.base import limits
+from corbie.base.errors import BadInput, CallError, Denied, Failed, JobStopped, NotFound
+from corbie.base.jsontext import quote
+from corbie.base.units import format_size
+from corbie.base.values import Blob, Value
+from corbie.blobs.job import JobBlobs
+from corbie.jobs import wire
+from corbie.jobs.model import Script
+from corbie.jobs.scratch import remove_tree
+from corbie.plugin.session import Session
+from corbie.sandbox.host import Meter
+from corbie.sandbox.script import ScriptError, run_script
+
+if TYPE_CHECKING:
+    from corbie.jobs.worker import Line
+
+_REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
+_BLOB_SCRIPT_PATH = "script.js"
+_PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
+_PROGRESS_INTERVAL_S = 0.05
+
+
+class JobHost:
+    """Implements `corbie.sandbox.host.Host`."""
+
+    def __init__(
+        self,
+        job: wire.Job,
+        script: Script | Blob,
+        line: "Line",
+        directory: str,
+        protected: list[str],
+    ) -> None:
+        self._job = job
+        self._script = script
+        self._line = line
+        self._scratch = f"{directory}/scratch"
+        self._meter = Meter(job.memory, job.fuel)
+        self._blobs = JobBlobs(directory, self._fetch)
+        self._stored: set[str] = set()
+        self._logged_bytes = 0
+        self._progress_count = 0
+        self._progress_due_s = 0.0
+        self._progress_held: wire.Progressed | None = None
+        self._session = session = Session(
+            layers=job.layers,
+            scratch=self._scratch,
+            protected=protected,
+            blobs=self._blobs,
+            secrets=job.secrets,
+            environ=job.environ,
+            program_path=job.program_path,
+            meter=self._meter,
+            on_used=self._used,
+        )
+        self.calls_of = session.calls_of
+        self.call = session.call
+        self.invoke = session.invoke
+
+    def run(self) -> wire.Ended:
+        ended = self._outcome()
+        ended.fuel, ended.peak_bytes = self._meter.fuel_used, self._meter.peak_bytes
+        if self._progress_held:
+            self._line.send(self._progress_held)
+        self._session.close()
+        self._blobs.close()
+        if os.access(self._scratch, os.F_OK, follow_symlinks=False):
+            remove_tree(self._scratch)
+        return ended
+
+    def _outcome(self) -> wire.Ended:
+        job, mask = self._job, self._session.mask
+        try:
+            if isinstance(self._script, Blob):
+                self._script = self._script_in(self._script)
+            output = run_script(
+                self._script.sources[self._script.main],
+                self._script.main,
+                input=job.input,
+                job={
+                    "name": job.name,
+                    "attempt": job.attempt,
+                    "request": job.request,
+                    "instance": job.instance,
+                },
+                host=self,
+                meter=self._meter,
+                seed=int.from_bytes(os.urandom(8)),
+            )
+            return wire.Ended("ok", self._outgoing(output))
+        except ScriptError as error:
+            stack = error.stack and _cut(mask(error.stack))
+            return wire.Ended("error", error=_cut(mask(error.message)), stack=stack)
+        except Denied as denied:
+            refusal = tuple(mask(list(msgspec.structs.astuple(denied.refusal))))
+            return wire.Ended("denied", error=mask(str(denied)), refusal=refusal)
+        except (JobStopped, CallError) as error:
+            return wire.Ended("error", error=mask(str(error)))
+        except Exception as error:
+            text = f"Corbie itself failed: {type(error).__name__}: {error}"
+            return wire.Ended("error", error=_cut(mask(text)), has_grown=True)
+
+    def _script_in(self, blob: Blob) -> Script:
+        if blob.size > limits.BLOB_SCRIPT_BYTES_MAX:
+            most = format_size(limits.BLOB_SCRIPT_BYTES_MAX)
+            raise BadInput(
+                f"a script in a blob may be {most} at most, not {format_size(blob.size)}"
+            )
+        try:
+            source = self._blobs.read(blob).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise BadInput("the blob given as the script is not UTF-8 text") from None
+        return Script(_BLOB_SCRIPT_PATH, {_BLOB_SCRIPT_PATH: source})
+
+    # What a script asks for
+
+    def emit(self, name: str, value: Value) -> None:
+        if name in limits.RESERVED_EVENTS:
+            raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
+        self._line.send(wire.Emit(self._session.mask(name), self._outgoing(value)))
+
+    def log(self, text: str) -> None:
+        if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            return
+        text = _cut(self._session.mask(text))
+        self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
+        if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            text = f"(the log passed {format_size(limits.JOB_LOG_BYTES_MAX)}; the rest is left out)"
+        self._line.send(wire.Logged(text))
+
+    def progress(self, done: float, total: float | None) -> None:
+        self._progress_count += 1
+        self._progress_held = wire.Progressed(done, total)
+        now_s = time.monotonic()
+        if self._progress_count <= _PROGRESS_FREE or now_s >= self._progress_due_s:
+            self._line.send(self._progress_held)
+            self._progress_held = None
+            self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
+
+    def resolve(self, from_path: str, request: str) -> str:
+        assert isinstance(self._script, Script)
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(from_path), request))
+        for ending in _REQUIRE_ENDINGS:
+            if path + ending in self._script.sources or path + ending in self._script.data:
+                return path + ending
+        raise NotFound(
+            f"require: {quote(request)} is not one of the job's files; list it in files:"
+        )
+
+    def load(self, path: str) -> tuple[bool, Value]:
+        assert isinstance(self._script, Script)
+        if path in self._script.sources:
+            return True, self._script.sources[path]
+        if path in self._script.data:
+            return False, self._script.data[path]
+        raise NotFound(f"require: {quote(path)} is not one of the job's files")
+
+    def now_ms(self) -> float:
+        return time.time() * 1000
+
+    # What passes to and from the pool
+
+    def _used(self, entry: str) -> None:
+        self._line.send(wire.Used(self._session.mask(entry)))
+
+    def _outgoing(self, value: Value) -> Value:
+        """`value` masked, with its bytes made blobs and all its blobs stored."""
+        top = [self._session.mask(value)]
+        pending: list[Value] = [top]
+        while pending:
+            parent = pending.pop()
+            for key, item in parent.items() if type(parent) is dict else enumerate(parent):
+                kind = type(item)
+                if kind is dict or kind is list:
+                    pending.append(item)
+                elif kind is bytes:
+                    parent[key] = self._store(
+                        self._blobs.make_bytes(item, "application/octet-stream")
+                    )
+                elif kind is Blob:
+                    self._store(item)
+        return top[0]
+
+    def _store(self, blob: Blob) -> Blob:
+        if blob.hash not in self._stored and (made := self._blobs.export(blob)) is not None:
+            if isinstance(made, bytes):
+                self._line.send(wire.BlobMade(blob.size, made))
+            else:
+                self._line.send(wire.BlobMade(blob.size, None), made)
+                os.close(made)
+            self._blob_reply()
+            self._stored.add(blob.hash)
+        return blob
+
+    def _fetch(self, blob: Blob) -> int:
+        self._line.send(wire.BlobWanted(blob.hash))
+        return self._blob_reply()[0]
+
+    def _blob_reply(self) -> list[int]:
+        reply, descriptors = self._line.receive()
+        if reply.error:
+            raise Failed(reply.error)
+        return descriptors
+
+
+def _cut(text: str) -> str:
+    most = limits.LOG_LINE_CHARACTERS_MAX
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

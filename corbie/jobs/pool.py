@@ -1,0 +1,170 @@
+"""A pool of workers: which task starts when, and how many processes there are.
+
+As many jobs compute at once as there are cores. While jobs are queued, the pool looks at its
+workers every few milliseconds, and starts one more job for each that it finds waiting on I/O.
+"""
+
+import asyncio
+import os
+import time
+from collections import OrderedDict, deque
+from collections.abc import Hashable
+
+from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.jobs.forker import Forker
+from corbie.jobs.model import Computed, Cost, Outcome
+from corbie.jobs.processes import wants_processor
+from corbie.jobs.remote import RemoteWorker
+from corbie.jobs.task import ComputeTask, JobTask, Task
+
+_LOOK_INTERVAL_S = 0.008
+_WAITING_AFTER_S = 0.002  # A younger job is taken to be computing.
+_STARVED_AFTER_S = 0.1
+_IDLE_S_MAX = 30
+
+
+class Pool:
+    """Every method is called on `loop`. One pool's workers all serve the same tenant."""
+
+    def __init__(
+        self,
+        forker: Forker,
+        loop: asyncio.AbstractEventLoop,
+        *,
+        protected: list[str],
+        workers_max: int = WORKERS_MAX_DEFAULT,
+        jobs_per_worker: int | None = None,
+    ) -> None:
+        self._forker = forker
+        self._loop = loop
+        self._protected = protected
+        self._jobs_max = workers_max
+        self._jobs_per_worker = jobs_per_worker
+        self._cores = min(max(2, len(os.sched_getaffinity(0))), workers_max)
+        self._jobs_wanted = self._cores
+        self._lanes: OrderedDict[Hashable, OrderedDict[JobTask, None]] = OrderedDict()
+        self._computations: deque[ComputeTask] = deque()
+        self._jobs: dict[JobTask, RemoteWorker] = {}
+        self._computing: dict[ComputeTask, RemoteWorker] = {}
+        self._idle: list[RemoteWorker] = []
+        self._last_start_s = 0.0
+        self._look: asyncio.TimerHandle | None = None
+        self._sweep: asyncio.TimerHandle | None = None
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._lanes)
+
+    def submit(self, task: Task) -> None:
+        if isinstance(task, ComputeTask):
+            self._computations.append(task)
+        else:
+            if task.uses_network:
+                self._forker.load_network()
+            self._lanes.setdefault(task.lane, OrderedDict())[task] = None
+        self._dispatch()
+
+    def cancel(self, task: Task) -> None:
+        """Withdraw a task, or kill its worker. Nothing starts in its place until the loop turns."""
+        if isinstance(task, ComputeTask):
+            worker = self._computing.pop(task, None)
+            if task in self._computations:
+                self._computations.remove(task)
+        else:
+            worker = self._jobs.pop(task, None)
+            if (lane := self._lanes.get(task.lane)) and task in lane:
+                del lane[task]
+                if not lane:
+                    del self._lanes[task.lane]
+        if worker:
+            worker.kill()
+            self._loop.call_soon(self._dispatch)
+
+    def close(self) -> None:
+        self._lanes.clear()
+        self._computations.clear()
+        for worker in (*self._jobs.values(), *self._computing.values(), *self._idle):
+            worker.kill()
+        for handle in filter(None, (self._look, self._sweep)):
+            handle.cancel()
+
+    def _dispatch(self) -> None:
+        # Computations have workers of their own: a run cannot take a step while it waits for one.
+        while self._computations and len(self._computing) < self._cores:
+            self._start_computation(self._computations.popleft())
+        while self._lanes and len(self._jobs) < self._jobs_wanted:
+            self._start_job(next(iter(self._lanes)))
+        if self._lanes and not self._look:
+            self._look = self._loop.call_later(_LOOK_INTERVAL_S, self._look_at_workers)
+
+    def _start_computation(self, task: ComputeTask) -> None:
+        try:
+            worker = self._computing[task] = self._worker()
+        except OSError as error:
+            return task.on_end(Computed(error=f"cannot start a worker: {error.strerror}"))
+        worker.run_computation(task)
+
+    def _start_job(self, key: Hashable) -> None:
+        lane = self._lanes.pop(key)
+        task, _ = lane.popitem(last=False)
+        if lane:
+            self._lanes[key] = lane
+        self._last_start_s = time.monotonic()
+        job = task.begin()
+        if isinstance(job, Outcome):
+            return task.on_end(job, Cost())
+        try:
+            worker = self._jobs[task] = self._worker()
+        except OSError as error:
+            failure = Outcome("error", error=f"cannot start a worker: {error.strerror}")
+            return task.on_end(failure, Cost())
+        worker.run_job(task, job)
+
+    def _worker(self) -> RemoteWorker:
+        if self._idle:
+            return self._idle.pop()
+        return RemoteWorker(self._forker, self._protected, self._loop, self._on_free)
+
+    def _on_free(self, worker: RemoteWorker, task: Task | None) -> None:
+        if isinstance(task, JobTask):
+            self._jobs.pop(task, None)
+        elif task:
+            self._computing.pop(task, None)
+        elif worker in self._idle:
+            self._idle.remove(worker)
+        if worker.tasks_run == self._jobs_per_worker:
+            worker.kill()
+        if worker.is_alive:
+            self._idle.append(worker)
+            if not self._sweep:
+                self._sweep = self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers)
+        if not self._jobs:
+            self._jobs_wanted = self._cores
+        self._dispatch()
+
+    def _look_at_workers(self) -> None:
+        self._look = None
+        if not self._lanes or len(self._jobs) >= self._jobs_max:
+            return  # The next job to end brings us back.
+        now_s = time.monotonic()
+        waiting = sum(
+            now_s - worker.since_s > _WAITING_AFTER_S and not wants_processor(worker.pid)
+            for worker in self._jobs.values()
+            if worker.pid is not None
+        )
+        self._jobs_wanted = min(self._cores + waiting, self._jobs_max)
+        if now_s - self._last_start_s > _STARVED_AFTER_S:
+            # Long computations hold every core. Other lanes still get one job each, because
+            # independent stages run side by side, and one may be waiting for another.
+            running = {task.lane for task in self._jobs}
+            if starved := [key for key in self._lanes if key not in running]:
+                self._start_job(starved[0])
+        self._dispatch()
+
+    def _end_idle_workers(self) -> None:
+        stale_s = time.monotonic() - _IDLE_S_MAX
+        while self._idle and self._idle[0].since_s <= stale_s:
+            self._idle.pop(0).kill()
+        self._sweep = (
+            self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers) if self._idle else None
+        )

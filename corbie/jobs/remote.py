@@ -1,0 +1,204 @@
+"""A worker as its pool sees it: the task it runs, its deadline, and the blobs it may touch."""
+
+import asyncio
+import os
+import stat
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from corbie.base.errors import CorbieError, Refusal
+from corbie.base.records import blobs_packed, pack
+from corbie.base.units import format_duration
+from corbie.base.values import Blob
+from corbie.blobs.store import chunks_of
+from corbie.jobs import wire
+from corbie.jobs.forker import Forker
+from corbie.jobs.link import Link
+from corbie.jobs.model import Computed, Outcome, Script
+from corbie.jobs.task import ComputeTask, JobTask, Task
+
+
+class RemoteWorker:
+    """`on_free` is called when a task is over, or when the worker is lost while idle."""
+
+    def __init__(
+        self,
+        forker: Forker,
+        protected: list[str],
+        loop: asyncio.AbstractEventLoop,
+        on_free: Callable[["RemoteWorker", Task | None], None],
+    ) -> None:
+        self._forker = forker
+        self._loop = loop
+        self._on_free = on_free
+        self._number, connection = forker.fork(protected)
+        self._link = Link(connection, loop, self._on_frame, self._on_lost)
+        self._script: Script | Blob | None = None
+        self._given: object = None
+        self._reachable: dict[str, Blob] | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+        self.pid: int | None = None
+        self.task: Task | None = None
+        self.tasks_run = 0
+        self.since_s = time.monotonic()
+        """When it took its task, or became idle."""
+
+    @property
+    def is_alive(self) -> bool:
+        return self._link.is_open
+
+    def run_job(self, task: JobTask, job: wire.Job) -> None:
+        self._given = [job.input, job.script if isinstance(job.script, Blob) else None]
+        if job.script is self._script:
+            job = msgspec.structs.replace(job, script=None)
+        else:
+            self._script = job.script
+        self._start(task, job)
+
+    def run_computation(self, task: ComputeTask) -> None:
+        self._given = task.computation
+        self._start(task, task.computation)
+
+    def kill(self) -> None:
+        """End the process. Its task is told nothing."""
+        if self.is_alive:
+            self._link.close()
+            self._forker.kill(self._number)
+        if self._deadline:
+            self._deadline.cancel()
+
+    def _start(self, task: Task, message: Any) -> None:
+        self.task = task
+        self.tasks_run += 1
+        self._reachable = None
+        try:
+            self._link.send(wire.frame(message))
+        except OverflowError as error:
+            self._deadline = self._loop.call_later(0, self._fail, "error", str(error))
+        else:
+            self._start_clock()
+
+    def _start_clock(self) -> None:
+        """A task's time counts once its worker is up: the first start may have to compile."""
+        self.since_s = time.monotonic()
+        if self.pid is not None and self.task is not None:
+            if isinstance(self.task, JobTask):
+                self.task.started_s = self.since_s
+            self._deadline = self._loop.call_later(self.task.timeout_ms / 1000, self._on_late)
+
+    def _finish(self, *, retire: bool) -> Task | None:
+        task, self.task, self._given = self.task, None, None
+        if self._deadline:
+            self._deadline.cancel()
+        if retire:
+            self.kill()
+        self.since_s = time.monotonic()
+        return task
+
+    def _fail(self, status: Any, error: str) -> None:
+        task = self._finish(retire=True)
+        if isinstance(task, JobTask):
+            task.on_end(Outcome(status, error=error), task.cost())
+        elif task:
+            task.on_end(Computed(error=error))
+        self._on_free(self, task)
+
+    def _on_late(self) -> None:
+        assert self.task
+        self._fail("timeout", f"the time limit of {format_duration(self.task.timeout_ms)} ran out")
+
+    def _on_lost(self) -> None:
+        self._fail("error", "the worker process was killed, or crashed")
+
+    def _on_frame(self, payload: bytes) -> None:
+        try:
+            report = wire.read_report(payload, self._admit)
+        except ValueError as error:
+            return self._fail("error", f"the worker process sent a malformed message: {error}")
+        match self.task, report:
+            case JobTask() as task, wire.Ended():
+                self._finish(retire=report.has_grown)
+                refusal = Refusal(*report.refusal) if report.refusal else None
+                outcome = Outcome(report.status, report.output, report.error, report.stack, refusal)
+                task.on_end(outcome, task.cost(report.fuel, report.peak_bytes))
+                self._on_free(self, task)
+            case JobTask() as task, wire.Emit():
+                task.on_emit(report.name, report.value)
+            case JobTask() as task, wire.Used():
+                task.on_used(report.entry)
+            case JobTask() as task, wire.Logged():
+                task.on_log(report.text)
+            case JobTask() as task, wire.Progressed():
+                task.on_progress(report.done, report.total)
+            case JobTask() as task, wire.BlobWanted() if report.hash in self._blobs():
+                blob = self._blobs()[report.hash]
+                self._aside(lambda: task.blobs.open(blob))
+            case JobTask() as task, wire.BlobMade() if self._holds_contents(report):
+                self._keep(task, report)
+            case ComputeTask() as computation, wire.Answered():
+                self._finish(retire=report.has_grown)
+                computation.on_end(Computed(report.values, report.error, report.row, report.source))
+                self._on_free(self, computation)
+            case _, wire.Hello() if self.pid is None:
+                self.pid = report.pid
+                self._start_clock()
+            case _:
+                self._fail("error", f"the worker process sent {type(report).__name__} out of turn")
+
+    # Blobs
+
+    def _blobs(self) -> dict[str, Blob]:
+        """Those that the task was given or has made. Knowing another's hash opens nothing."""
+        if self._reachable is None:
+            self._reachable = {blob.hash: blob for blob in blobs_packed(pack(self._given))}
+        return self._reachable
+
+    def _admit(self, blob: Blob) -> None:
+        known = self._blobs().get(blob.hash)
+        if known is None or known.size != blob.size:
+            raise ValueError("it names a blob that the job neither made nor was given")
+
+    def _holds_contents(self, made: wire.BlobMade) -> bool:
+        if made.contents is not None:
+            return True
+        if not self._link.descriptors:
+            return False
+        file = os.fstat(self._link.descriptors[0])
+        return stat.S_ISREG(file.st_mode) and file.st_size >= made.size
+
+    def _keep(self, task: JobTask, made: wire.BlobMade) -> None:
+        reachable = self._blobs()
+        descriptor = self._link.descriptors.pop(0) if made.contents is None else None
+
+        def keep() -> None:
+            try:
+                digest, size = task.blobs.keep(
+                    [made.contents or b""]
+                    if descriptor is None
+                    else chunks_of(descriptor, made.size)
+                )
+                reachable[digest] = Blob(digest, size, "")
+            finally:
+                if descriptor is not None:
+                    os.close(descriptor)
+
+        self._aside(keep)
+
+    def _aside(self, work: Callable[[], int | None]) -> None:
+        """Do blocking work on a thread, then answer the worker, with any descriptor it gave."""
+
+        def answer(done: asyncio.Future[int | None]) -> None:
+            descriptor, error = None, None
+            try:
+                descriptor = done.result()
+            except (CorbieError, OSError) as fault:
+                error = str(fault)
+            if self.is_alive:
+                self._link.send(wire.frame(wire.BlobReply(error)), descriptor)
+            if descriptor is not None:
+                os.close(descriptor)
+
+        self._loop.run_in_executor(None, work).add_done_callback(answer)

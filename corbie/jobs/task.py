@@ -1,0 +1,66 @@
+"""What a pool is handed: a job or a computation, with whoever waits for it."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from typing import Protocol
+
+from corbie.base.limits import EXPRESSION_TIMEOUT_MS
+from corbie.base.values import Blob, Value
+from corbie.jobs.model import Computation, Computed, Cost, Outcome
+from corbie.jobs.wire import Job
+
+
+class BlobKeeper(Protocol):
+    """Where a job's blobs come from and go to. Both calls may block, and raise `CorbieError`."""
+
+    def open(self, blob: Blob) -> int: ...
+
+    def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]: ...
+
+
+class JobTask(ABC):
+    """One attempt of a job. The pool calls these on its loop, and none after `cancel`."""
+
+    lane: Hashable
+    """Lanes take turns at the workers; the jobs of one lane start in order."""
+    timeout_ms: int
+    uses_network: bool
+    blobs: BlobKeeper
+    started_s: float | None = None
+
+    @abstractmethod
+    def begin(self) -> Job | Outcome:
+        """A worker is free: give the job, or how it ends without running."""
+
+    @abstractmethod
+    def on_used(self, entry: str) -> None: ...
+
+    @abstractmethod
+    def on_log(self, text: str) -> None: ...
+
+    @abstractmethod
+    def on_progress(self, done: float, total: float | None) -> None: ...
+
+    @abstractmethod
+    def on_emit(self, name: str, value: Value) -> None: ...
+
+    @abstractmethod
+    def on_end(self, outcome: Outcome, cost: Cost) -> None: ...
+
+    def cost(self, fuel: int = 0, peak_bytes: int = 0) -> Cost:
+        """Of this attempt so far."""
+        if self.started_s is None:
+            return Cost()
+        return Cost(1, round((time.monotonic() - self.started_s) * 1000, 3), fuel, peak_bytes)
+
+
+class ComputeTask:
+    timeout_ms = EXPRESSION_TIMEOUT_MS
+
+    def __init__(self, computation: Computation, on_end: Callable[[Computed], None]) -> None:
+        self.computation = computation
+        self.on_end = on_end
+
+
+Task = JobTask | ComputeTask

@@ -1,0 +1,130 @@
+"""The template process: it forks workers, kills them, and cleans up after them.
+
+It has no threads, runs or secrets. When its socket closes, as it does however the parent ends, it
+kills everything below it and removes the temporary directory.
+"""
+
+import gc
+import os
+import select
+import signal
+import socket
+from contextlib import suppress
+
+from corbie.base.records import unpack
+from corbie.jobs import processes, worker
+from corbie.jobs.scratch import remove_tree
+from corbie.jobs.wire import Fork, Kill, LoadNetwork
+from corbie.sandbox import engine
+
+_MESSAGE_BYTES_MAX = 1 << 17
+
+
+def main(root: str) -> None:
+    os.chdir("/")
+    template = _Template(root)
+    try:
+        engine.prepare()
+        template.serve()
+    finally:
+        template.end_everything()
+    os._exit(0)
+
+
+class _Template:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._control = socket.socket(fileno=os.dup(0))
+        self._workers: dict[int, int] = {}  # By process ID, the number that the pool knows.
+        self._cleaners: set[int] = set()
+        self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        processes.adopt_orphans()
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+
+    def serve(self) -> None:
+        while True:
+            ready, _, _ = select.select([self._control.fileno(), self._woken], [], [])
+            if self._woken in ready:
+                os.read(self._woken, 4096)
+                self._reap()
+                continue
+            data, descriptors, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES_MAX, 1)
+            if not data:
+                return
+            match unpack(data):
+                case Fork() as order:
+                    self._fork_worker(order, descriptors[0])
+                case Kill(worker=number):
+                    for pid in (pid for pid, its in self._workers.items() if its == number):
+                        os.kill(pid, signal.SIGKILL)
+                case LoadNetwork():
+                    from corbie.plugin.network import preload
+
+                    preload()
+
+    def end_everything(self) -> None:
+        self._workers.clear()
+        self._cleaners.clear()
+        self._end_orphans()
+        remove_tree(self._root)
+
+    def _fork_worker(self, order: Fork, descriptor: int) -> None:
+        gc.freeze()  # A collection in the worker would otherwise copy every shared page.
+        with suppress(OSError):  # The pool sees its socket close, and fails the job.
+            pid = self._fork()
+            if pid == 0:
+                try:
+                    os.set_inheritable(descriptor, False)
+                    processes.adopt_orphans()
+                    worker.serve(descriptor, self._directory(order.worker), order)
+                finally:
+                    os._exit(0)
+            self._workers[pid] = order.worker
+        os.close(descriptor)
+
+    def _fork(self) -> int:
+        parent = os.getpid()
+        pid = os.fork()
+        if pid == 0:
+            processes.die_with_parent(parent)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            self._control.close()
+            os.close(self._woken)
+            os.close(self._wake)
+        return pid
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while pid := os.waitpid(-1, os.WNOHANG)[0]:
+                self._cleaners.discard(pid)
+                if (number := self._workers.pop(pid, None)) is not None:
+                    self._end_orphans()
+                    self._clean(self._directory(number))
+
+    def _end_orphans(self) -> None:
+        """Kill the programs that dead workers left. Each death may hand us more of them."""
+        ours = {*self._workers, *self._cleaners}
+        while orphans := set(processes.children_of(os.getpid())) - ours:
+            for pid in orphans:
+                os.kill(pid, signal.SIGKILL)
+            for pid in orphans:
+                os.waitpid(pid, 0)
+
+    def _clean(self, directory: str) -> None:
+        with suppress(OSError):
+            return os.rmdir(directory)
+        # A full scratch directory can take seconds, which forks and kills must not wait for.
+        with suppress(OSError):
+            pid = self._fork()
+            if pid == 0:
+                try:
+                    remove_tree(directory)
+                finally:
+                    os._exit(0)
+            self._cleaners.add(pid)
+
+    def _directory(self, number: int) -> str:
+        return f"{self._root}/{number}"

@@ -1,0 +1,149 @@
+"""The messages between a pool and its workers, and their framing.
+
+A frame is a four-byte length and that much CBOR. A descriptor travels with the first byte of its
+message's frame. A worker believes its pool; a pool believes nothing that a worker says.
+"""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from corbie.base.limits import GIB
+from corbie.base.records import Record, pack, unpack_untrusted
+from corbie.base.values import Blob, Value
+from corbie.jobs.model import Script
+from corbie.permissions.layers import Layer
+
+HEADER_BYTES = 4
+FRAME_BYTES_MAX = GIB
+
+# To the template
+
+
+class Fork(Record, frozen=True):
+    """Make a worker on the socket that comes with this message."""
+
+    worker: int
+    protected: list[str]
+
+
+class Kill(Record, frozen=True):
+    worker: int
+
+
+class LoadNetwork(Record, frozen=True):
+    """Import the HTTP client, so that workers forked from now on share it."""
+
+
+# To a worker, which also takes `Expressions`, `Fit` and `CheckSyntax`
+
+
+class Job(Record, frozen=True, kw_only=True):
+    name: str
+    attempt: int
+    request: str
+    instance: str
+    script: Script | Blob | None
+    """None: the script of this worker's previous job."""
+    input: Value
+    layers: list[Layer]
+    secrets: dict[str, str] = {}
+    environ: dict[str, str] = {}
+    program_path: str = ""
+    memory: int | None = None
+    fuel: int | None = None
+
+
+class BlobReply(Record, frozen=True):
+    """Answers `BlobMade`, or `BlobWanted` together with a descriptor."""
+
+    error: str | None = None
+
+
+# From a worker
+
+
+class _Report(msgspec.Struct, array_like=True, tag=True):
+    pass
+
+
+class Hello(_Report):
+    """A worker's first message, sent before it has run anything."""
+
+    pid: int
+
+
+class Used(_Report):
+    entry: str
+
+
+class Logged(_Report):
+    text: str
+
+
+class Progressed(_Report):
+    done: int | float
+    total: int | float | None
+
+
+class Emit(_Report):
+    name: str
+    value: Value
+
+
+class BlobWanted(_Report):
+    hash: str
+
+
+class BlobMade(_Report):
+    """Store this before it is emitted or returned. Without `contents`, a descriptor has them."""
+
+    size: int
+    contents: bytes | None
+
+
+class Ended(_Report):
+    status: Literal["ok", "error", "denied"]
+    output: Value = None
+    error: str | None = None
+    stack: str | None = None
+    refusal: tuple[str, str, str] | None = None
+    fuel: int = 0
+    peak_bytes: int = 0
+    has_grown: bool = False
+
+
+class Answered(_Report):
+    """The fields of a `Computed`."""
+
+    values: list[Value]
+    error: str | None
+    row: int
+    source: int
+    has_grown: bool
+
+
+Report: TypeAlias = (
+    Hello | Used | Logged | Progressed | Emit | BlobWanted | BlobMade | Ended | Answered
+)
+_REPORTS: dict[str, type[Report]] = {kind.__name__: kind for kind in Report.__args__}
+
+
+def frame(message: Record | Report) -> bytes:
+    if isinstance(message, Record):
+        payload = pack(message)
+    else:
+        payload = pack((type(message).__name__, *msgspec.structs.astuple(message)))
+    if len(payload) > FRAME_BYTES_MAX:
+        raise OverflowError("a value of more than 1 GiB cannot pass to or from a job; use a blob")
+    return len(payload).to_bytes(HEADER_BYTES) + payload
+
+
+def read_report(payload: bytes, admit: Callable[[Blob], None]) -> Report:
+    """Raises ValueError for anything but a well-formed report."""
+    try:
+        fields = unpack_untrusted(payload, admit)
+        return msgspec.convert(fields, _REPORTS[fields[0]], builtin_types=(bytes,))
+    except Exception as error:
+        raise ValueError(str(error.__cause__ or error)[:200]) from None

@@ -1,0 +1,1 @@
+"""Drivers: they carry out the commands of `step`, and keep runs."""

@@ -1,0 +1,190 @@
+"""What one can do with runs, wherever they are kept and whatever drives them."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Self, Unpack
+
+from msgspec.structs import replace
+
+from corbie.base.errors import UsageError
+from corbie.base.values import Blob, Value
+from corbie.definitions.model import Definition
+from corbie.machines.view import Node, NodeProgress
+from corbie.runs import orders
+from corbie.runs.model import Entry, Order, Run, RunStatus, Ticket, new_run_id
+from corbie.runs.orders import Machine, Options
+
+PAGE_ENTRIES = 1000
+_QUIET_S = 0.1
+
+
+class Runs(ABC):
+    """Use it in a `with` block. Wherever a run's ID is asked for, any unique ending will do."""
+
+    def __init__(self) -> None:
+        self.on_close = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop driving. A stored run that is unfinished can be resumed later."""
+        self.on_close.close()
+
+    # Starting
+
+    def start(self, machine: Machine, **options: Unpack[Options]) -> str:
+        """Start a run and give its ID. Raises `InvalidDefinition` or `UsageError`."""
+        order = orders.order_for(machine, options)
+        secrets = orders.checked_secrets(options.get("secrets"))
+        definition = orders.load_source(order.source) if order.source else machine
+        assert isinstance(definition, Definition)
+        id = new_run_id()
+        put = partial(self.put_blob, holder=id)
+        input = orders.plain_data(options.get("input"), put, "input")
+        if files := options.get("input_files"):
+            from corbie.plugin.contents import type_of_file
+
+            input = {} if input is None else input
+            if not isinstance(input, dict):
+                raise UsageError("the input must be a map, for files to be put into it")
+            if twice := input.keys() & files.keys():
+                raise UsageError(f"{min(twice)} is given both in the input and as a file")
+            for name, path in files.items():
+                input[name] = put(orders.read_file(path), type_of_file(os.fspath(path)))
+        return self.submit(id, definition, replace(order, input=input), secrets)
+
+    def run(self, machine: Machine, **options: Unpack[Options]) -> Run:
+        """Start a run and wait for its end. A run that fails is a result, not an exception."""
+        return self.wait(self.start(machine, **options))
+
+    def retry(
+        self,
+        id: str,
+        *,
+        machine: Definition | None = None,
+        secrets: Mapping[str, str] | None = None,
+    ) -> str:
+        """Start a run that keeps the finished jobs of a failed or cancelled one; give its ID.
+
+        It reads the files as they are now, unless `machine` is given. Secrets that were passed to
+        the old run were erased when it ended, so pass them again.
+        """
+        old = self.show(id)
+        if old.parent or old.status not in ("failed", "cancelled"):
+            why = f"a child of {old.parent}" if old.parent else old.status
+            raise UsageError(f"only a top run that failed can be retried, and {old.id} is {why}")
+        definition, order = self.order_of(old.id)
+        if machine is None and order.source:
+            machine = orders.load_source(order.source)
+        order = replace(order, retry_of=old.id)
+        return self.submit(
+            new_run_id(), machine or definition, order, orders.checked_secrets(secrets)
+        )
+
+    @abstractmethod
+    def submit(self, id: str, definition: Definition, order: Order, secrets: dict[str, str]) -> str:
+        """Start a run from parts that are already checked; give the ID that it has."""
+
+    @abstractmethod
+    def order_of(self, id: str) -> tuple[Definition, Order]:
+        """What the top run above `id` was started with."""
+
+    # Reading
+
+    @abstractmethod
+    def show(self, id: str) -> Run:
+        """The run as it is now. Raises `UnknownName`."""
+
+    @abstractmethod
+    def ls(
+        self,
+        *,
+        statuses: Sequence[RunStatus] = (),
+        labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> list[Run]:
+        """Top runs or the children of `parent`, newest first, without `output` and `used`."""
+
+    @abstractmethod
+    def record(self, id: str, *, after: int = 0, limit: int = PAGE_ENTRIES) -> list[Entry]:
+        """A page of the record. A top run's includes the entries of all the runs below it.
+
+        A negative `after` counts back from the end.
+        """
+
+    @abstractmethod
+    def nodes(self, id: str) -> list[tuple[Node, NodeProgress]]:
+        """The run's stages, states or tools, and how far each has come."""
+
+    @abstractmethod
+    def tickets(self, id: str) -> list[Ticket]:
+        """The open tickets of the run and of those below it."""
+
+    @abstractmethod
+    def wait(self, id: str, timeout: float | None = None) -> Run:
+        """The run once it has ended, or as it is after `timeout` seconds."""
+
+    def entries(self, id: str, *, after: int = 0) -> Iterator[Entry]:
+        """The record so far."""
+        while page := self.record(id, after=after):
+            yield from page
+            after = page[-1].number
+
+    def follow(self, id: str, *, after: int = 0) -> Iterator[Entry]:
+        """The record as it grows, until the run ends."""
+        is_live = True
+        while is_live:
+            is_live = self.wait(id, _QUIET_S).is_live
+            for entry in self.entries(id, after=after):
+                yield entry
+                after = entry.number
+
+    # Steering
+
+    @abstractmethod
+    def resume(self, id: str | None = None) -> list[str]:
+        """Drive one unfinished run, or all; give their IDs. It does not wait for them."""
+
+    @abstractmethod
+    def is_driven(self, id: str) -> bool:
+        """Whether some process is driving the run, or is about to."""
+
+    @abstractmethod
+    def cancel(self, id: str) -> None:
+        """Cancel the run and everything below it. A run that has ended stays as it is."""
+
+    @abstractmethod
+    def send(self, id: str, event: str, data: Value = None) -> None:
+        """Send an event to a statechart."""
+
+    @abstractmethod
+    def reply(self, id: str, ticket: str, answer: Value = None) -> None:
+        """Answer an open ticket, given its value. Raises `UnknownName` the second time."""
+
+    # Blobs and secrets
+
+    @abstractmethod
+    def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
+        """Store contents, for use in an input. Unless a run takes it, it is kept for a day."""
+
+    @abstractmethod
+    def read_blob(self, blob: Blob) -> Iterator[bytes]:
+        """The contents of a blob in an output or a record, checked against its hash."""
+
+    @abstractmethod
+    def set_secret(self, name: str, value: str) -> None: ...
+
+    @abstractmethod
+    def secret_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def remove_secret(self, name: str) -> None: ...

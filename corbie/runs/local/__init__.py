@@ -1,0 +1,1 @@
+"""The driver for one computer: SQLite, a blob directory and a pool of workers."""

@@ -1,0 +1,130 @@
+"""The store: a directory with a SQLite database, each tenant's blobs, and a key."""
+
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from corbie.base.errors import StoreError
+from corbie.blobs.store import BlobStore, sync_directory
+from corbie.runs.model import now_ms
+
+FORMAT_VERSION = 1
+OWN_TENANT = ""  # Whoever uses the store directly.
+
+_APPLICATION_ID = int.from_bytes(b"Corb")
+_BUSY_TIMEOUT_S = 60
+
+
+class Store:
+    """Safe to use from any thread, and beside other processes.
+
+    Without `durable` the database is in memory, and only blobs go in `directory`.
+    """
+
+    def __init__(self, directory: Path, *, durable: bool = True) -> None:
+        self.directory = Path(os.path.realpath(directory))
+        self.durable = durable
+        self._lock = threading.RLock()
+        try:
+            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._opening_alone():
+                self._db = self._connect()
+                self._prepare()
+        except (OSError, sqlite3.Error) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise StoreError(f"cannot open the store in {directory}: {cause}") from None
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._db.execute(sql, parameters).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise StoreError(f"cannot read the store in {self.directory}: {error}") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of it is on the disk when the block ends, or none of it."""
+        with self._lock:
+            try:
+                with self._db:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    yield self._db
+            except sqlite3.DatabaseError as error:
+                raise StoreError(f"cannot write the store in {self.directory}: {error}") from error
+
+    def blobs(self, tenant: str) -> BlobStore:
+        return BlobStore(self.directory / "blobs" / f"@{tenant}", durable=self.durable)
+
+    def tenants_with_blobs(self) -> list[str]:
+        return [path.name[1:] for path in self.directory.glob("blobs/@*")]
+
+    def put_blob(self, tenant: str, holder: str, chunks: Iterable[bytes]) -> tuple[str, int]:
+        """Store contents for as long as `holder` needs them; give their hash and size."""
+
+        def hold_now(digest: str, size: int) -> None:
+            with self.transaction() as db:
+                hold(db, tenant, holder, digest, size)
+
+        return self.blobs(tenant).put(chunks, hold_now)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _opening_alone(self) -> Iterator[None]:
+        """SQLite does not wait for a rival while it switches a new database to WAL."""
+        descriptor = os.open(self.directory, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.directory / "corbie.db"
+        if self.durable and not path.exists():
+            path.touch(mode=0o600)
+            sync_directory(self.directory.parent)
+        return sqlite3.connect(
+            path if self.durable else ":memory:",
+            timeout=_BUSY_TIMEOUT_S,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def _prepare(self) -> None:
+        application, version, tables = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(f"{self.directory}/corbie.db is not a Corbie store")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"the store in {self.directory} has format {version}, and this Corbie reads up to"
+                f" {FORMAT_VERSION}; upgrade Corbie"
+            )
+        if not tables:
+            self._db.executescript(
+                f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;
+                {Path(__file__).with_name("schema.sql").read_text()}
+                PRAGMA application_id = {_APPLICATION_ID};
+                PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
+            )
+        self._db.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
+            " PRAGMA journal_size_limit = 16777216;"
+        )
+
+
+def hold(db: sqlite3.Connection, tenant: str, holder: str, digest: str, size: int) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?)",
+        (tenant, digest, holder, size, now_ms()),
+    )

@@ -1,0 +1,125 @@
+"""A run as its users see it, and what it is started with."""
+
+import os
+import time
+from typing import Literal
+
+import msgspec
+
+from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.base.records import Record
+from corbie.base.values import Value
+from corbie.jobs.model import Cost
+from corbie.permissions.layers import Layer
+
+RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
+LIVE: tuple[RunStatus, ...] = ("waiting", "running")
+
+
+class Run(Record, frozen=True, kw_only=True):
+    """A run at one moment. `started` and `ended` are RFC 3339 times in UTC."""
+
+    id: str
+    machine: str
+    type: str
+    status: RunStatus
+    failure: Literal["error", "timeout", "denied"] | None = None
+    error: str | None = None
+    refused: str | None = None
+    layer: str | None = None
+    fix: str | None = None
+    title: str | None = None
+    output: Value = None
+    used: list[str] = []
+    cost: Cost = Cost()
+    started: str
+    ended: str | None = None
+    parent: str | None = None
+    waiting_on: list[str] = []
+    tickets: dict[str, str] = {}
+    labels: dict[str, str] = {}
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    def as_data(self) -> dict[str, Value]:
+        """The fields that have a value, as `--json` prints them."""
+        fields = {**msgspec.structs.asdict(self), "cost": msgspec.structs.asdict(self.cost)}
+        return {
+            name: value
+            for name, value in fields.items()
+            if value or (name == "output" and value is not None)
+        }
+
+
+class Entry(Record, frozen=True):
+    """One entry of a record. `number` counts from 1, over a top run and all below it."""
+
+    number: int
+    run: str
+    step: int
+    at_ms: int
+    kind: str
+    fields: dict[str, Value]
+
+    def as_data(self) -> dict[str, Value]:
+        head = {"entry": self.number, "run": self.run, "step": self.step, "kind": self.kind}
+        return {**self.fields, **head, "at": format_time(self.at_ms)}
+
+
+class Ticket(Record, frozen=True):
+    run: str
+    name: str
+    value: str
+
+
+class Source(Record, frozen=True, kw_only=True):
+    """Where a definition or a bare script was read from, so that a retry can read it again."""
+
+    path: str
+    cwd: str
+    allow: list[str] = []
+    deny: list[str] = []
+    timeout_ms: int | None = None
+    memory: int | None = None
+    fuel: int | None = None
+
+
+class Order(Record, frozen=True, kw_only=True):
+    """All that a top run is started with, but for its definition and its secrets."""
+
+    input: Value = None
+    values: dict[str, str] = {}
+    allow: list[str] | None = None
+    deny: list[str] = []
+    timeout_ms: int | None = None
+    labels: dict[str, str] = {}
+    source: Source | None = None
+    retry_of: str | None = None
+
+
+class Policy(Record, frozen=True, kw_only=True):
+    """What whoever runs the jobs imposes on every one of them."""
+
+    ceiling: Layer | None = None
+    memory_max: int | None = None
+    fuel_max: int | None = None
+    timeout_ms_max: int | None = None
+    workers_max: int = WORKERS_MAX_DEFAULT
+    jobs_per_worker: int | None = None
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def format_time(at_ms: int) -> str:
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{at_ms % 1000:03}Z", time.gmtime(at_ms // 1000))
+
+
+def new_run_id() -> str:
+    """Sorts by start time: the second, then 12 bits of its fraction, then 28 random bits."""
+    seconds, ns = divmod(time.time_ns(), 10**9)
+    second = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
+    return f"{second}-{ns * 4096 // 10**9:03x}{os.urandom(4).hex()[:7]}"

@@ -1,0 +1,201 @@
+"""From what a caller passes to a checked order and definition."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict, TypeVar
+
+from corbie.base.errors import UsageError
+from corbie.base.jsontext import quote
+from corbie.base.limits import MIB, NESTING_MAX
+from corbie.base.units import parse_duration, parse_size
+from corbie.base.values import Blob, Value
+from corbie.definitions.load import load_definition, load_script
+from corbie.definitions.model import Definition
+from corbie.permissions.entries import parse_entry
+from corbie.runs.model import Order, Source
+
+Machine = str | os.PathLike[str] | Definition
+"""The path of a definition or of a `.js` script, or a definition that is already loaded."""
+
+_FUEL_MAX = 2**63 - 1
+_T = TypeVar("_T")
+
+
+class Options(TypedDict, total=False):
+    """How to start a run. Each matches the flag of `corbie test` with the same name."""
+
+    input: Value
+    input_files: Mapping[str, str | os.PathLike[str]]
+    allow: Sequence[str] | None
+    deny: Sequence[str]
+    timeout: str | float | None
+    """A duration such as `"45s"`, or seconds."""
+    memory: str | int | None
+    fuel: int | None
+    secrets: Mapping[str, str]
+    values: Mapping[str, str]
+    labels: Mapping[str, str]
+
+
+def is_script(path: str) -> bool:
+    return path.lower().endswith((".js", ".cjs"))
+
+
+def order_for(machine: Machine, options: Options) -> Order:
+    """The order without its input, whose blobs have yet to be stored."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        known = ", ".join(Options.__annotations__)
+        raise UsageError(f"there is no option {min(unknown)}; the options are {known}")
+    allow, deny = _entries("allow", options.get("allow")), _entries("deny", options.get("deny"))
+    timeout_ms = _limit("timeout", options.get("timeout"), _duration)
+    memory = _limit("memory", options.get("memory"), parse_size)
+    fuel = _limit("fuel", options.get("fuel"), _fuel)
+    values, labels = _texts("value", options.get("values")), _texts("label", options.get("labels"))
+    source = None
+    if not isinstance(machine, Definition):
+        path = os.fspath(machine)
+        if is_script(path):
+            source = Source(
+                path=path,
+                cwd=os.getcwd(),
+                allow=allow or [],
+                deny=deny or [],
+                timeout_ms=timeout_ms,
+                memory=memory,
+                fuel=fuel,
+            )
+            return Order(values=values, labels=labels, source=source)
+        source = Source(path=path, cwd=os.getcwd())
+    if memory or fuel:
+        name = "memory" if memory else "fuel"
+        raise UsageError(f"{name} applies only to a bare script; give each job its own {name}:")
+    return Order(
+        values=values,
+        allow=allow,
+        deny=deny or [],
+        timeout_ms=timeout_ms,
+        labels=labels,
+        source=source,
+    )
+
+
+def load_source(source: Source, *, root: Path | None = None) -> Definition:
+    """Read the files as they are now. With `root`, none outside that directory."""
+    path = Path(source.path) if source.cwd == os.getcwd() else Path(source.cwd, source.path)
+    if not is_script(source.path):
+        return load_definition(path, cwd=Path(source.cwd), root=root)
+    return load_script(
+        path,
+        allow=source.allow,
+        deny=source.deny,
+        timeout_ms=source.timeout_ms,
+        memory=source.memory,
+        fuel=source.fuel,
+        root=root,
+    )
+
+
+def checked_secrets(secrets: Mapping[str, str] | None) -> dict[str, str]:
+    checked = _texts("secret", secrets)
+    for name, value in checked.items():
+        try:
+            parse_entry(f"secret:{name}@*")
+            is_name = "*" not in name and "@" not in name
+        except ValueError:
+            is_name = False
+        if not is_name:
+            raise UsageError(
+                f"{quote(name)} cannot name a secret: a name has no space and none of"
+                " @ : = * $ { } / \\, and does not start with - or ."
+            )
+        if not value:
+            raise UsageError(f"the secret {name} has no value")
+    return checked
+
+
+def plain_data(
+    value: object, put: Callable[[Iterable[bytes], str], Blob], place: str, depth: int = 0
+) -> Value:
+    """A copy of a caller's value as plain data, with its bytes stored as blobs by `put`."""
+    if value is None or isinstance(value, bool | Blob):
+        return value
+    if isinstance(value, str):
+        return _text(value, place)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    if isinstance(value, bytes | bytearray):
+        return put([bytes(value)], "application/octet-stream")
+    if depth >= NESTING_MAX:
+        raise UsageError(f"{place[:80]}: nested deeper than {NESTING_MAX} levels")
+    if isinstance(value, list | tuple):
+        return [plain_data(item, put, f"{place}[{i}]", depth + 1) for i, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        return {
+            _text(key, f"a key of {place}"): plain_data(item, put, f"{place}.{key}", depth + 1)
+            for key, item in value.items()
+        }
+    shown = value if isinstance(value, float) else f"a {type(value).__name__}"
+    raise UsageError(f"{place} is {shown}, which is not plain data")
+
+
+def read_file(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    try:
+        with open(path, "rb") as file:
+            while chunk := file.read(MIB):
+                yield chunk
+    except OSError as error:
+        raise UsageError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+
+
+def _entries(name: str, entries: Sequence[str] | None) -> list[str] | None:
+    if entries is None:
+        return None
+    listed = [_text(entry, name) for entry in ([entries] if isinstance(entries, str) else entries)]
+    for entry in listed:
+        _parsed(name, entry, parse_entry)
+    return listed
+
+
+def _limit(name: str, given: _T | None, parse: Callable[[_T], int]) -> int | None:
+    if given is None:
+        return None
+    if (limit := _parsed(name, given, parse)) <= 0:
+        raise UsageError(f"{name} must be more than 0")
+    return limit
+
+
+def _parsed(name: str, given: Value, parse: Callable[[Value], _T]) -> _T:
+    try:
+        return parse(given)
+    except ValueError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _duration(given: str | float) -> int:
+    return parse_duration(given if isinstance(given, str) else f"{given:f}s")
+
+
+def _fuel(given: int) -> int:
+    if not isinstance(given, int) or given > _FUEL_MAX:
+        raise ValueError(f"it must be a whole number below 2^63, not {given}")
+    return given
+
+
+def _texts(what: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    return {
+        _text(name, f"a {what}'s name"): _text(text, f"the {what} {name}")
+        for name, text in (given or {}).items()
+    }
+
+
+def _text(text: object, place: str) -> str:
+    if not isinstance(text, str):
+        raise UsageError(f"{place} must be text, not a {type(text).__name__}")
+    try:
+        return text.encode().decode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{place} is not valid UTF-8 text") from None

@@ -1,0 +1,202 @@
+"""What every driver does in the same way: layers, jobs, summaries and entries of the record."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+
+from blake3 import blake3
+from msgspec.structs import asdict, replace
+
+from corbie.base.errors import Denied
+from corbie.base.records import pack
+from corbie.base.values import Blob, Value
+from corbie.definitions.model import Definition, Flow, Machine
+from corbie.jobs.model import Cost, Outcome, Script
+from corbie.jobs.wire import Job
+from corbie.machines.messages import End, RunScript, StartChild
+from corbie.permissions.layers import Layer, secret_names, visible_variables
+from corbie.runs.model import Order, Policy, Run, format_time
+
+_MASKED_BYTES_MIN = 3
+
+
+def start_layers(order: Order) -> list[Layer]:
+    if order.allow is None and not order.deny:
+        return []
+    name = "the list the run was started with"
+    return [Layer(kind="start", name=name, allow=order.allow, deny=order.deny)]
+
+
+def child_layers(machine: Machine, outer: list[Layer], command: StartChild) -> list[Layer]:
+    """The layers that bind the child which `command` starts, and all below it."""
+    if command.allow is None and not command.deny:
+        return outer
+    name = _job_layer_name(machine, command.name)
+    return [*outer, Layer(kind="ancestor", name=name, allow=command.allow, deny=command.deny)]
+
+
+def job_layers(
+    machine: Machine, outer: list[Layer], command: RunScript, policy: Policy
+) -> list[Layer]:
+    own = Layer(
+        kind="script" if isinstance(machine, Flow) and machine.is_bare_script else "job",
+        name=_job_layer_name(machine, command.name),
+        allow=command.allow,
+        deny=command.deny,
+    )
+    return [own, *outer, policy.ceiling] if policy.ceiling else [own, *outer]
+
+
+def _job_layer_name(machine: Machine, job: str) -> str:
+    # Without its suffixes, since the fix is made where the definition writes the name.
+    return f'the job "{re.split("[.#@]", job)[0]}" in the definition of "{machine.name}"'
+
+
+def script_of(definition: Definition, command: RunScript) -> Script | Blob:
+    script = command.script
+    return definition.scripts[script] if isinstance(script, str) else script
+
+
+def build_job(
+    command: RunScript,
+    *,
+    run: str,
+    script: Script | Blob,
+    layers: list[Layer],
+    policy: Policy,
+    run_secrets: Mapping[str, str],
+    stored_secret: Callable[[str], str | None],
+) -> Job | Outcome:
+    """What a worker is sent, or how the job ends before its script starts."""
+    try:
+        names = secret_names(layers)
+    except Denied as denied:
+        return Outcome("denied", error=str(denied), refusal=denied.refusal)
+    secrets = {}
+    for name in names:
+        value = run_secrets[name] if name in run_secrets else stored_secret(name)
+        if value is None:
+            advice = (
+                f"--secret {name} or --secret-env {name}, or store it: corbie secret set {name}"
+            )
+            return Outcome("error", error=f"the secret {name} is not set; pass {advice}")
+        secrets[name] = value
+    environ = visible_variables(layers, os.environ)
+    return Job(
+        name=command.name,
+        attempt=command.attempt,
+        request=command.request,
+        instance=run,
+        script=script,
+        input=command.input,
+        layers=layers,
+        secrets=secrets,
+        environ={name: _masked(text, run_secrets) for name, text in environ.items()},
+        program_path=os.environ.get("PATH", os.defpath),
+        memory=least(command.memory, policy.memory_max),
+        fuel=least(command.fuel, policy.fuel_max),
+    )
+
+
+def least(asked: int | None, most: int | None) -> int | None:
+    """The lower of two limits, where None is no limit."""
+    return most if asked is None else asked if most is None else min(asked, most)
+
+
+def _masked(text: str, secrets: Mapping[str, str]) -> str:
+    """`--secret-env` leaves a value in the environment, where a job without the secret may look."""
+    for name, value in secrets.items():
+        if len(value.encode()) >= _MASKED_BYTES_MIN:
+            text = text.replace(value, f"[secret {name}]")
+    return text.encode(errors="replace").decode()
+
+
+def new_run(
+    id: str, machine: Machine, at_ms: int, *, parent: str | None, labels: dict[str, str]
+) -> Run:
+    return Run(
+        id=id,
+        machine=machine.name,
+        type=type(machine).__name__.lower(),
+        status="running",
+        started=format_time(at_ms),
+        parent=parent,
+        labels=labels,
+    )
+
+
+def ended_run(run: Run, end: End, at_ms: int) -> Run:
+    return replace(
+        run,
+        status=end.status,
+        failure=end.failure,
+        output=end.output,
+        error=end.error,
+        ended=format_time(at_ms),
+        waiting_on=[],
+        tickets={},
+        **(asdict(end.refusal) if end.refusal else {}),
+    )
+
+
+def outcome_of(end: End) -> Outcome:
+    """How a child's end reads to its parent."""
+    if end.status == "cancelled":
+        return Outcome("cancelled", error=end.error or "the run was cancelled")
+    return Outcome(end.failure or "ok", end.output, end.error, refusal=end.refusal)
+
+
+def job_started_fields(command: RunScript | StartChild) -> dict[str, Value]:
+    return {"job": command.name, "node": command.node, "id": command.id}
+
+
+def job_ended_fields(
+    command: RunScript | StartChild, outcome: Outcome, cost: Cost, used: list[str]
+) -> dict[str, Value]:
+    fields = job_started_fields(command)
+    fields["status"] = outcome.status
+    if outcome.output is not None:
+        fields["output"] = outcome.output
+    if outcome.error:
+        fields["error"] = outcome.error
+    if outcome.stack:
+        fields["stack"] = outcome.stack
+    if outcome.refusal:
+        fields.update(asdict(outcome.refusal))
+    if used:
+        fields["used"] = used
+    if cost.jobs:
+        fields.update(time_ms=cost.time_ms, fuel=cost.fuel, memory_bytes=cost.memory_bytes)
+    return fields
+
+
+def run_ended_fields(end: End) -> dict[str, Value]:
+    fields = {"status": end.status, "failure": end.failure, "error": end.error}
+    return {name: value for name, value in fields.items() if value}
+
+
+def fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> bytes:
+    """Equal in two runs when a job has the same name, script, input and permissions in both."""
+    permissions = [(layer.allow, layer.deny) for layer in layers if layer.kind != "ceiling"]
+    job = (lineage, without_attempt(command.name), command.script, command.input, permissions)
+    return blake3(pack(job)).digest(16)
+
+
+def without_attempt(job: str) -> str:
+    return job.partition("@")[0]
+
+
+class EmitKeys:
+    """Names the emits of one execution of a job, so that a repeat after a crash is recognised.
+
+    The key is the content and not the position: a job that is run again may skip what it has
+    already dealt with, and none of what it then emits may be lost.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[str, int] = {}
+
+    def key_for(self, name: str, value: Value) -> str:
+        digest = blake3(pack((name, value))).hexdigest(12)
+        self._seen[digest] = count = self._seen.get(digest, 0) + 1
+        return f"{digest}.{count}"

@@ -1,0 +1,24 @@
+bin := ".venv/bin"
+
+# List the recipes.
+default:
+    @just --list
+
+# Build the guest, then the wheel in dist/.
+build:
+    {{bin}}/python -m build --wheel
+
+# Run the tests.
+test *arguments:
+    {{bin}}/pytest -n auto {{arguments}}
+
+# Kill a run at 50 random moments, where `test` does so at a few.
+crash:
+    CORBIE_TEST_KILLS=50 {{bin}}/pytest -n auto tests/runs/test_crashes.py
+
+# Check format, style, types and the order of imports.
+lint:
+    {{bin}}/ruff format --check
+    {{bin}}/ruff check
+    {{bin}}/mypy
+    {{bin}}/lint-imports
