@@ -8,7 +8,7 @@ Cells of every run:
     handle:<handle>         the ID of the request that now stands for a job or a timer
     seen:<id>, seen:<id>:*  the keys of the emits that a request has delivered
     count:<name>            how many jobs have had this name
-    described               the last `Describe`
+    described, time_limit   the last `Describe`, and the run's time limit in milliseconds
     node:<name>, ended      a `NodeProgress`, and the run's last status; only these outlive the run
 
 Each type of machine lists its own cells in its module.
@@ -177,5 +177,7 @@ class AgentWork(Record):
     messages: int = 0
     turns: int = 0
     calls_left: int = 0
+    repeats: dict[str, int] = {}
+    """For each tool that the latest turn called, how many times it called it again."""
     tokens_in: int = 0
     tokens_out: int = 0

@@ -22,7 +22,7 @@ def step(
         return ChartStepper(model, state, now_ms).step(events)
     from corbie.machines.agent import AgentStepper
 
-    return AgentStepper(model, state, now_ms).step(events)
+    return AgentStepper(model, state, now_ms, definition.machines).step(events)
 
 
 def outstanding(state: State) -> list[Request]:
