@@ -18,8 +18,12 @@ _DEPTH_MAX = 4 * NESTING_MAX
 _record_types: dict[str, type["Record"]] = {}
 
 
-@dataclass_transform(field_specifiers=(msgspec.field,))  # So that a record may be frozen or not.
-class Record(msgspec.Struct):
+@dataclass_transform(field_specifiers=(msgspec.field,))
+class _RecordType(msgspec.StructMeta):
+    """Tells a type checker that each record may choose to be frozen or not."""
+
+
+class Record(msgspec.Struct, metaclass=_RecordType):
     """A struct that `pack` can write. Its class and field names are part of the store's format.
 
     Sequences come back as lists, so fields are declared as lists.
