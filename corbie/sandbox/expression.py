@@ -1,0 +1,108 @@
+"""Evaluates batches of expressions, none of which can change what another sees.
+
+A batch shares one instance, in which the scope and JavaScript's own objects are frozen and each
+row is decoded afresh. An expression that fails there, as `input.list.sort()` does, is run again
+alone in a fresh instance where nothing is frozen, and that result counts.
+"""
+
+import contextlib
+
+import cbor2
+
+from corbie.base.errors import LimitPassed
+from corbie.base.limits import EXPRESSION_FUEL, EXPRESSION_MEMORY_BYTES
+from corbie.base.values import Value
+from corbie.sandbox import web
+from corbie.sandbox.host import ExpressionError, Meter, ScriptError
+from corbie.sandbox.instance import Instance, Thrown
+from corbie.sandbox.wire import TAG_DEFERRED
+
+__all__ = ["ExpressionError", "evaluate"]
+
+_SHARED_COUNT_MIN = 12  # Freezing costs as much as this many fresh instances.
+_SMALL_COUNT_MAX = 32  # A list or map of more items is sent only if the expression reads it.
+
+
+def evaluate(
+    sources: list[str],
+    scope: dict[str, Value],
+    rows: list[dict[str, Value]],
+    now_ms: int,
+    seed: int,
+) -> list[list[Value]]:
+    """For each row, the value of each source. Raises `ExpressionError` for the first that fails."""
+    results: list[list[Value]] = []
+    # The sources that are known to need an instance of their own.
+    alone = set(range(len(sources))) if len(sources) * len(rows) < _SHARED_COUNT_MIN else set()
+    shared = None
+    with contextlib.ExitStack() as closing:
+        for row_index, row in enumerate(rows):
+            results.append(values := [])
+            for index, source in enumerate(sources):
+                own_seed = hash((seed, row_index, index)) % 2**53
+                task = (source, _named_in(source, row), own_seed)
+                if index not in alone:
+                    try:
+                        if shared is None:
+                            shared = closing.enter_context(_Evaluator(now_ms))
+                            shared.share(_named_in(" ".join(sources), scope))
+                        values.append(shared.perform("expression", *task))
+                        continue
+                    except Thrown:
+                        alone.add(index)
+                    except (LimitPassed, ScriptError):
+                        alone.add(index)
+                        closing.close()
+                        shared = None
+                try:
+                    with _Evaluator(now_ms) as evaluator:
+                        values.append(evaluator.evaluate_alone(scope, *task))
+                except (Thrown, LimitPassed, ScriptError) as error:
+                    raise ExpressionError(str(error), row_index, index) from None
+    return results
+
+
+class _Evaluator(Instance):
+    def __init__(self, now_ms: int) -> None:
+        super().__init__(Meter(None, None), self._answer_request, lambda: now_ms)
+        self._deferred: list[Value] = []
+
+    def share(self, scope: dict[str, Value]) -> None:
+        self.perform("scope", scope, True)
+        self._start_limits()
+
+    def evaluate_alone(
+        self, scope: dict[str, Value], source: str, row: dict[str, Value], seed: int
+    ) -> Value:
+        """The cost follows what the expression reads, not the size of the scope."""
+        names = _named_in(source, scope) | row
+        self.perform("scope", {name: self._lightened(item) for name, item in names.items()}, False)
+        self._start_limits()
+        return self.perform("expression", source, {}, seed)
+
+    def _start_limits(self) -> None:
+        self.meter.held_bytes = 0
+        self.meter.memory = EXPRESSION_MEMORY_BYTES
+        self.meter.fuel = EXPRESSION_FUEL
+
+    def _lightened(self, value: Value) -> Value:
+        if type(value) is not dict or len(value) > _SMALL_COUNT_MAX:
+            return value
+        return {key: self._deferring(item) for key, item in value.items()}
+
+    def _deferring(self, value: Value) -> Value:
+        if type(value) in (list, dict) and len(value) > _SMALL_COUNT_MAX:
+            self._deferred.append(value)
+            return cbor2.CBORTag(TAG_DEFERRED, len(self._deferred) - 1)
+        return self._lightened(value)
+
+    def _answer_request(self, request: list[Value]) -> Value:
+        match request:
+            case ["deferred", int(number)] if 0 <= number < len(self._deferred):
+                return self._deferred[number]
+        return web.answer(request)
+
+
+def _named_in(source: str, names: dict[str, Value]) -> dict[str, Value]:
+    """Those of `names` that `source` may read. A name can be spelt with escapes."""
+    return {name: value for name, value in names.items() if name in source or "\\u" in source}

@@ -1,0 +1,87 @@
+"""What the sandbox needs from whoever runs a script, and how it fails."""
+
+from typing import Protocol
+
+from corbie.base.errors import CorbieError, LimitPassed
+from corbie.base.units import format_size
+from corbie.base.values import HostObject, Value
+
+
+class Host(Protocol):
+    """The world outside one script.
+
+    A `CallError` from any method becomes an error that the script may catch. Any other exception
+    stops the script where it stands and comes out of `run_script`.
+    """
+
+    def calls_of(self, plugin: str) -> list[str] | None:
+        """The names of a plugin's calls, or None if there is no such plugin."""
+
+    def call(self, plugin: str, call: str, args: list[Value]) -> Value:
+        """Make a plugin call. Nothing about it has been checked."""
+
+    def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
+        """Call a listed method or, when `args` is None, read a listed property."""
+
+    def emit(self, name: str, value: Value) -> None:
+        """`value` may hold bytes and blobs, but no handle or host object."""
+
+    def log(self, text: str) -> None: ...
+
+    def progress(self, done: float, total: float | None) -> None: ...
+
+    def resolve(self, from_path: str, request: str) -> str:
+        """The path of the file that a relative `require` means. Raises `NotFound`."""
+
+    def load(self, path: str) -> tuple[bool, Value]:
+        """`(True, JavaScript)` or `(False, data)`."""
+
+    def now_ms(self) -> float:
+        """Every clock that the script can read."""
+
+
+class Meter:
+    """One job's limits, and what it has used. The guest and the plugins share the memory."""
+
+    __slots__ = ("fuel", "fuel_used", "held_bytes", "memory", "peak_bytes")
+
+    def __init__(self, memory: int | None, fuel: int | None) -> None:
+        self.memory = memory
+        self.fuel = fuel
+        self.fuel_used = 0
+        self.held_bytes = 0
+        self.peak_bytes = 0
+
+    def hold(self, n_bytes: int) -> None:
+        """Count `n_bytes` more, or raise `LimitPassed`."""
+        held = self.held_bytes + n_bytes
+        if self.memory is not None and held > self.memory:
+            raise LimitPassed(f"passed the memory limit of {format_size(self.memory)}")
+        self.held_bytes = held
+        self.peak_bytes = max(self.peak_bytes, held)
+
+    def release(self, n_bytes: int) -> None:
+        self.held_bytes -= n_bytes
+
+    def room(self) -> int | None:
+        """How many more bytes may be held. None means no limit."""
+        return None if self.memory is None else self.memory - self.held_bytes
+
+
+class ScriptError(CorbieError):
+    """A script did not end with plain data. `message` names the place where there is one."""
+
+    def __init__(self, message: str, stack: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.stack = stack
+
+
+class ExpressionError(CorbieError):
+    """An expression threw or passed a limit. `row` and `source` are its indexes in the batch."""
+
+    def __init__(self, message: str, row: int, source: int) -> None:
+        super().__init__(message)
+        self.message = message
+        self.row = row
+        self.source = source

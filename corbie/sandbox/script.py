@@ -1,0 +1,139 @@
+"""Runs one script in a fresh instance."""
+
+import re
+
+from corbie.base.errors import LimitPassed
+from corbie.base.limits import EXPRESSION_FUEL, GIB
+from corbie.base.values import HostObject, Value
+from corbie.sandbox import web
+from corbie.sandbox.host import Host, Meter, ScriptError
+from corbie.sandbox.instance import Instance, Thrown, warm
+from corbie.sandbox.wire import MalformedMessage, check_data
+
+__all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
+
+_MESSAGE_CHARACTERS_MAX = 2**21  # It may still hold a secret, so a shorter cut is the caller's.
+_PRELUDE_FRAME = "(<corbie>:"
+
+
+def run_script(
+    source: str,
+    path: str,
+    *,
+    input: Value,
+    job: dict[str, Value],
+    host: Host,
+    meter: Meter,
+    seed: int,
+) -> Value:
+    """The script's result, which may hold bytes and blobs.
+
+    Raises `ScriptError`, `LimitPassed`, or whatever `host` raised that was not a `CallError`.
+    """
+    script = _Script(host, meter)
+    source = script.sources[path] = _clean(source)
+    with script.instance as instance:
+        try:
+            return instance.perform("script", source, path, input, job, seed % 2**64)
+        except Thrown as thrown:
+            raise _error(thrown, path, script.sources) from None
+
+
+def check_syntax(source: str, path: str) -> tuple[int, int, str] | None:
+    """The line, column and text of the first syntax error. Nothing is run."""
+    source = _clean(source)
+    with Instance(Meter(GIB, 10 * EXPRESSION_FUEL), web.answer, float) as instance:
+        try:
+            instance.perform("check", source, path)
+        except Thrown as thrown:
+            _, line, column = _place(thrown.stack, {path: source}) or (path, 1, 1)
+            return line, column, thrown.message + _advice(thrown, source, line)
+        except (LimitPassed, ScriptError) as error:
+            return 1, 1, f"it cannot be compiled: {error}"
+    return None
+
+
+class _Script:
+    """Checks the form of each request before `host` sees it."""
+
+    def __init__(self, host: Host, meter: Meter) -> None:
+        self.host = host
+        self.sources: dict[str, str] = {}
+        self.instance = Instance(meter, self.answer, host.now_ms)
+
+    def answer(self, request: list[Value]) -> Value:
+        host = self.host
+        match request:
+            case ["call", plugin, call, *args] if type(plugin) is type(call) is str:
+                return host.call(plugin, call, args)
+            case ["read", number, member]:
+                if member in (target := self._object(number)).properties:
+                    return host.invoke(target, member, None)
+            case ["invoke", number, member, *args]:
+                target = self._object(number)
+                if member in target.methods or (target.is_iterator and member == "batch"):
+                    return host.invoke(target, member, args)
+            case ["plugin", str(name)]:
+                return host.calls_of(name)
+            case ["class", int(number)]:
+                return self.instance.wire.description(number)
+            case ["emit", str(name), value]:
+                check_data(value)
+                return host.emit(name, value)
+            case ["log", str(text)]:
+                return host.log(text)
+            case ["progress", int() | float() as done, int() | float() | None as total]:
+                return host.progress(done, total)
+            case ["resolve", str(from_path), str(name)] if from_path in self.sources:
+                return host.resolve(from_path, name)
+            case ["load", str(path)]:
+                is_code, contents = host.load(path)
+                if is_code:
+                    contents = self.sources[path] = _clean(contents)
+                return [is_code, contents]
+        return web.answer(request)
+
+    def _object(self, number: Value) -> HostObject:
+        target = self.instance.wire.referent(number)
+        if not isinstance(target, HostObject):
+            raise MalformedMessage("it names no host object")
+        return target
+
+
+def _clean(source: str) -> str:
+    return source.removeprefix("\ufeff")
+
+
+def _error(thrown: Thrown, main: str, sources: dict[str, str]) -> ScriptError:
+    message = thrown.message[:_MESSAGE_CHARACTERS_MAX]
+    if place := _place(thrown.stack, sources):
+        path, line, column = place
+        message += f"{_advice(thrown, sources[path], line)} at line {line}, column {column}"
+        if path != main:
+            message += f" in {path}"
+    frames = [frame for frame in thrown.stack.splitlines() if _PRELUDE_FRAME not in frame]
+    return ScriptError(message, "\n".join([thrown.title, *frames])[:_MESSAGE_CHARACTERS_MAX])
+
+
+def _place(stack: str, sources: dict[str, str]) -> tuple[str, int, int] | None:
+    """The innermost frame in one of the user's own files."""
+    for frame in re.finditer(r"(?m)^    at (.*):(\d{1,9}):(\d{1,9})\)?$", stack):
+        for path, source in sources.items():
+            if frame[1] == path or frame[1].endswith(f" ({path}"):
+                line, column = int(frame[2]), int(frame[3])
+                # QuickJS counts a column in bytes.
+                before = _line(source, line).encode(errors="replace")[: max(column - 1, 0)]
+                return path, line, len(before.decode(errors="ignore")) + 1
+    return None
+
+
+def _line(source: str, number: int) -> str:
+    lines = source.split("\n", number)
+    return lines[number - 1] if 0 < number <= len(lines) else ""
+
+
+def _advice(thrown: Thrown, source: str, line: int) -> str:
+    is_module = re.match(r"\s*(import|export)\b", _line(source, line))
+    if is_module and thrown.title.startswith("SyntaxError"):
+        return " (a script is a function's body: use require, exports and return)"
+    return ""

@@ -1,0 +1,66 @@
+"""The host's half of `URL` and `TextDecoder`."""
+
+import codecs
+import contextlib
+from typing import Any
+
+from corbie.base.values import Value
+from corbie.sandbox.wire import MalformedMessage
+
+_URL_PARTS = "href protocol username password host hostname port pathname search hash origin"
+
+
+def answer(request: list[Value]) -> Value:
+    match request:
+        case ["url", str(text), str() | None as base]:
+            return _parts(_parse(text, base))
+        case ["url_set", str(text), str(name), str(value)] if name in _URL_PARTS.split()[:-1]:
+            url = _parse(text, None)
+            with contextlib.suppress(ValueError):  # The standard ignores a value that does not fit.
+                if url is not None:
+                    setattr(url, name, value)
+            return _parts(url)
+        case ["encoding", str(label)]:
+            return _encoding_named(label)
+        case ["decode", bytes(pending), bytes(data), str(label), bool(fatal), bool(is_last)]:
+            return _decode(pending + data, label, fatal, is_last)
+    raise MalformedMessage("it is not a request")
+
+
+def _parse(text: str, base: str | None) -> Any:
+    from ada_url import URL
+
+    try:
+        return URL(text, base)
+    except ValueError:
+        return None
+
+
+def _parts(url: Any) -> dict[str, str] | None:
+    return None if url is None else {name: getattr(url, name) for name in _URL_PARTS.split()}
+
+
+def _encoding_named(label: str) -> str | None:
+    if label == "utf-8":
+        return label
+    import webencodings
+
+    encoding = webencodings.lookup(label)
+    return None if encoding is None or encoding.name == "replacement" else str(encoding.name)
+
+
+def _decode(data: bytes, label: str, fatal: bool, is_last: bool) -> list[Value] | None:
+    """The text and the bytes of an unfinished character, or None if `data` is not valid."""
+    if label == "utf-8":
+        codec = codecs.lookup(label)
+    else:
+        import webencodings
+
+        if _encoding_named(label) is None:
+            raise MalformedMessage("an unknown encoding")
+        codec = webencodings.lookup(label).codec_info
+    decoder = codec.incrementaldecoder("strict" if fatal else "replace")
+    try:
+        return [decoder.decode(data, is_last), decoder.getstate()[0]]
+    except UnicodeError:
+        return None

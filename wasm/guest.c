@@ -1,0 +1,77 @@
+/* The guest: QuickJS and our glue, as one translation unit so that the glue may use its internals.
+ *
+ * The host calls `enter` with a task in the mailbox. The guest sends requests, and at last its
+ * answer, through its one import, `host`. The prelude gives the messages their meaning.
+ */
+#include "system.c"
+
+#include "quickjs.c"
+
+#include "decode.c"
+#include "encode.c"
+#include "natives.c"
+
+/* The linker's stack is larger, by room for the frames between two of QuickJS's checks. */
+#define STACK_BYTES_MAX (STACK_BYTES - 128 * 1024)
+
+static JSContext *context;
+
+/* A NUL ends each file. */
+static const char prelude[] = {
+#embed "prelude/host.js" suffix(, 0,)
+#embed "prelude/log.js" suffix(, 0,)
+#embed "prelude/text.js" suffix(, 0,)
+#embed "prelude/url.js" suffix(, 0,)
+#embed "prelude/clone.js" suffix(, 0,)
+#embed "prelude/locale.js" suffix(, 0,)
+#embed "prelude/script.js" suffix(, 0,)
+#embed "prelude/expression.js" suffix(, 0,)
+};
+
+static void *heap_js_calloc(void *_, size_t count, size_t size) { return heap_zeroed(count * size); }
+static void *heap_js_malloc(void *_, size_t size) { return heap_take(size); }
+static void heap_js_free(void *_, void *block) { heap_give(block); }
+static void *heap_js_realloc(void *_, void *block, size_t size) { return heap_resize(block, size); }
+
+static const JSMallocFunctions heap_functions = {
+    heap_js_calloc, heap_js_malloc, heap_js_free, heap_js_realloc, heap_size_of,
+};
+
+static void track_rejection(JSContext *ctx, JSValueConst promise, JSValueConst reason,
+                            bool is_handled, void *_)
+{
+    JSValueConst args[] = { promise, reason, js_bool(is_handled), ctx->error_back_trace };
+    JS_FreeValue(ctx, call_hook(ctx, "rejected", countof(args), args));
+}
+
+/* Runs once, at build time. Gives the text of an error, or NULL. */
+__attribute__((export_name("initialize"))) const char *initialize(void)
+{
+    JSRuntime *rt = JS_NewRuntime2(&heap_functions, NULL);
+    JSContext *ctx = context = JS_NewContext(rt);
+    JS_SetMaxStackSize(rt, STACK_BYTES_MAX);
+    JS_SetHostPromiseRejectionTracker(rt, track_rejection, NULL);
+    add_natives(ctx);
+
+    JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
+    for (const char *file = prelude; file < prelude + sizeof prelude; file += strlen(file) + 1) {
+        JSValue body = compile_body(ctx, file, strlen(file), "<corbie>", names, false);
+        if (JS_IsException(body) || JS_IsException(JS_CallFree(ctx, body, JS_UNDEFINED, 1, &shared)))
+            return JS_ToCString(ctx, JS_GetException(ctx));
+    }
+    JS_RunGC(rt);
+    JS_SetGCThreshold(rt, 4 << 20); /* A short job never pays for a collection. */
+    return NULL;
+}
+
+__attribute__((export_name("heap_end"))) void *get_heap_end(void) { return heap_top; }
+
+__attribute__((export_name("mailbox"))) void *get_mailbox(void) { return &mailbox; }
+
+__attribute__((export_name("enter"))) void enter(void)
+{
+    JSValue task = receive(context);
+    if (JS_IsException(task) || JS_IsException(call_hook(context, "perform", 1, &task)))
+        __builtin_trap();
+    JS_FreeValue(context, task);
+}

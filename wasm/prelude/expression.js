@@ -1,0 +1,42 @@
+// Evaluates expressions.
+const { compile, prototypes, seed, tasks } = corbie
+const { freeze, getOwnPropertyDescriptor, getPrototypeOf, values } = Object
+
+function freezeData(value) {
+  if (typeof value === "object" && value !== null) values(freeze(value)).forEach(freezeData)
+}
+
+function freezeBuiltIns() {
+  // Its setter writes to the engine, where freezing does not reach.
+  Object.defineProperty(Error, "stackTraceLimit", { value: Error.stackTraceLimit })
+  const found = new Set([globalThis, ...prototypes()])
+  for (const object of found) {
+    if (Object(object) !== object) continue
+    found.add(getPrototypeOf(freeze(object)))
+    for (const key of Reflect.ownKeys(object)) {
+      const { value, get, set } = getOwnPropertyDescriptor(object, key)
+      found.add(value).add(get).add(set)
+    }
+  }
+}
+
+let scope
+const compiled = new Map()
+
+// With `isShared`, nothing that outlives one expression can be changed by it.
+tasks.scope = (names, isShared) => {
+  scope = names
+  if (isShared) {
+    freezeBuiltIns()
+    freezeData(scope)
+  }
+}
+
+tasks.expression = (source, row, randomSeed) => {
+  const seen = { ...scope, ...row }
+  const names = Object.keys(seen)
+  const key = `${names} ${source}`
+  if (!compiled.has(key)) compiled.set(key, compile(`return (${source}\n)`, "expression", names))
+  seed(randomSeed)
+  return compiled.get(key)(...values(seen))
+}

@@ -1,0 +1,183 @@
+// Requests to the host, and the objects that stand for what it keeps.
+// Each file of the prelude is a function body. They share `corbie`, which starts with the natives.
+const { numberOf, reference, request } = corbie
+const { create, defineProperties, defineProperty, freeze } = Object
+const { isArray } = Array
+const tryDefine = Reflect.defineProperty
+
+const REFERENCE = { blob: 0, handle: 1, object: 2, data: 3 } // As in encode.c.
+
+// It would hand a script the prelude's own functions.
+delete Error.prepareStackTrace
+
+corbie.addGlobals = (values) => {
+  for (const [name, value] of Object.entries(values)) {
+    defineProperty(globalThis, name, { value, writable: true, configurable: true })
+  }
+}
+
+const fail = (corbie.fail = (code, message) => {
+  const error = new Error(message)
+  error.code = code
+  throw error
+})
+
+const WHOLE = `${corbie.WHOLE_BYTES_MAX / 2 ** 20} MiB`
+const REASONS = {
+  cycle: "is a cycle: it holds itself",
+  date: "is an invalid Date",
+  deep: `is nested deeper than ${corbie.NESTING_MAX} levels`,
+  detached: "is a detached buffer",
+  digits: "is an integer of more than 4,000 digits",
+  function: "is a function, which is not plain data",
+  handle: "is a handle to a secret, which cannot leave the job",
+  large: "is too large to hold whole; pass large contents as a blob",
+  long: `is larger than ${WHOLE}; pass large contents as a blob, read with { as: "blob" }`,
+  object: "is a document or an iterator, which cannot leave the job",
+  promise: "is a promise; await it",
+  symbol: "is a symbol, which is not plain data",
+}
+
+function nameOfPart([kind, first, second], index) {
+  if (kind === "call") return `${first}.${second}: argument ${index - 2}`
+  if (kind === "invoke") return `${second}: argument ${index - 2}`
+  if (kind === "emit") return "the emitted value"
+  return kind === "done" ? "the result" : `${kind}: argument ${index}`
+}
+
+function step(key) {
+  if (typeof key === "number") return `[${key}]`
+  return /^[a-z_$][\w$]{0,59}$/i.test(key) ? `.${key}` : `[${JSON.stringify(key.slice(0, 60))}]`
+}
+
+corbie.refuse = (reason, [index, ...path], message) => {
+  const steps = reason === "large" ? [] : path.map(step)
+  if (steps.length > 12) steps.splice(6, steps.length - 9, "…")
+  const place = steps.length ? ` at ${steps.join("").replace(/^\./, "")}` : ""
+  fail("bad_input", `${nameOfPart(message, index)}${place} ${REASONS[reason]}`)
+}
+
+const { toISOString } = Date.prototype
+corbie.dateText = (date) => toISOString.call(date).replace(".000Z", "Z")
+
+// A property that is read from the host once, when the script first does.
+function lazy(name, read) {
+  function set(value) {
+    tryDefine(this, name, { value, writable: true })
+  }
+  function get() {
+    const value = read(this)
+    tryDefine(this, name, { value, writable: true })
+    return value
+  }
+  return { get, set, enumerable: true, configurable: true }
+}
+
+corbie.defer = (map, name, number) => {
+  defineProperty(map, name, lazy(name, () => request(["deferred", number])))
+}
+
+function prototypeWith(parent, members) {
+  const prototype = create(parent)
+  for (const key of Reflect.ownKeys(members)) {
+    defineProperty(prototype, key, { value: freeze(members[key]) })
+  }
+  return freeze(prototype)
+}
+
+function notText() {
+  throw new TypeError("a handle to a secret cannot become text; use secrets.text`...` to join it")
+}
+
+function notJson() {
+  throw new TypeError("a document or an iterator cannot be written as JSON")
+}
+
+const BLOB = prototypeWith(Object.prototype, { [Symbol.toStringTag]: "Blob" })
+const HANDLE = prototypeWith(null, {
+  [Symbol.toPrimitive]: notText,
+  toJSON: notText,
+  toLocaleString: notText,
+  toString: notText,
+  valueOf: notText,
+})
+const secretNames = (corbie.secretNames = new WeakMap())
+
+// The same `next` for every iterator would have to look its batch up for each item.
+function addNext(iterator, number) {
+  let batch = []
+  let taken = 0
+  let done = false
+  function next() {
+    if (taken === batch.length && !done) {
+      batch = []
+      taken = 0
+      batch = request(["invoke", number, "batch"])
+      done = batch.length === 0
+    }
+    return done ? { value: undefined, done } : { value: batch[taken++], done }
+  }
+  return defineProperty(iterator, "next", { value: next })
+}
+
+function makerOf([properties, methods, isData, isIterator]) {
+  const members = isData ? {} : { toJSON: notJson }
+  for (const name of methods) {
+    if (isIterator && name === "batch") continue
+    members[name] = function (...args) {
+      if (numberOf(this) === undefined) throw new TypeError(`${name} was taken from its object`)
+      return request(["invoke", numberOf(this), name, ...args])
+    }
+  }
+  const prototype = prototypeWith(isIterator ? Iterator.prototype : Object.prototype, members)
+  const own = {}
+  for (const name of properties) {
+    own[name] = lazy(name, (object) => request(["read", numberOf(object), name]))
+  }
+  const kind = isData ? REFERENCE.data : REFERENCE.object
+  return (number) => {
+    const object = defineProperties(reference(prototype, number, kind), own)
+    return isIterator ? addNext(object, number) : object
+  }
+}
+
+// By the number that the host gives to each class.
+const makers = [
+  (number, type, size) =>
+    freeze(
+      defineProperties(reference(BLOB, number, REFERENCE.blob), {
+        type: { value: type, enumerable: true },
+        size: { value: size, enumerable: true },
+      }),
+    ),
+  (number, names) => {
+    const handle = freeze(reference(HANDLE, number, REFERENCE.handle))
+    secretNames.set(handle, names)
+    return handle
+  },
+]
+
+corbie.revive = (maker, number, first, second) =>
+  (makers[maker] ??= makerOf(request(["class", maker])))(number, first, second)
+
+function callerOf(plugin, call) {
+  return (...args) => {
+    if (isArray(args[0]) && args[0].raw) {
+      const [strings, ...values] = args
+      args = strings.flatMap((text, i) => (i < values.length ? [text, values[i]] : [text]))
+    }
+    return request(["call", plugin, call, ...args])
+  }
+}
+
+const plugins = create(null)
+
+corbie.findPlugin = (name) => {
+  if (!(name in plugins)) {
+    const calls = request(["plugin", name])
+    const plugin = calls && {}
+    for (const call of calls ?? []) plugin[call] = callerOf(name, call)
+    plugins[name] = plugin
+  }
+  return plugins[name]
+}

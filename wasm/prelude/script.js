@@ -1,0 +1,109 @@
+// Performs the host's tasks: here, running a script with the files it requires.
+const { attempt, compile, fail, findPlugin, isPromise, log, request, requestData, show } = corbie
+const { runJobs, seed, pluginFinder } = corbie
+const { apply, setPrototypeOf } = Reflect
+const { then } = Promise.prototype
+
+const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
+const FILE_NAMES = ["module", "exports", "require"]
+
+function emit(name, value) {
+  if (typeof name !== "string" || !name) fail("bad_input", "emit: the name must be text")
+  requestData(["emit", name, value])
+}
+
+function progress(done, total) {
+  if (!Number.isFinite(done) || !Number.isFinite(total ?? 0)) {
+    fail("bad_input", "progress: done and total must be numbers")
+  }
+  request(["progress", done, total])
+}
+
+const modules = Object.create(null)
+
+function load(path) {
+  const [isCode, contents] = request(["load", path])
+  const module = (modules[path] = { exports: isCode ? {} : contents })
+  if (!isCode) return module
+  // Not try...catch, which would lose the place where a string was thrown.
+  const thrown = attempt(() => {
+    const body = compile(contents, path, FILE_NAMES, false)
+    apply(body, module.exports, [module, module.exports, requireFrom(path)])
+  })
+  if (!thrown) return module
+  delete modules[path]
+  rethrow(thrown)
+}
+
+const requireFrom = (from) => (name) => {
+  if (typeof name !== "string") fail("bad_input", "require: the name must be text")
+  if (/^\.{0,2}\//.test(name)) {
+    const path = request(["resolve", from, name])
+    return (modules[path] ?? load(path)).exports
+  }
+  const advice = "a file's path starts with ./"
+  return findPlugin(name) ?? fail("not_found", `require: no plugin is named "${name}"; ${advice}`)
+}
+
+// The last value thrown on its way through the prelude, and the stack where it began.
+let passing
+
+function rethrow(thrown) {
+  if (!passing || passing[0] !== thrown[0]) passing = thrown
+  throw thrown[0]
+}
+
+let unhandled
+
+corbie.rejected = (promise, reason, isHandled, stack) => {
+  unhandled ??= new Map()
+  if (isHandled) unhandled.delete(promise)
+  else unhandled.set(promise, [reason, stack])
+}
+
+// Runs every promise to its end, and gives the value of `result`.
+function settle(result) {
+  let isPending = isPromise(result)
+  if (isPending) {
+    const thrown = unhandled?.get(result)
+    if (thrown) rethrow(thrown)
+    const keep = (value) => {
+      isPending = false
+      result = value
+    }
+    apply(then, result, [keep])
+  }
+  runJobs()
+  if (unhandled) for (const thrown of unhandled.values()) rethrow(thrown)
+  if (isPending) throw new Error("the script waits for a promise that never settles")
+  return result
+}
+
+const tasks = (corbie.tasks = {
+  script(source, path, input, job, randomSeed) {
+    seed(randomSeed)
+    setPrototypeOf(globalThis, pluginFinder)
+    const body = compile(source, path, SCRIPT_NAMES, true)
+    return settle(body(input, job, emit, log, progress, requireFrom(path)))
+  },
+  check(source, path) {
+    compile(source, path, SCRIPT_NAMES, true)
+  },
+})
+
+function report([error, stack]) {
+  if (passing && passing[0] === error) stack = passing[1]
+  const isError = error instanceof Error
+  const message = isError ? show(error.message) || show(error.name) : show(error)
+  const ownStack = isError && typeof error.stack === "string" && error.stack
+  const title = isError ? `${show(error.name)}: ${message}` : message
+  request(["threw", message, title, ownStack || (typeof stack === "string" ? stack : "")])
+}
+
+corbie.perform = (task) => {
+  const thrown = attempt(() => requestData(["done", apply(tasks[task[0]], undefined, task[1])]))
+  if (thrown && attempt(() => report(thrown))) {
+    const message = "the script threw a value that cannot be shown"
+    request(["threw", message, message, ""])
+  }
+}
