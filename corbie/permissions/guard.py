@@ -17,7 +17,7 @@ from corbie.permissions.entries import Entry
 from corbie.permissions.hosts import canonical_host, is_address, reach_of, with_port
 from corbie.permissions.layers import Layer, Objection, covers_variable, denial, rules_of
 from corbie.permissions.paths import PathScope, path_scope
-from corbie.permissions.realpaths import ignores_case, is_within, normalise, resolve
+from corbie.permissions.realpaths import is_within, normalise, resolve
 from corbie.permissions.wildcards import matches
 
 PathKind = Literal["fs.read", "fs.write"]
@@ -235,11 +235,12 @@ class Guard:
             raise BadInput(f"the links in {quote(path)} form a loop") from None
 
     def _shown(self, real: str) -> str:
-        return (real[len(self._scratch) + 1 :] or ".") if is_within(real, self._scratch) else real
+        shown = (real[len(self._scratch) + 1 :] or ".") if is_within(real, self._scratch) else real
+        return shown if shown.isascii() else os.fsencode(shown).decode(errors="replace")
 
     def _shown_program(self, program: str) -> str:
         shown = self._shown(program)
-        return shown if shown == program else f"./{shown}"
+        return f"./{shown}" if is_within(program, self._scratch) else shown
 
     def path_scopes(self) -> dict[str, PathScope]:
         """Every scope that is a path, by its text, as it stood before the job touched a file.
@@ -266,7 +267,7 @@ class Guard:
             return False
         self.path_scopes()
         for scope in self._protected:
-            if _denies(scope, real):
+            if scope.denies(real):
                 return True
             if is_replaced and any(is_within(root, real) for root in scope.roots):
                 return True
@@ -281,8 +282,8 @@ class Guard:
         def denies(found: Entry) -> bool:
             return (
                 found.scope is None
-                or _denies(scopes[found.scope], real)
-                or _denies(path_scope(found.scope, self._scratch), real)
+                or scopes[found.scope].denies(real)
+                or path_scope(found.scope, self._scratch).denies(real)
             )
 
         return allows, denies
@@ -322,10 +323,6 @@ class Guard:
             lambda found: found.destination == to.kind and allows(found),
             lambda found: found.destination == to.kind and denies(found),
         )
-
-
-def _denies(scope: PathScope, real: str) -> bool:
-    return scope.covers(real) or (scope.covers_in_any_case(real) and ignores_case(real))
 
 
 def _always(_: Entry) -> bool:

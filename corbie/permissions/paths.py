@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from corbie.permissions.realpaths import is_within, normalise, resolve
+from corbie.permissions.realpaths import ignores_case, is_within, normalise, resolve
 from corbie.permissions.wildcards import matches_segments
 
 TREE = ("**",)
@@ -15,11 +15,12 @@ class PathScope:
     A root that is a link counts under both names, since a link can be moved or removed itself.
     """
 
-    __slots__ = ("patterns", "roots")
+    __slots__ = ("_folded", "patterns", "roots")
 
     def __init__(self, roots: set[str], patterns: tuple[str, ...]) -> None:
         self.roots = roots
         self.patterns = patterns
+        self._folded: PathScope | None = None
 
     def covers(self, path: str) -> bool:
         """Whether it covers a real path."""
@@ -32,9 +33,14 @@ class PathScope:
                 return True
         return False
 
-    def covers_in_any_case(self, path: str) -> bool:
-        folded = PathScope(set(map(_fold, self.roots)), tuple(map(_fold, self.patterns)))
-        return folded.covers(_fold(path))
+    def denies(self, path: str) -> bool:
+        """Like `covers`, but in any spelling where the file system ignores case."""
+        return self.covers(path) or (self.folded().covers(fold(path)) and ignores_case(path))
+
+    def folded(self) -> "PathScope":
+        if self._folded is None:
+            self._folded = PathScope(set(map(fold, self.roots)), tuple(map(fold, self.patterns)))
+        return self._folded
 
 
 def path_scope(scope: str, scratch: str) -> PathScope:
@@ -55,7 +61,8 @@ def below(root: str, path: str) -> list[str]:
     return [segment for segment in path[len(root) :].split("/") if segment]
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
+    """One spelling for all that a file system which ignores case takes to be the same."""
     if text.isascii():
         return text.lower()
     import unicodedata

@@ -62,7 +62,7 @@ class Between(msgspec.Struct, frozen=True):
 
 
 class Via(msgspec.Struct, frozen=True):
-    """The script writes a value of the type `accepts`, and the body gets what `convert` makes of it.
+    """The script writes the type `accepts`, and the body gets what `convert` makes of the value.
 
     With `needs`, the entry as the manual shows it, `convert` makes a permission check. It then runs
     only after every argument has been validated, and only a parameter itself may have it.
@@ -124,6 +124,14 @@ def check_for(annotation: Any) -> Check:
         elif isinstance(mark, Via) and not mark.needs:
             check = _then(check, mark.convert)
     return check
+
+
+def grant_of(annotation: Any) -> Via | None:
+    """The permission check of a parameter whose type is `T` or `T | None`."""
+    bare, marks = marks_of(annotation)
+    if get_origin(bare) is Union and get_args(bare)[1:] == (NoneType,):
+        return grant_of(get_args(bare)[0])
+    return next((mark for mark in marks if isinstance(mark, Via) and mark.needs), None)
 
 
 def kind_of(job: Context, value: Value) -> str:

@@ -70,6 +70,13 @@ class Context:
             self._has_scratch = True
         return self._scratch
 
+    def keep_scratch(self, real: str) -> None:
+        """See that the scratch directory exists, if a call uses, or has removed, this real path."""
+        if real == self._scratch:
+            self._has_scratch = False
+        if not self._has_scratch and real.startswith(self._scratch):
+            self.scratch()
+
     def variable(self, name: str) -> str | None:
         """An environment variable, if it is set. Needs `env:NAME`."""
         self.guard.variable(name)

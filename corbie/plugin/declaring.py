@@ -8,7 +8,7 @@ import msgspec
 
 from corbie.base.errors import BadInput, CallError
 from corbie.base.values import HostObject, Value
-from corbie.plugin.checking import Check, Doc, Mismatch, Via, check_for, kind_of, marks_of
+from corbie.plugin.checking import Check, Doc, Mismatch, Via, check_for, grant_of, kind_of, marks_of
 from corbie.plugin.context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -221,7 +221,7 @@ def _read_signature(function: Callable[..., Value], *, skip: int) -> Signature:
             is_required=keyword not in defaults,
             default=defaults.get(keyword),
             check=check_for(hint),
-            grant=next((mark for mark in marks if isinstance(mark, Via) and mark.needs), None),
+            grant=grant_of(hint),
         )
 
     options = map(parameter, code.co_varnames[code.co_argcount : options_end])

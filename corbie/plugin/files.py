@@ -85,8 +85,7 @@ class GrantedPath:
 def _granting(kind: PathKind, *, follow_last: bool = True) -> Via:
     def grant(job: Context, path: str) -> GrantedPath:
         real = job.guard.path(kind, path, follow_last=follow_last)
-        if real.startswith(job._scratch):
-            job.scratch()
+        job.keep_scratch(real)
         return GrantedPath(job, path, real)
 
     return Via(str, grant, needs=kind + ":{name}")

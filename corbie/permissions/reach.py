@@ -1,0 +1,140 @@
+"""Turns layers into the paths that Landlock lets a process keep.
+
+Landlock can only grant, and a grant on a directory covers all below it. So a tree that holds a
+denied path is granted entry by entry around it, and nothing new can be made in the directories
+on the way to that path.
+"""
+
+import os
+from collections.abc import Iterator
+
+from corbie.permissions.entries import Entry
+from corbie.permissions.landlock import LIST, READ, WRITE
+from corbie.permissions.layers import Layer, is_hosted, rules_of
+from corbie.permissions.paths import TREE, PathScope, below, fold, path_scope
+from corbie.permissions.realpaths import ignores_case, is_within
+from corbie.permissions.wildcards import positions_after
+
+Grant = tuple[str, int]
+"""A real path, and the Landlock rights on it and all below it."""
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
+_SYSTEM_SECRETS = ("/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private/**", "/etc/sudoers*/**")
+_SYSTEM_FACTS = (
+    *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/filesystems"),
+    *("/sys/devices/system/cpu", "/etc/resolv.conf", "/dev/random", "/dev/urandom"),
+)
+_SINKS = ("/dev/null", "/dev/zero", "/dev/full")
+_KERNEL_TREES = ("/dev/*", "/proc/**", "/sys/**")  # A way round every other rule.
+_EVERYTHING = PathScope({"/"}, TREE)
+
+
+def reachable_paths(
+    layers: list[Layer],
+    scratch: str,
+    protected: list[str],
+    scopes: dict[str, PathScope] | None = None,
+) -> list[Grant]:
+    """The scratch directory, the system's files to read, and what every layer allows.
+
+    `scopes` holds scopes that were read earlier, as `Guard.path_scopes` gives them.
+    """
+
+    def scope_of(entry: Entry) -> PathScope:
+        if entry.scope is None:
+            return _EVERYTHING
+        return (scopes or {}).get(entry.scope) or path_scope(entry.scope, scratch)
+
+    ours = [PathScope({os.path.realpath(path)}, TREE) for path in protected]
+    kernel = [path_scope(scope, scratch) for scope in _KERNEL_TREES]
+    every = [rules_of(layer) for layer in layers]
+    grants = [(os.path.realpath(path), READ) for path in _SYSTEM_FACTS]
+    grants += [(path, READ | WRITE) for path in _SINKS]
+    if not is_hosted(layers):  # It shows the arguments of other people's programs.
+        grants.append(("/proc", READ))
+    for kind, rights in (("fs.read", READ), ("fs.write", WRITE)):
+        denied = [scope_of(entry) for rules in every for entry in rules.deny[kind]]
+        allowed = [[scope_of(e) for e in rules.allow[kind]] for rules in every if not rules.is_open]
+        grants += _carve(scratch, rights, _rooted_in(scratch, denied))
+        for path, is_tree in _allowed_by_all(allowed):
+            closed = denied if is_within(path, scratch) else denied + ours + kernel
+            if is_tree or not os.path.isdir(path):
+                grants += _carve(path, rights, closed)
+            elif not any(_reaches(scope, path) for scope in closed):
+                grants.append((path, rights & LIST))
+        if kind == "fs.read":
+            secrets = [path_scope(scope, scratch) for scope in _SYSTEM_SECRETS]
+            for path in set(map(os.path.realpath, _SYSTEM)):
+                grants += _carve(path, READ, _rooted_in(path, denied) + ours + secrets)
+    return grants
+
+
+def _rooted_in(directory: str, scopes: list[PathScope]) -> list[PathScope]:
+    """The denials aimed at a place that needs no entry: `deny: [disk]` lets a program load."""
+    return [scope for scope in scopes if any(is_within(root, directory) for root in scope.roots)]
+
+
+def _allowed_by_all(allowed: list[list[PathScope]]) -> set[tuple[str, bool]]:
+    """Each literal path or whole tree that one layer names and all the others cover."""
+
+    def covers(scope: PathScope, path: str, is_tree: bool) -> bool:
+        return scope.covers(path) and (not is_tree or scope.patterns[-1:] == TREE)
+
+    named = {
+        (root, bool(scope.patterns))
+        for scopes in allowed
+        for scope in scopes
+        if scope.patterns in ((), TREE)
+        for root in scope.roots
+    }
+    return {
+        (path, is_tree)
+        for path, is_tree in named
+        if all(any(covers(scope, path, is_tree) for scope in scopes) for scopes in allowed)
+    }
+
+
+def _carve(top: str, rights: int, denied: list[PathScope]) -> Iterator[Grant]:
+    """Grants for all of `top` but what is denied. They list a directory with none denied below."""
+    listable: set[str] = set()
+    hidden: list[str] = []
+    pending = [(top, denied)]
+    while pending:
+        path, scopes = pending.pop()
+        scopes = [scope for scope in scopes if _reaches(scope, path)]
+        if not scopes:
+            yield path, rights
+        elif os.path.islink(path):
+            continue
+        elif any(scope.denies(path) for scope in scopes):
+            hidden += [path] if os.path.isdir(path) else []
+        elif os.path.isdir(path):
+            listable.add(path)
+            pending += [(os.path.join(path, name), scopes) for name in _names_in(path)]
+        else:
+            yield path, rights
+    for path in hidden:
+        while path != "/":
+            path = os.path.dirname(path)
+            listable.discard(path)
+    yield from ((path, rights & LIST) for path in listable)
+
+
+def _reaches(scope: PathScope, path: str) -> bool:
+    """Whether a denial could cover `path` or anything below it."""
+
+    def reaches(scope: PathScope, path: str) -> bool:
+        return any(
+            is_within(root, path)
+            or (is_within(path, root) and positions_after(scope.patterns, below(root, path)))
+            for root in scope.roots
+        )
+
+    return reaches(scope, path) or (reaches(scope.folded(), fold(path)) and ignores_case(path))
+
+
+def _names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []

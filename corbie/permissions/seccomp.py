@@ -1,0 +1,88 @@
+"""What Landlock leaves open to a program: sockets, a few system calls, and root's powers."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from corbie.permissions.landlock import checked, prctl
+from corbie.permissions.realpaths import syscall
+
+# For each architecture: its audit number, and the numbers of the system calls named here.
+_NAMES = (
+    *("capset", "socket", "socketpair", "prlimit64", "io_uring_setup", "bpf", "perf_event_open"),
+    *("add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl", "msgget", "msgsnd"),
+    *("msgrcv", "msgctl"),
+)
+_ARCHITECTURES = {
+    "x86_64": (
+        0xC000003E,
+        (126, 41, 53, 302, 425, 321, 298, 248, 249, 250, 29, 30, 31, 68, 69, 70, 71),
+    ),
+    "aarch64": (
+        0xC00000B7,
+        (91, 198, 199, 261, 425, 280, 241, 217, 218, 219, 194, 196, 195, 186, 189, 188, 187),
+    ),
+}
+_REFUSED = _NAMES[_NAMES.index("io_uring_setup") :]
+
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
+_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
+_X32_CALLS = 0x40000000
+_PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+_CAPABILITY_VERSION = 0x20080522
+_FILE_CAPABILITIES = 0b1011  # CHOWN, DAC_OVERRIDE and FOWNER, which Landlock still bounds.
+
+_INTERNET_FAMILIES = (2, 10, 16)  # IPv4, IPv6, and the netlink that a resolver asks for routes.
+_CONNECTED_TYPES = (1, 5)  # Streams and packets. A pair of datagram sockets can address others.
+_TYPE_MASK = 0xF
+
+
+def is_supported() -> bool:
+    """Whether filters can be written for this computer."""
+    return os.uname().machine in _ARCHITECTURES
+
+
+class Filter:
+    """Refuses every socket but, if `has_network`, those of the internet. Never a local one."""
+
+    def __init__(self, *, has_network: bool) -> None:
+        audit, numbers = _ARCHITECTURES[os.uname().machine]
+        self._number = number = dict(zip(_NAMES, numbers, strict=True))
+        refuse = _step(_RETURN, _REFUSE)
+        steps = [
+            *(_step(_LOAD, _ARCHITECTURE_AT), _step(_IF_EQUAL, audit, 1, 0), refuse),
+            *(_step(_LOAD, _NUMBER_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), refuse),
+            *_only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ()),
+            *_only_with(number["socketpair"], 1, _CONNECTED_TYPES, _TYPE_MASK),
+            *_only_with(number["prlimit64"], 0, (0,)),  # Its own limits, not another process's.
+            *(step for name in _REFUSED for step in _only_with(number[name], 0, ())),
+            _step(_RETURN, _ALLOW),
+        ]
+        self._steps = ctypes.create_string_buffer(b"".join(steps))
+        self._program = struct.pack("HP", len(steps), ctypes.addressof(self._steps))
+
+    def enforce(self) -> None:
+        """Bind this thread and all that it starts. `Ruleset.enforce` must come first."""
+        prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program)
+
+    def drop_capabilities(self, *, keep_file_access: bool) -> None:
+        """Give up root's powers, if this thread has them."""
+        kept = _FILE_CAPABILITIES if keep_file_access and os.geteuid() == 0 else 0
+        header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
+        if syscall(self._number["capset"], header, struct.pack("6I", kept, kept, 0, 0, 0, 0)) < 0:
+            checked(syscall(self._number["capset"], header, bytes(24)))  # It never had those.
+
+
+def _step(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_so, if_not, value)
+
+
+def _only_with(call: int, argument: int, values: tuple[int, ...], mask: int = 0) -> list[bytes]:
+    """Steps that allow a system call only if an argument has one of `values`."""
+    body = [_step(_LOAD, _ARGUMENTS_AT + 8 * argument), *([_step(_AND, mask)] if mask else [])]
+    for value in values:
+        body += [_step(_IF_EQUAL, value, 0, 1), _step(_RETURN, _ALLOW)]
+    body.append(_step(_RETURN, _REFUSE))
+    return [_step(_IF_EQUAL, call, 0, len(body)), *body]
