@@ -9,7 +9,7 @@ results-are-in-item-order:
     odd.js: if (input % 2) throw new Error("odd"); return input
     talk.js: emit("x", 1); emit("y", 2); if (input) throw new Error("boom"); return "said"
     peek.js: return env.get("HOME")
-    count.js: return Array.from({ length: input }, (_, n) => n)
+    count.js: return [...Array(input).keys()]
   expect:
     output: [{ item: x, output: a.0 }, { item: 2, output: a.1 }, { item: null, output: a.2 }]
 no-items-give-an-empty-list:
