@@ -6,6 +6,8 @@ computed:<stage>:<i>    a worker's values for the item's job, by their position 
 result:<stage>:<i>      `{output}` or `{error}`, if anything reads the stage's output
 """
 
+import re
+
 from corbie.base.jsontext import quote
 from corbie.base.limits import MIB
 from corbie.base.records import pack
@@ -24,6 +26,7 @@ _FIRST_BATCH_ROWS = 16  # Few, until the size of a row is known.
 _BATCH_ROWS = 1024
 _BATCHES = 16  # A long list takes this many, so what its items share is handed over no more often.
 _BATCH_BYTES = 16 * MIB
+_READS_CLOCK = r"\bDate\b(?!\.parse|\.UTC|\(\s*[^\s)])"
 
 
 class Items:
@@ -48,6 +51,10 @@ class Items:
     @property
     def _settled(self) -> int:
         return self._progress.done + self._progress.failed
+
+    @property
+    def _window_end(self) -> int:
+        return min(self._total, self._settled + (self._each.concurrency or WINDOW_ITEMS))
 
     def are_finished(self) -> bool:
         return self._stage.items_complete and self._settled == self._total
@@ -81,8 +88,7 @@ class Items:
 
     def start_more(self) -> bool:
         """Fill the window. False if that stopped at an item that needs `compute_batch`."""
-        first = self._stage.items_started
-        end = min(self._total, self._settled + (self._each.concurrency or WINDOW_ITEMS))
+        first, end = self._stage.items_started, self._window_end
         if first >= end:
             return True
         templates = job_templates(self._job)
@@ -106,8 +112,10 @@ class Items:
         """Have a worker evaluate, for many items ahead, what cannot be looked up."""
         first = self._stage.items_started
         end = min(self._total, first + (self._stage.batch_rows or _FIRST_BATCH_ROWS))
-        rows = [{"item": item} for item in self._slice(first, end)]
         expressions = list(expressions_in(job_templates(self._job)))
+        if any(re.search(_READS_CLOCK, expression.source) for expression in expressions):
+            end = min(end, self._window_end)  # The time must be that of the item's own start.
+        rows = [{"item": item} for item in self._slice(first, end)]
         scope = self._run.scope(expressions)
         unknown = [
             [at for at, found in enumerate(expressions) if look_up(found, scope | row) is UNKNOWN]

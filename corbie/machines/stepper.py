@@ -49,6 +49,7 @@ from corbie.machines.templates import (
     holds,
     look_up,
     part_read,
+    source_for_worker,
 )
 from corbie.reading.shapes import fit_short, is_json_schema
 
@@ -133,7 +134,7 @@ class Stepper(Generic[M]):
         def task() -> Expressions:
             reads = [path for expression in expressions for path in expression.reads]
             return Expressions(
-                sources=[expression.source for expression in expressions],
+                sources=[source_for_worker(found, scope["values"]) for found in expressions],
                 scope=part_read(scope, reads),
                 rows=[part_read(row, reads) for row in rows],
                 now_ms=self.now_ms,

@@ -95,6 +95,18 @@ def look_up(expression: Expression, scope: Scope) -> Value:
     return value
 
 
+def source_for_worker(expression: Expression, values: dict[str, str]) -> str:
+    """The expression's JavaScript, made to throw if it comes to read a value that is not set."""
+    unset = {path[1] for path in expression.reads if path[0] == "values"} - values.keys()
+    if not unset:
+        return expression.source
+    getters = ""
+    for name in sorted(unset):
+        error = write_json(f"the value {name} is not set; pass --value {name}=TEXT")
+        getters += f"get {write_json(name)}() {{ throw new Error({error}) }},"
+    return f"((values) => ({expression.source}\n))({{ {getters} ...values }})"
+
+
 def part_read(value: Value, paths: list[list[str]]) -> Value:
     """`value` without the entries of its maps that none of `paths` leads to."""
     if type(value) is not dict or any(not path or path[0] in _INHERITED for path in paths):

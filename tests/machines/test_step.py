@@ -143,6 +143,13 @@ def test_a_worker_gets_only_what_is_read_and_only_a_few_times():
     assert [job.input for job in world.given(m.RunScript)] == [[n, 1] for n in range(1500)]
 
 
+@pytest.mark.parametrize("now", ["Date.now()", "+new Date()", "+new Date"])
+def test_an_item_reads_the_time_at_which_it_starts(now):
+    job = {"script": "same.js", "input": f"${{{now} % 1000}}"}
+    world = started(flow(a={"each": {"items": [1, 2, 3], "serial": True}, "job": job})).run()
+    assert [job.input for job in world.given(m.RunScript)] == [0, 2, 4]
+
+
 def test_date_is_the_time_of_the_step_and_random_repeats():
     output = ["${new Date().toISOString()}", "${Math.random()}", "${Math.random()}"]
     machine = flow(a={"job": "same.js"}) | {"output": output}
