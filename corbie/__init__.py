@@ -5,7 +5,7 @@ Names are imported when first used, because every worker and every command impor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from corbie.api import load, open_store, open_temporary, test
+    from corbie.api import load, open_server, open_store, open_temporal, open_temporary, test
     from corbie.base.errors import (
         CorbieError,
         InvalidDefinition,
@@ -33,7 +33,9 @@ __all__ = [
     "UnknownName",
     "UsageError",
     "load",
+    "open_server",
     "open_store",
+    "open_temporal",
     "open_temporary",
     "test",
 ]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
-from corbie.base.errors import UsageError
+from corbie.base.errors import UsageError, needing_extra
 from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
@@ -66,6 +66,25 @@ def open_temporary(
 ) -> LocalRuns:
     """Runs that need no set-up, and that are forgotten when the result is closed."""
     return temporary_under(_policy(workers, jobs_per_worker))
+
+
+def open_server(url: str, token: str | None = None) -> Runs:
+    """A tenant's runs on a hosting server. The token defaults to `CORBIE_TOKEN`."""
+    from corbie.runs.remote import RemoteRuns
+
+    if not (token := token or os.environ.get("CORBIE_TOKEN")):
+        raise UsageError("set CORBIE_TOKEN to the token that `corbie tenant add` printed")
+    return RemoteRuns(url, token)
+
+
+def open_temporal(
+    address: str, *, store: str | os.PathLike[str] | None = None, blobs: str | None = None
+) -> Runs:
+    """Runs on a Temporal cluster. `blobs` is the shared blob store; by default it is in `store`."""
+    with needing_extra("temporal"):
+        from corbie.runs.temporal.runs import TemporalRuns
+
+    return TemporalRuns(address, store=Path(store or default_store()), blobs=blobs)
 
 
 def temporary_under(policy: Policy) -> LocalRuns:

@@ -11,6 +11,8 @@ JobStopped                the job ends at once; neither a script nor a plugin ca
     Denied, LimitPassed
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 from corbie.base.records import Record
@@ -105,3 +107,15 @@ class Denied(JobStopped):
 
 class LimitPassed(JobStopped):
     """The job passed its memory, its fuel or a quota. The text names which."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around imports that only an optional part of the package can satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CorbieError(
+            f'this needs the extra "{extra}" ({error.name} is not installed).'
+            f' In a clone of Corbie, run: pip install ".[{extra}]"'
+        ) from None

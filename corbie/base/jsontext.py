@@ -19,8 +19,6 @@ def parse_json(data: str | bytes) -> Value:
     text = text.removeprefix(b"\xef\xbb\xbf")
     try:
         value = msgspec.json.decode(text)
-    except UnicodeDecodeError:
-        raise BadInput("not valid JSON: it is not UTF-8 text") from None
     except RecursionError:
         raise BadInput(f"JSON nested deeper than {NESTING_MAX} levels") from None
     except msgspec.DecodeError as error:

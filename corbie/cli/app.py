@@ -14,7 +14,11 @@ from corbie.base.errors import CorbieError, InvalidDefinition, UsageError
 from corbie.cli.terminal import tell
 
 # Each is a module here with a `register(app)`. Only the one that was asked for is imported.
-_COMMANDS = ("test", "run", "secret", "gc")
+_COMMANDS = (
+    *("init", "check", "test", "manual", "mcp"),
+    *("run", "secret", "gc"),
+    *("serve", "tenant", "worker"),
+)
 
 
 def run(words: list[str]) -> int:

@@ -26,6 +26,15 @@ StorePath = Annotated[
     Path | None,
     Option(metavar="DIR", help="The store. Default: CORBIE_STORE, else your data directory."),
 ]
+TemporalAddress = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use the Temporal cluster at this host:port.")
+]
+SharedBlobs = Annotated[
+    str | None,
+    Option(
+        metavar="URL", help="With --temporal: the shared blobs, a directory or s3://BUCKET/PATH."
+    ),
+]
 
 
 def with_flags(
@@ -131,10 +140,30 @@ def pool_flags(
 class Place:
     """Where the runs are."""
 
-    def __init__(self, store: StorePath = None) -> None:
-        self.store = store
+    def __init__(
+        self,
+        store: StorePath = None,
+        server: Annotated[
+            str | None,
+            Option(metavar="URL", help="Act on a hosting server, with the token in CORBIE_TOKEN."),
+        ] = None,
+        temporal: TemporalAddress = None,
+        blobs: SharedBlobs = None,
+    ) -> None:
+        if server and (store or temporal):
+            raise UsageError("--server goes with neither --store nor --temporal")
+        if blobs and not temporal:
+            raise UsageError("--blobs needs --temporal")
+        self._flags = {"store": store, "server": server, "temporal": temporal, "blobs": blobs}
+        self.store, self.server, self.temporal, self.blobs = store, server, temporal, blobs
 
     def open(self, *, drive: bool = False, pool: dict[str, int] | None = None) -> Runs:
+        if pool and (self.server or self.temporal):
+            raise UsageError("--workers and --jobs-per-worker apply only to a store's own driver")
+        if self.server:
+            return api.open_server(self.server)
+        if self.temporal:
+            return api.open_temporal(self.temporal, store=self.store, blobs=self.blobs)
         if pool and not drive:
             raise UsageError("--workers and --jobs-per-worker need --wait or --watch")
         return api.open_store(self.store, drive=drive, **(pool or {}))
@@ -143,9 +172,8 @@ class Place:
         """The command line that does `words` in the same place."""
         import shlex
 
-        return f"corbie {words}" + (
-            f" --store {shlex.quote(str(self.store))}" if self.store else ""
-        )
+        flags = (f"--{name} {shlex.quote(str(to))}" for name, to in self._flags.items() if to)
+        return " ".join(("corbie", words, *flags))
 
 
 def ask_secret(name: str) -> str:

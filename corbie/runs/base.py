@@ -89,8 +89,19 @@ class Runs(ABC):
         )
 
     @abstractmethod
-    def submit(self, id: str, definition: Definition, order: Order, secrets: dict[str, str]) -> str:
-        """Start a run from parts that are already checked; give the ID that it has."""
+    def submit(
+        self,
+        id: str,
+        definition: Definition,
+        order: Order,
+        secrets: dict[str, str],
+        *,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Start a run from parts that are already checked; give the ID that it has.
+
+        If a run that is still kept was given the same key, that one's ID is the result.
+        """
 
     @abstractmethod
     def order_of(self, id: str) -> tuple[Definition, Order]:

@@ -108,6 +108,14 @@ class Policy(Record, frozen=True, kw_only=True):
     timeout_ms_max: int | None = None
     workers_max: int = WORKERS_MAX_DEFAULT
     jobs_per_worker: int | None = None
+    scratch_bytes_max: int | None = None
+    """For each job: its scratch directory and the blobs that it makes."""
+    record_bytes_max: int | None = None
+    """For each top run with all below it: its record, and what a driver holds of it."""
+    stored_bytes_max: int | None = None
+    """For the tenant: its blobs, definitions, inputs and records."""
+    walls: list[str] = []
+    """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""
 
 
 def now_ms() -> int:

@@ -113,7 +113,7 @@ class Store:
         if not tables:
             self._db.executescript(
                 f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;
-                {Path(__file__).with_name("schema.sql").read_text()}
+                {"".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.sql")))}
                 PRAGMA application_id = {_APPLICATION_ID};
                 PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
             )

@@ -1,0 +1,1 @@
+fs.write(input.path, { text: input.text })

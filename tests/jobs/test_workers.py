@@ -1,0 +1,153 @@
+"""Workers as processes: what happens when they are killed, grow, wait or outlive their use."""
+
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+import corbie
+from corbie.jobs.scratch import remove_tree
+from tests.support.command import children, descendants, eventually, is_running
+from tests.support.files import lay_out
+
+PID = 'return fs.read("/proc/self/stat").split(" ")[0]'
+PROC = ["fs.read:/proc/**"]
+
+
+@pytest.fixture
+def own():
+    """Runs with workers of their own, and the process ID of their template."""
+    before = set(children(os.getpid()))
+    with corbie.open_temporary() as runs:
+        (template,) = set(children(os.getpid())) - before
+        yield runs, template
+
+
+def start_spinning(runs, directory):
+    lay_out(directory, {"spin.js": 'fs.write("a/b", { text: "" }); log("up"); for (;;) {}'})
+    id = runs.start(directory / "spin.js", allow=["disk"])
+    eventually(lambda: any(entry.kind == "log" for entry in runs.record(id)))
+    return id
+
+
+def scratch_files(runs):
+    return list(runs.store.directory.parent.glob("*/scratch"))
+
+
+@pytest.mark.parametrize("victim", ["worker", "template"])
+def test_a_killed_process_fails_its_job_and_the_next_runs(own, tmp_path, victim):
+    runs, template = own
+    id = start_spinning(runs, tmp_path)
+    os.kill(children(template)[0] if victim == "worker" else template, signal.SIGKILL)
+    run = runs.wait(id, 10)
+    assert (run.status, run.failure) == ("failed", "error")
+    assert "killed" in run.error
+    assert runs.run(lay_out(tmp_path, {"next.js": "return 7"}) / "next.js").output == 7
+
+
+@pytest.mark.parametrize("ending", ["return 1", "throw 1", 'env.get("NO")', "for (;;) {}"])
+def test_scratch_is_removed_however_the_job_ends(own, tmp_path, ending):
+    runs, _ = own
+    lay_out(tmp_path, {"a.js": f'fs.write("a/b", {{ text: "" }}); {ending}'})
+    run = runs.run(tmp_path / "a.js", allow=["disk"], timeout="500ms")
+    assert run.used == ["fs.write:a/b"]
+    eventually(lambda: not scratch_files(runs))
+
+
+def test_cancelling_kills_the_worker_and_removes_its_scratch(own, tmp_path):
+    runs, template = own
+    id = start_spinning(runs, tmp_path)
+    (worker,) = children(template)
+    assert scratch_files(runs)
+    runs.cancel(id)
+    assert runs.wait(id).status == "cancelled"
+    eventually(lambda: not is_running(worker) and not scratch_files(runs))
+
+
+def test_closing_leaves_no_process_thread_or_file(tmp_path):
+    before, threads = set(descendants(os.getpid())), set(threading.enumerate())
+    with corbie.open_temporary() as runs:
+        start_spinning(runs, tmp_path)
+        processes = set(descendants(os.getpid())) - before
+    assert len(processes) == 2
+    assert not any(map(is_running, processes))
+    assert not runs.store.directory.parent.exists()
+    assert not {thread for thread in threading.enumerate() if thread.name == "corbie"} - threads
+
+
+def test_a_worker_holds_none_of_our_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVATE_WORD", "gooseberry")
+    with corbie.open_temporary() as runs:
+        id = runs.start(lay_out(tmp_path, {"pid.js": PID}) / "pid.js", allow=PROC)
+        assert b"gooseberry" not in Path(f"/proc/{runs.wait(id).output}/environ").read_bytes()
+
+
+@pytest.mark.parametrize(("jobs_per_worker", "processes"), [(None, 1), (2, 2), (1, 4)])
+def test_jobs_per_worker(tmp_path, jobs_per_worker, processes):
+    lay_out(tmp_path, {"pid.js": PID})
+    with corbie.open_temporary(jobs_per_worker=jobs_per_worker) as runs:
+        pids = {runs.run(tmp_path / "pid.js", allow=PROC).output for _ in range(4)}
+    assert len(pids) == processes
+
+
+def test_a_worker_that_has_grown_is_replaced(own, tmp_path):
+    runs, _ = own
+    lay_out(tmp_path, {"a.js": f"new Uint8Array(input << 20).fill(1); {PID}"})
+    pids = [runs.run(tmp_path / "a.js", input=mb, allow=PROC).output for mb in (1, 200, 1)]
+    assert pids[0] == pids[1] != pids[2]
+
+
+def test_nothing_passes_from_one_job_to_the_next(own, tmp_path):
+    runs, _ = own
+    source = "const seen = [globalThis.x, [].x]; globalThis.x = Array.prototype.x = 1; return seen"
+    lay_out(tmp_path, {"a.js": source})
+    assert [runs.run(tmp_path / "a.js").output for _ in range(2)] == [[None, None]] * 2
+
+
+def test_the_pool_grows_while_jobs_wait(own, tmp_path):
+    """Each item waits until all have started, which takes more workers than there are cores."""
+    count = min(os.cpu_count() + 6, 60)
+    script = """
+        fs.write(`${input.dir}/${input.n}`, { text: "" })
+        while (fs.list(input.dir).length < input.count) exec.run("sleep", { args: [0.1] })
+    """
+    machine = f"""
+        flow: meet
+        stages:
+          meet:
+            each: {list(range(count))}
+            job:
+              script: ./meet.js
+              input: {{ n: "${{item}}", dir: {tmp_path}/met, count: {count} }}
+              allow: [disk, "exec:sleep"]
+              timeout: 60s
+    """
+    lay_out(tmp_path, {"meet.js": script, "meet.yaml": machine})
+    assert own[0].run(tmp_path / "meet.yaml").status == "done"
+
+
+def test_stages_that_compute_do_not_starve_another(tmp_path):
+    spinners = "".join(
+        f"  a{n}: {{ job: ./spin.js }}\n" for n in range(min(os.cpu_count() + 1, 60))
+    )
+    files = {
+        "spin.js": f'while (!fs.exists("{tmp_path}/go")) {{}}',
+        "go.js": f'fs.write("{tmp_path}/go", {{ text: "" }})',
+        "m.yaml": f"flow: m\nallow: [disk]\nstages:\n{spinners}  z: {{ job: ./go.js }}\n",
+    }
+    assert corbie.test(lay_out(tmp_path, files) / "m.yaml", timeout="60s").status == "done"
+
+
+def test_removing_a_tree_of_any_depth_follows_no_link(tmp_path, monkeypatch):
+    lay_out(tmp_path, {"outside/kept": "x", "tree/locked/file": "x"})
+    (tmp_path / "tree/link").symlink_to(tmp_path / "outside")
+    (tmp_path / "tree/locked").chmod(0)
+    monkeypatch.chdir(tmp_path / "tree")
+    for _ in range(3000):
+        os.mkdir("deep")
+        os.chdir("deep")
+    os.chdir(tmp_path)
+    remove_tree(str(tmp_path / "tree"))
+    assert [path.name for path in tmp_path.rglob("*")] == ["outside", "kept"]

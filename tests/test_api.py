@@ -1,0 +1,60 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import corbie
+from tests.support.files import lay_out
+
+
+def test_every_public_name_exists():
+    assert all(getattr(corbie, name).__name__ == name for name in corbie.__all__)
+    assert not hasattr(corbie, "Driver")
+
+
+def test_values_and_bytes_go_in_and_come_out(runs, run_script):
+    given = {"n": 2**70, "pair": (1, None), "raw": b"hi"}
+    run = run_script(
+        "return { ...input, raw: blobs.make(blobs.read(input.raw) + '!') }", input=given
+    )
+    assert b"".join(runs.read_blob(run.output.pop("raw"))) == b"hi!"
+    assert run.output == {"n": 2**70, "pair": [1, None]}
+
+
+def test_one_loaded_script_serves_many_threads(runs, tmp_path):
+    script = corbie.load(lay_out(tmp_path, {"a.js": "return input * 2"}) / "a.js", fuel=10**7)
+    with ThreadPoolExecutor(8) as threads:
+        outputs = list(threads.map(lambda n: runs.run(script, input=n).output, range(64)))
+    assert outputs == [n * 2 for n in range(64)]
+
+
+def cyclic():
+    value = []
+    value.append(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"input": {"a": [{1}]}}, r"input.a\[0\] is a set"),
+        ({"input": {1: 2}}, "a key of input must be text"),
+        ({"input": float("nan")}, "input is nan"),
+        ({"input": cyclic()}, "deeper than 200"),
+        ({"input": [], "input_files": {"a": __file__}}, "must be a map"),
+        ({"input_files": {"a": "/no/such/file"}}, "cannot read /no/such/file"),
+        ({"allow": ["net:https://a.test/"]}, "net:a.test"),
+        ({"timeout": "soon"}, "not a duration"),
+        ({"memory": 0}, "more than 0"),
+        ({"secrets": {"a b": "x"}}, "cannot name a secret"),
+        ({"secrets": {"A": ""}}, "has no value"),
+        ({"alow": []}, "no option alow"),
+    ],
+)
+def test_a_mistake_names_its_place(run_script, options, cause):
+    with pytest.raises(corbie.UsageError, match=cause):
+        run_script("return 1", **options)
+
+
+def test_a_blob_from_another_store_is_unknown(run_script):
+    with pytest.raises(corbie.UnknownName):
+        run_script("return 1", input=corbie.Blob("ab" * 32, 1, "text/plain"))
