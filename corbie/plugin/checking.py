@@ -217,9 +217,9 @@ def _check_union(expected: Any) -> Check:
     return check
 
 
-def _check_items(container: type, check_item: Check) -> Check:
+def _check_items(container: Any, check_item: Check) -> Check:
     def check(job: Context, value: Value) -> Value:
-        if type(value) is not container:
+        if not isinstance(value, container):
             raise _wrong_kind(job, container, value)
         checked = {}
         for key, item in value.items() if container is dict else enumerate(value):

@@ -6,13 +6,14 @@ from typing import Any, ClassVar, TypeVar, get_type_hints
 
 import msgspec
 
-from corbie.base.errors import BadInput, CallError
+from corbie.base.errors import BadInput
 from corbie.base.values import HostObject, Value
 from corbie.plugin.checking import Check, Doc, Mismatch, Via, check_for, grant_of, kind_of, marks_of
 from corbie.plugin.context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
-Errors = Mapping[type[CallError], str]
+Errors = Mapping[Any, str]
+"""From a kind of `CallError` to when it is thrown."""
 
 _HAS_VARARGS = 0x04  # inspect.CO_VARARGS; that module is slow to import.
 
@@ -59,7 +60,6 @@ class Call:
         self.function = function
         self.doc = function.__doc__ or ""
         self.errors = errors
-        """Each error that it can throw, and when."""
         self._needs = needs
         self._is_method = is_method
 

@@ -44,7 +44,7 @@ class TextStream:
                     after = len(error.object) - error.start
                     text, is_bad = decoder.decode(data[: max(len(data) - after, 0)]), True
                 yield text.removeprefix("\ufeff") if is_first else text
-                line, is_first = line + text.count("\n"), False
+                line, is_first = line + text.count("\n"), is_first and not text
                 if is_bad:
                     raise self.wrong_encoding(line)
                 if not data:

@@ -7,7 +7,7 @@ and one that it made is stored only if the job returns or emits it.
 
 | Type | Items |
 |---|---|
-| `text/csv`, `text/tab-separated-values` | Each row below the header, as a map from column to text |
+| `text/csv`, `text/tab-separated-values` | Each row below the header, as a map of texts |
 | `application/json` | Each entry of a list; any other value is one item |
 | `application/jsonl` | The value on each line that is not blank |
 | any other `text/...` | Each line, without its ending |

@@ -1,0 +1,27 @@
+"""Counts the words in a file.
+
+```js
+// allow: fs.write:note.txt fs.read:note.txt
+fs.write("note.txt", { text: "row row row your boat" })
+return words.count("note.txt", { unique: true })
+// output: 3
+```
+"""
+
+from typing import Annotated
+
+from corbie.plugin.api import Context, Doc, NotFound, Plugin, ReadPath, gather
+
+plugin = Plugin("words", __doc__)
+
+
+@plugin.call(errors={NotFound: "the file does not exist"})
+def count(
+    job: Context,
+    path: ReadPath,  # The job needs fs.read for it, which is checked before this body runs.
+    *,
+    unique: Annotated[bool, Doc("counts each word once")] = False,
+) -> int:
+    """The number of words in a file."""
+    words = gather(job, path.chunks()).split()
+    return len(set(words) if unique else words)

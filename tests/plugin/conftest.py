@@ -1,0 +1,35 @@
+import itertools
+
+import pytest
+
+from corbie.blobs.job import JobBlobs
+from corbie.permissions.layers import Layer
+from corbie.plugin.session import Session
+from corbie.sandbox.host import Meter
+
+
+@pytest.fixture(scope="session")
+def open_session(tmp_path_factory):
+    """Makes a job's session in this process, with no sandbox in front of it."""
+    root = tmp_path_factory.mktemp("sessions")
+    numbers = itertools.count()
+    opened = []
+
+    def open_one(*allow, deny=(), outer=(), secrets=None, memory=None, fetch=None, protected=()):
+        session = Session(
+            layers=[Layer(kind="job", name="the job", allow=list(allow), deny=list(deny)), *outer],
+            scratch=f"{root}/{next(numbers)}",
+            protected=list(protected),
+            blobs=JobBlobs(str(root), fetch),
+            secrets=secrets or {},
+            environ={},
+            program_path="/usr/bin:/bin",
+            meter=Meter(memory, None),
+            on_used=lambda _: None,
+        )
+        opened.append(session)
+        return session
+
+    yield open_one
+    for session in opened:
+        session.blobs.close()

@@ -1,0 +1,62 @@
+import base64
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from corbie.base.errors import Failed
+from corbie.blobs.job import CHUNK_BYTES, JobBlobs
+
+VALUE = 'p/um "é"?>>>~ tree'
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        VALUE,
+        quote_plus(VALUE),
+        quote(VALUE),
+        quote(VALUE, safe=""),
+        base64.b64encode(VALUE.encode()).decode(),
+        base64.urlsafe_b64encode(VALUE.encode()).decode().rstrip("="),
+        json.dumps(VALUE)[1:-1],
+        json.dumps(VALUE, ensure_ascii=False)[1:-1],
+    ],
+)
+def test_each_form_is_masked_in_keys_and_values(open_session, form):
+    masked = open_session(secrets={"K": VALUE}).mask({form: [f"<{form}>"]})
+    assert masked == {"[secret K]": ["<[secret K]>"]}
+
+
+@pytest.mark.parametrize(
+    ("secrets", "value", "masked"),
+    [
+        ({"K": "ab"}, "ab", "ab"),
+        ({"K": "abc"}, ["abc", "YWJj", b"abc"], ["[secret K]", "YWJj", b"abc"]),
+        ({"K": " first line\nshort\n"}, "first line, short", "[secret K], short"),
+        ({"A": "abcde", "B": "defghijk"}, "abcdefghijk", "abc[secret B]"),
+        ({"K": "secret"}, "a secret", "a [secret K]"),
+        ({"K": "12345678"}, [12345678, 1], ["[secret K]", 1]),
+    ],
+)
+def test_masking_once_or_twice(open_session, secrets, value, masked):
+    session = open_session(secrets=secrets)
+    assert session.mask(value) == masked
+    assert session.mask(masked) == masked
+
+
+def test_a_secret_across_two_chunks_of_a_blob_is_found(open_session):
+    session = open_session(secrets={"K": "plum-plum"})
+    with pytest.raises(Failed, match="secret K"):
+        session.call("blobs", "make", ["x" * (CHUNK_BYTES - 4) + "plum-plum"])
+
+
+def test_a_given_blob_cannot_be_read_in_parts_to_spell_a_secret(open_session, tmp_path):
+    elsewhere = JobBlobs(str(tmp_path), None)
+    blob = elsewhere.make_bytes(b"<plum-plum>" + bytes(CHUNK_BYTES), "text/plain")
+    session = open_session(secrets={"K": "plum-plum"}, fetch=elsewhere.export)
+    parts = [session.call("blobs", "read", [blob, {"from": at, "length": 1}]) for at in range(11)]
+    assert parts == ["<", *["[secret K]"] * 9, ">"]
+    with pytest.raises(Failed):
+        session.call("blobs", "read", [blob, {"from": 3, "length": 1, "as": "bytes"}])
+    elsewhere.close()
