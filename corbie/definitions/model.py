@@ -57,6 +57,7 @@ class JobBlock(Record, frozen=True, kw_only=True):
     memory: int | None = None
     fuel: int | None = None
     tags: list[str] = []
+    meta: Value = None
 
 
 class Common(Record, frozen=True, kw_only=True):

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 from yaml import MarkedYAMLError, events
-from yaml.cyaml import CParser
+from yaml._yaml import CParser
 from yaml.reader import ReaderError
 
 from corbie.base.errors import BadInput
@@ -158,10 +158,9 @@ class _Reader:
         return next(iter(self.stack[0].items), None)
 
     def _build(self) -> None:
-        next_event = CParser(self.text).get_event
+        next_event: Any = CParser(self.text).get_event
         stack, file, top = self.stack, self.file, self.stack[0]
         values = size = 0
-        event: Any
         while (event := next_event()) is not None:
             kind = type(event)
             wants_key = top.key is None and type(top.items) is dict

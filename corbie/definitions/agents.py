@@ -1,0 +1,154 @@
+"""Agents: their model and their tools."""
+
+import re
+
+from corbie.base.jsontext import quote
+from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.base.values import Value
+from corbie.definitions.common import read_description, read_shape
+from corbie.definitions.fields import AGENT_LIMITS, MACHINE_TOOL, MODEL, TOOL
+from corbie.definitions.grants import entry_fault
+from corbie.definitions.includes import is_include
+from corbie.definitions.jobs import Jobs, positive_size
+from corbie.definitions.model import Agent, JobBlock, Shape, Template, Text, Tool
+from corbie.definitions.scopes import Scope, anything, one_of
+from corbie.definitions.scripts import TURN_SCRIPT, add_script
+from corbie.definitions.spots import Spot
+from corbie.permissions.entries import check_secret_name
+from corbie.reading.shapes import check_shape, declared_names, is_json_schema
+
+_ADDRESSES = {"anthropic": "https://api.anthropic.com", "openai-chat": "https://api.openai.com"}
+_SERVICE_OF_PREFIX = {"claude": "anthropic", "gpt": "openai-chat"}
+_PORTS = {"http": 80, "https": 443}
+# With any of these, a schema can declare names that its `properties` do not list.
+_OPEN_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties")
+
+
+def read_agent(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) -> Agent:
+    scope = Scope.of_run(jobs.loading)
+    limits = fields["limits"].fields(AGENT_LIMITS) if "limits" in fields else {}
+    bounds: dict[str, Value] = {}
+    if "turns" in limits:
+        bounds["turns_max"] = limits["turns"].whole_number(1)
+    if "show" in limits:
+        bounds["shown_bytes_max"] = limits["show"].parsed(positive_size, 1)
+    tools = fields["tools"].named() if "tools" in fields else {}
+    if "turn" in tools:
+        tools["turn"].report('the name "turn" is reserved for the calls to the model')
+    return Agent(
+        turn=_turn(fields["model"], jobs) if "model" in fields else JobBlock(place=""),
+        system=scope.prose(fields["system"]) if "system" in fields else None,
+        prompt=_prompt(fields["prompt"], scope) if "prompt" in fields else None,
+        tools={name: _tool(spot, scope, jobs) for name, spot in tools.items()},
+        reply=read_shape(fields["reply"]) if "reply" in fields else None,
+        **common | bounds,
+    )
+
+
+def _prompt(spot: Spot, scope: Scope) -> Template:
+    """Data, unless it is written like a text field with an include."""
+    pieces = spot.node.value if type(spot.node.value) is list else [spot.node]
+    return scope.prose(spot) if any(map(is_include, pieces)) else scope.template(spot)
+
+
+def _turn(spot: Spot, jobs: Jobs) -> JobBlock:
+    fields = spot.fields(MODEL)
+    name = fields["name"].literal() if "name" in fields else None
+    inferred = [s for prefix, s in _SERVICE_OF_PREFIX.items() if (name or "").startswith(prefix)]
+    if name and not inferred and "service" not in fields:
+        spot.report(f'the model {quote(name)} needs a "service": {" or ".join(_ADDRESSES)}')
+    service = fields["service"].choice(*_ADDRESSES) if "service" in fields else None
+    service = service or next(iter(inferred or _ADDRESSES))
+    scheme, endpoint = _endpoint(_ADDRESSES[service])
+    address = None
+    if "address" in fields and (address := fields["address"].literal()):
+        scheme, endpoint = fields["address"].parsed(_endpoint, (scheme, endpoint))
+    allow: list[str | Text] = [f"net:{endpoint}"]
+    secret = fields["secret"].literal() if "secret" in fields else None
+    if secret:
+        fields["secret"].parsed(check_secret_name, None)
+        destination = "net" if scheme == "https" else "net.unencrypted"
+        allow.append(f"secret:{secret}@{destination}:{endpoint}")
+    tokens = fields["reply_tokens"].whole_number(1) if "reply_tokens" in fields else None
+    given = {"address": address, "reply_tokens": tokens, "secret": secret}
+    return JobBlock(
+        place=spot.place,
+        script=add_script(jobs.loading, TURN_SCRIPT),
+        input={"model": name, "service": service, **{k: v for k, v in given.items() if v}},
+        allow=allow,
+        deny=jobs.deny,
+        timeout=JOB_TIMEOUT_MS_DEFAULT,
+    )
+
+
+def _endpoint(address: str) -> tuple[str, str]:
+    """The scheme of a service's address, and its `host:port`."""
+    if re.match(r"[^/]*//[^/]*@", address):
+        raise ValueError('the address cannot hold credentials; name the key in "secret"')
+    pattern = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:/[^\s?#]*)?"
+    if found := re.fullmatch(pattern, address):
+        scheme = found[1].lower()
+        endpoint = f"{found[2].lower()}:{found[3] or _PORTS[scheme]}"
+        if not entry_fault(f"net:{endpoint}"):
+            return scheme, endpoint
+    raise ValueError("expected an http or https URL with no query, such as http://localhost:8080")
+
+
+def _tool(spot: Spot, scope: Scope, jobs: Jobs) -> Tool:
+    is_machine = "machine" in spot.entries()
+    fields = spot.fields(MACHINE_TOOL if is_machine else TOOL)
+    when = scope.expression(fields["when"]) if "when" in fields else None
+    if is_machine:
+        description, args, job = _from_machine(spot, fields, scope, jobs)
+        return Tool(description=description, args=args, job=job, passes_args=True, when=when)
+    shape = read_shape(fields["args"]) if "args" in fields else {}
+    if shape is None or (is_json_schema(shape) and any(map(shape.get, _OPEN_KEYWORDS))):
+        job_scope = Scope.of_run(jobs.loading, args=anything)
+    else:
+        declared = dict.fromkeys(declared_names(shape))
+        job_scope = Scope.of_run(
+            jobs.loading, args=one_of(jobs.loading, "declared in args", declared)
+        )
+    return Tool(
+        description=read_description(fields["description"]) if "description" in fields else "",
+        args=shape or {},
+        job=jobs.read(fields["job"], job_scope) if "job" in fields else JobBlock(place=""),
+        when=when,
+    )
+
+
+def _from_machine(
+    spot: Spot, fields: dict[str, Spot], scope: Scope, jobs: Jobs
+) -> tuple[str, Shape, JobBlock]:
+    fixed = scope.template(fields["input"]) if "input" in fields else {}
+    if type(fixed) is not dict:
+        fields["input"].expected("a mapping of the inputs that are fixed")
+        fixed = {}
+    key = jobs.child(fields["machine"])
+    meta = fields["meta"].data() if "meta" in fields else None
+    job = JobBlock(place=spot.place, machine=key, input=fixed, meta=meta)
+    child = jobs.loading.machines.get(key)
+    if child is None:
+        return "", {}, job
+    top = child.entries()
+    description = read_description(top["description"]) if "description" in top else ""
+    if not description and not child.is_partial:
+        fields["machine"].report('a machine that is a tool needs a "description", for the model')
+    shape = (read_shape(top["input"]) if "input" in top else None) or {}
+    size = len(description) + len(str(shape))
+    jobs.loading.count_copied(size, spot.node.file, spot.node.line, spot.place)
+    args = _without(shape, fixed)
+    if args != shape and check_shape(args):
+        fields["input"].report("the machine's input schema refers to a name that is fixed here")
+    return description, args, job
+
+
+def _without(shape: Shape, fixed: dict[str, Value]) -> Shape:
+    if not is_json_schema(shape):
+        return {name: word for name, word in shape.items() if name not in fixed}
+    rest = dict(shape)
+    if "properties" in shape:
+        rest["properties"] = {k: v for k, v in shape["properties"].items() if k not in fixed}
+    if type(shape.get("required")) is list:
+        rest["required"] = [name for name in shape["required"] if name not in fixed]
+    return rest

@@ -1,0 +1,132 @@
+"""Flows: their stages, and the dependencies between them."""
+
+from corbie.base.jsontext import quote
+from corbie.base.values import Value
+from corbie.definitions.common import find_cycle
+from corbie.definitions.fields import EACH, STAGE
+from corbie.definitions.jobs import Jobs
+from corbie.definitions.model import Each, Expression, Flow, JobBlock, Stage, Template
+from corbie.definitions.scopes import Scope, anything, one_of
+from corbie.definitions.scripts import ITEMS_SCRIPT, add_script
+from corbie.definitions.spots import Spot
+
+_DATA_PARTS = ("output", "emitted")
+_PARTS = (*_DATA_PARTS, "failed", "error", "skipped")
+_SOURCES = ("items", "emitted", "blob")
+_READER_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # Its blob may be huge, and its items slow to be taken.
+_CYCLES_MAX = 20
+
+
+def read_flow(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) -> Flow:
+    spots = fields["stages"].named(at_least_one="stage") if "stages" in fields else {}
+    reader = _Stages(spots, jobs)
+    stages = {name: reader.stage(name, spot) for name, spot in spots.items()}
+    _check_cycles(stages, spots)
+    output = reader.scope().template(fields["output"]) if "output" in fields else None
+    if "output" not in fields and len(stages) == 1:
+        [(name, stage)] = stages.items()
+        output = None if stage.each else output_of(name)
+    emit = reader.stage_name(fields["emit"]) if "emit" in fields else None
+    return Flow(stages=stages, output=output, emit=emit, **common)
+
+
+def output_of(stage: str) -> Expression:
+    return Expression(f'stages["{stage}"].output', "output", [["stages", stage, "output"]], True)
+
+
+class _Stages:
+    def __init__(self, spots: dict[str, Spot], jobs: Jobs) -> None:
+        self._spots = spots
+        self._jobs = jobs
+        self._loading = jobs.loading
+        part = one_of(self._loading, "a part of a stage", _PARTS)
+        self._known_stage = one_of(self._loading, "a stage", spots, then=part)
+        self._hyphened = {name.partition("-")[0]: name for name in spots if "-" in name}
+
+    def scope(self, *, has_item: bool = False) -> Scope:
+        item = {"item": anything} if has_item else {}
+        return Scope.of_run(self._loading, stages=self._read_of_stages, **item)
+
+    def stage_name(self, spot: Spot) -> str | None:
+        name = spot.literal()
+        if name and (fault := self._known_stage([name])):
+            spot.report(fault)
+        return name
+
+    def stage(self, name: str, spot: Spot) -> Stage:
+        fields = spot.fields(STAGE)
+        scope, job_scope = self.scope(), self.scope(has_item="each" in fields)
+        job = self._jobs.read(fields["job"], job_scope) if "job" in fields else JobBlock(place="")
+        when = scope.expression(fields["when"]) if "when" in fields else None
+        each = self._each(name, fields["each"], scope) if "each" in fields else None
+        follows = fields["follows"].items() if "follows" in fields else []
+        needs_data = set(filter(None, map(self.stage_name, follows)))
+        needs = set(needs_data)
+        for path in scope.reads + job_scope.reads:
+            if path[0] == "stages" and len(path) > 1:
+                needs.add(path[1])
+                if len(path) == 2 or path[2] in _DATA_PARTS:
+                    needs_data.add(path[1])
+        return Stage(
+            job=job, when=when, each=each, needs=sorted(needs), needs_data=sorted(needs_data)
+        )
+
+    def _read_of_stages(self, path: list[str]) -> str | None:
+        if not path:
+            return "a stage's name cannot be computed; write stages.NAME or stages['NAME']"
+        if path[0] not in self._spots and path[0] in self._hyphened:
+            advice = f"write a name with a - as stages['{self._hyphened[path[0]]}']"
+            return f"{quote(path[0])} is not a stage; {advice}"
+        return self._known_stage(path)
+
+    def _each(self, name: str, spot: Spot, scope: Scope) -> Each:
+        if type(spot.node.value) is not dict:
+            return Each(items=_items(spot, scope))
+        fields = spot.fields(EACH)
+        if sum(source in fields for source in _SOURCES) != 1:
+            spot.report_missing('each needs exactly one of "items", "emitted" and "blob"')
+        concurrency = fields["concurrency"].whole_number(1) if "concurrency" in fields else None
+        if "serial" in fields and fields["serial"].choice(False, True):
+            if concurrency not in (None, 1):
+                fields["serial"].report("serial means a concurrency of 1; keep one of the two")
+            concurrency = 1
+        emitted = self.stage_name(fields["emitted"]) if "emitted" in fields else None
+        if emitted == name:
+            fields["emitted"].report("a stage cannot take its items from itself")
+            emitted = None
+        return Each(
+            items=_items(fields["items"], scope) if "items" in fields else None,
+            emitted=emitted,
+            reader=self._reader(fields["blob"], scope) if "blob" in fields else None,
+            concurrency=concurrency,
+        )
+
+    def _reader(self, spot: Spot, scope: Scope) -> JobBlock:
+        return JobBlock(
+            place=spot.place,
+            script=add_script(self._loading, ITEMS_SCRIPT),
+            input=scope.expression(spot),
+            allow=[],
+            timeout=_READER_TIMEOUT_MS,
+        )
+
+
+def _items(spot: Spot, scope: Scope) -> Template:
+    if type(spot.node.value) is list:
+        return scope.template(spot)
+    if type(spot.node.value) is str and "${" in spot.node.value:
+        return scope.expression(spot)
+    spot.expected("a list, or an expression that gives one")
+    return []
+
+
+def _check_cycles(stages: dict[str, Stage], spots: dict[str, Spot]) -> None:
+    waits_for = {name: list(stage.needs) for name, stage in stages.items()}
+    for name, stage in stages.items():
+        if stage.each and stage.each.emitted:
+            waits_for[name].append(stage.each.emitted)
+    for _ in range(_CYCLES_MAX):
+        if not (cycle := find_cycle(waits_for)):
+            return
+        spots[cycle[0]].report(f"these stages wait for each other in a cycle: {' -> '.join(cycle)}")
+        waits_for.update({name: [] for name in cycle})

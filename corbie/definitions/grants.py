@@ -1,0 +1,56 @@
+"""The `allow` and `deny` lists of a definition."""
+
+import re
+
+from corbie.base.jsontext import quote
+from corbie.definitions.model import Text
+from corbie.definitions.scopes import Scope
+from corbie.definitions.spots import Spot
+from corbie.permissions.entries import parse_entry
+
+# An entry with expressions is sound if it parses with one of these in place of each.
+_STAND_INS = ("x", "1", "::1", "10.0.0.0")
+
+
+def allow_list(spot: Spot | None) -> list[str | Text]:
+    entries: list[str | Text] = []
+    for item in spot.items() if spot else ():
+        if (text := item.text()) is not None:
+            entries.append(_computed(item, text) if "${" in text else _literal(item, text))
+    return entries
+
+
+def deny_list(spot: Spot | None) -> list[str]:
+    entries = []
+    for item in spot.items() if spot else ():
+        if (text := item.text()) is not None and item.is_literal(text):
+            entries.append(_literal(item, text))
+    return entries
+
+
+def entry_fault(text: str) -> str | None:
+    """What is wrong with a permission entry."""
+    try:
+        parse_entry(text)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _literal(spot: Spot, text: str) -> str:
+    if fault := entry_fault(text):
+        spot.report(fault)
+    return text
+
+
+def _computed(spot: Spot, text: str) -> Text:
+    start = text[: text.index("${")]
+    if not re.match(r"secret:[^@]*@[^:]*:|(?!secret:)[^:]*:", start):
+        rule = "only an entry's scope can hold an expression, never a kind or a secret's name"
+        spot.report(f"{quote(text)}: {rule}")
+        return Text([])
+    pieces = Scope.of_permission(spot.loading).pieces(text, spot.node, spot.place) or []
+    filled = ["".join(p if isinstance(p, str) else word for p in pieces) for word in _STAND_INS]
+    if pieces and all(map(entry_fault, filled)):
+        spot.report(f'{quote(text)}, with "x" for each expression: {entry_fault(filled[0])}')
+    return Text(pieces)

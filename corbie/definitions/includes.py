@@ -1,0 +1,131 @@
+"""What `include` brings in.
+
+Whether a key named `include` is an instruction or data depends on where it is used, so files are
+never expanded whole. Whoever reads a mapping as fields, a list or a text asks for that one level.
+"""
+
+from typing import NamedTuple
+
+from corbie.base.jsontext import quote
+from corbie.base.limits import NESTING_MAX
+from corbie.definitions.files import Unreadable, resolve
+from corbie.definitions.loading import Loading
+from corbie.reading.places import below
+from corbie.reading.yaml import Node
+
+# A dotted path may pass through a file's includes, whose own paths may pass through more.
+_LOOKUPS_MAX = NESTING_MAX // 4
+
+_Target = tuple[str, str]  # A file, and a dotted path in it.
+
+
+class Layer(NamedTuple):
+    """A value as one file writes it, and the includes that led there."""
+
+    node: Node
+    chain: tuple[_Target, ...] = ()
+
+
+def is_include(node: Node) -> bool:
+    """Whether it is `{ include: ... }` and nothing else."""
+    return type(node.value) is dict and len(node.value) == 1 and "include" in node.value
+
+
+def merged(layers: list[Layer]) -> list[Layer]:
+    """Those that count, of the layers that write one value: the first, and mappings below one."""
+    if len(layers) == 1 or type(layers[0].node.value) is not dict:
+        return layers[:1]
+    return [layer for layer in layers if type(layer.node.value) is dict]
+
+
+class Includes:
+    """Expands the includes at one place, and reports there those that cannot be."""
+
+    def __init__(self, loading: Loading, place: str, lookups: int = 0) -> None:
+        self._loading = loading
+        self._place = place
+        self._lookups = lookups
+        self.has_failed = False
+
+    def mappings(self, layers: list[Layer]) -> list[Layer]:
+        """Each mapping followed by all that it includes, which is their order of priority."""
+        found, pending = [], layers[::-1]
+        while pending:
+            found.append(layer := pending.pop())
+            included = []
+            for written in self._written(layer):
+                target = self._follow(written, layer, as_text=False)
+                if target and type(target[0].node.value) is not dict:
+                    self._report(written, f"{quote(written.value)} is not a mapping")
+                else:
+                    included += target
+            pending += reversed(included)
+        return found
+
+    def pieces(self, layers: list[Layer], *, as_text: bool) -> list[list[Layer]]:
+        """A value as a list: each include spliced in, and anything but a list as one item."""
+        found, pending = [], [(layers, True)]
+        while pending:
+            value, may_splice = pending.pop()
+            node, chain = value[0]
+            if is_include(node):
+                targets = [self._follow(w, value[0], as_text) for w in self._written(value[0])]
+                pending += [(merged(t + value[1:]), True) for t in reversed(targets) if t]
+            elif may_splice and type(node.value) is list:
+                pending += [([Layer(item, chain)], False) for item in reversed(node.value)]
+            else:
+                found.append(value)
+        return found
+
+    def _written(self, layer: Layer) -> list[Node]:
+        written = layer.node.value.get("include")
+        if written is None:
+            return []
+        return written.value if type(written.value) is list else [written]
+
+    def _follow(self, written: Node, source: Layer, as_text: bool) -> list[Layer]:
+        """The layers that a target stands for, or none after a report."""
+        if type(written.value) is not str:
+            return self._report(written, "expected a file, or <file>#<dotted.path>")
+        name, _, dotted = written.value.partition("#")
+        try:
+            file = resolve(name, written.file)
+            if as_text and not dotted:
+                text = self._loading.text(file)
+                top: Node | None = Node(text, file, 1, 1, 1, len(text))
+            else:
+                top = self._loading.document(file)
+        except Unreadable as error:
+            return self._report(written, f"{quote(name)} {error}")
+        if top is None:
+            self.has_failed = True
+            return []
+        if (file, dotted) in source.chain:
+            if self._lookups:
+                return []  # A file may include a part of itself. Finding it passes this include.
+            loop = [*source.chain[source.chain.index((file, dotted)) :], (file, dotted)]
+            names = " -> ".join("#".join(filter(None, target)) for target in loop)
+            return self._report(written, f"these includes form a cycle: {names}")
+        self._loading.count_include(written, below(self._place, "include"))
+        layers = self._look_up(written, [Layer(top, (*source.chain, (file, dotted)))], dotted)
+        if not self._lookups:
+            size = sum(layer.node.size for layer in layers)
+            self._loading.count_stored(size, written.file, written.line, self._place)
+        return layers
+
+    def _look_up(self, written: Node, layers: list[Layer], dotted: str) -> list[Layer]:
+        if self._lookups > _LOOKUPS_MAX:
+            return self._report(written, f"it passes through more than {_LOOKUPS_MAX} other files")
+        inner = Includes(self._loading, self._place, self._lookups + 1)
+        for key in dotted.split(".") if dotted else ():
+            holders = inner.mappings(layers) if type(layers[0].node.value) is dict else []
+            found = [Layer(node.value[key], chain) for node, chain in holders if key in node.value]
+            if not found:
+                return self._report(written, f"there is nothing at {quote(written.value)}")
+            layers = merged(found)
+        return layers
+
+    def _report(self, written: Node, text: str) -> list[Layer]:
+        self.has_failed = True
+        self._loading.report(written.file, written.line, below(self._place, "include"), text)
+        return []

@@ -1,0 +1,165 @@
+"""The job block."""
+
+import re
+
+from corbie.base.jsontext import quote
+from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.base.units import parse_duration, parse_size
+from corbie.base.values import Value
+from corbie.definitions.fields import JOB, RESTART
+from corbie.definitions.files import Unreadable, resolve
+from corbie.definitions.grants import allow_list, deny_list
+from corbie.definitions.includes import Layer
+from corbie.definitions.loading import Loading
+from corbie.definitions.model import Expression, JobBlock, Restart, Text
+from corbie.definitions.scopes import Scope
+from corbie.definitions.scripts import bundle, is_data, read_for_script
+from corbie.definitions.spots import Spot
+
+_SCRIPT_ONLY = ("files", "memory", "fuel", "tags")
+_ENTRY_BYTES = 8  # What holding an entry costs a job, beyond its text.
+
+
+class Jobs:
+    """Reads the jobs of the machine `key`, whose top-level fields are `top`."""
+
+    def __init__(self, loading: Loading, key: str, top: dict[str, Spot]) -> None:
+        self.loading = loading
+        self._key = key
+        self._allow = allow_list(top.get("allow"))
+        self.deny = deny_list(top.get("deny"))
+        self._shared_bytes = sum(_ENTRY_BYTES + len(str(e)) for e in (*self._allow, *self.deny))
+
+    def read(self, spot: Spot, scope: Scope) -> JobBlock:
+        self.loading.jobs[self._key, spot.place] = spot.node
+        fields = {"script": spot} if type(spot.node.value) is str else spot.fields(JOB)
+        if ("script" in fields) == ("machine" in fields):
+            spot.report_missing('a job needs exactly one of "script" and "machine"')
+        allow, deny = allow_list(fields.get("allow")), deny_list(fields.get("deny"))
+        timeout = read_timeout(fields.get("timeout"), scope)
+        shared: dict[str, Value] = {
+            "place": spot.place,
+            "input": scope.template(fields["input"]) if "input" in fields else None,
+            "restart": _restart(fields["restart"]) if "restart" in fields else None,
+            "meta": fields["meta"].data() if "meta" in fields else None,
+        }
+        if "machine" in fields and "script" not in fields:
+            for name in filter(fields.__contains__, _SCRIPT_ONLY):
+                fields[name].report(f'"{name}" is only for a script; set it on the child\'s jobs')
+            return JobBlock(
+                machine=self.child(fields["machine"]),
+                allow=allow if "allow" in fields else None,
+                deny=deny,
+                timeout=timeout,
+                **shared,
+            )
+        self.loading.count_copied(self._shared_bytes, spot.node.file, spot.node.line, spot.place)
+        tags = fields["tags"].items() if "tags" in fields else []
+        return JobBlock(
+            script=self._script(fields, scope),
+            allow=self._allow + allow,
+            deny=self.deny + deny,
+            timeout=JOB_TIMEOUT_MS_DEFAULT if timeout is None else timeout,
+            memory=fields["memory"].parsed(positive_size, 1) if "memory" in fields else None,
+            fuel=fields["fuel"].whole_number(1) if "fuel" in fields else None,
+            tags=[tag.literal() or "" for tag in tags],
+            **shared,
+        )
+
+    def child(self, spot: Spot) -> str:
+        """Queue a child machine for checking, and give its key."""
+        if type(spot.node.value) is dict:
+            key = f"{self._key.partition('#')[0]}#{spot.place}"
+            if key in self.loading.machines:  # A place shortens very long names.
+                key += f"#{len(self.loading.machines)}"
+            self.loading.add_machine(key, spot)
+        elif (written := spot.text()) is None:
+            return ""
+        else:
+            try:
+                key = add_machine_file(self.loading, resolve(written, spot.node.file))
+            except Unreadable as error:
+                spot.report(f"{quote(written)} {error}")
+                return ""
+        self.loading.children.setdefault(self._key, {}).setdefault(key, spot)
+        return key
+
+    def _script(self, fields: dict[str, Spot], scope: Scope) -> str | Expression | None:
+        files = [self._file(item) for item in fields["files"].items()] if "files" in fields else []
+        spot = fields.get("script")
+        if spot is None:
+            return None
+        if type(spot.node.value) is str and "${" in spot.node.value:
+            if files:
+                fields["files"].report("a script that comes from a blob cannot require files")
+            return scope.expression(spot)
+        if type(spot.node.value) is str and is_data(spot.node.value):
+            advice = f"to run a definition, write {{ machine: {spot.node.value[:80]} }}"
+            spot.report(f"{quote(spot.node.value)} is not JavaScript; {advice}")
+            return None
+        main = self._file(spot)
+        return main and bundle(self.loading, main, list(filter(None, files)))
+
+    def _file(self, spot: Spot) -> str | None:
+        if type(written := spot.node.value) is not str:
+            spot.expected("a path")
+            return None
+        try:
+            read_for_script(self.loading, path := resolve(written, spot.node.file))
+        except Unreadable as error:
+            spot.report(f"{quote(written)} {error}")
+            return None
+        return path
+
+
+def add_machine_file(loading: Loading, path: str) -> str:
+    """Queue a definition's file for checking, once, and give its key. Raises `Unreadable`."""
+    key = path.replace("%", "%25").replace("#", "%23")  # A # in a key starts an inline place.
+    if key not in loading.machines and (node := loading.document(path)):
+        loading.count_stored(node.size, path)
+        loading.add_machine(key, Spot(loading, [Layer(node, ((path, ""),))], "", 0))
+    return key
+
+
+def read_timeout(spot: Spot | None, scope: Scope) -> int | Expression | Text | None:
+    return None if spot is None else scope.computed(spot) or spot.parsed(parse_duration, 0)
+
+
+def positive_size(value: Value) -> int:
+    if (size := parse_size(value)) == 0:
+        raise ValueError("the size must be more than nothing")
+    return size
+
+
+def _restart(spot: Spot) -> Restart:
+    fields, default = spot.fields(RESTART), Restart()
+    limit: tuple[int | None, int | None] = (None, None)
+    delay = (default.delay_ms, default.delay_ms_max)
+    return Restart(
+        fields["after"].choice(default.after, "always") if "after" in fields else default.after,
+        *(fields["limit"].parsed(_limit, limit) if "limit" in fields else limit),
+        *(fields["delay"].parsed(_delay, delay) if "delay" in fields else delay),
+    )
+
+
+def _limit(value: Value) -> tuple[int | None, int | None]:
+    text = str(value).removesuffix(".0")
+    found = re.fullmatch(r"([1-9][0-9]{0,14})(?: +in +(\S+))?", text)
+    if not found:
+        raise ValueError(f'{quote(text)} is not a limit; write at least 1, as "4" or "4 in 10m"')
+    return int(found[1]), _positive_duration(found[2]) if found[2] else None
+
+
+def _delay(value: Value) -> tuple[int, int]:
+    start, to, cap = value.partition(" to ") if type(value) is str else (value, "", "")
+    start_ms = _positive_duration(start.strip() if to else start)
+    cap_ms = _positive_duration(cap.strip()) if to else start_ms
+    if cap_ms < start_ms:
+        raise ValueError(f"the cap {cap} is below the start {start}; write one like 2s to 1m")
+    return start_ms, cap_ms
+
+
+def _positive_duration(value: Value) -> int:
+    if (ms := parse_duration(value)) == 0:
+        raise ValueError("the duration must be at least 1ms")
+    return ms

@@ -1,0 +1,134 @@
+"""Values with expressions in them, checked against the names that their place can read."""
+
+from collections.abc import Callable, Collection
+
+from corbie.base.jsontext import quote
+from corbie.base.values import Value
+from corbie.definitions.expressions import shown, split
+from corbie.definitions.loading import Loading
+from corbie.definitions.model import Expression, Template, Text
+from corbie.definitions.spots import Spot
+from corbie.reading.places import below
+from corbie.reading.yaml import Node
+
+Rule = Callable[[list[str]], str | None]
+"""Takes the path that is read below a name, and says what is wrong with it."""
+
+_ELSEWHERE = {
+    "item": "item is only for the job of a stage that has each",
+    "args": "args is only for a tool's job",
+}
+
+
+def anything(path: list[str]) -> None:
+    """The rule of a name that may be read in any way."""
+
+
+def one_of(loading: Loading, what: str, known: Collection[str], then: Rule = anything) -> Rule:
+    """The rule of a name whose keys are known."""
+
+    def rule(path: list[str]) -> str | None:
+        if path and path[0] not in known:
+            return f"{quote(path[0])} is not {what}{loading.suggest(path[0], known)}"
+        return then(path[1:])
+
+    return rule
+
+
+class Scope:
+    """The names that can be read at some place. `reads` gathers every path read through it."""
+
+    def __init__(self, loading: Loading, **rules: Rule) -> None:
+        self._loading = loading
+        self._rules = rules
+        self.reads: list[list[str]] = []
+
+    @classmethod
+    def of_run(cls, loading: Loading, **rules: Rule) -> "Scope":
+        """The names that every place has, and some more."""
+        run = one_of(loading, "a part of run", ["id"])
+        return cls(loading, input=anything, values=_named_value, run=run, **rules)
+
+    @classmethod
+    def of_permission(cls, loading: Loading) -> "Scope":
+        return cls(loading, input=anything, values=_named_value)
+
+    def template(self, spot: Spot) -> Template:
+        """Data, with expressions at any depth."""
+        return self._template(spot.data_node(), spot.place)
+
+    def prose(self, spot: Spot) -> str | Expression | Text:
+        """A text field, which may be made of several pieces."""
+        pieces = [
+            piece
+            for text, written in spot.paragraphs()
+            for piece in self.pieces(text, written.node, spot.place) or ()
+        ]
+        return _joined(pieces)
+
+    def expression(self, spot: Spot) -> Expression | None:
+        """Exactly one expression, but for the line break that ends a YAML block."""
+        text = spot.scalar()
+        if type(text) is not str:
+            spot.expected("one expression, written ${...}")
+            return None
+        pieces = self.pieces(text.rstrip("\n"), spot.node, spot.place)
+        if pieces and len(pieces) == 1 and isinstance(pieces[0], Expression):
+            return pieces[0]
+        if pieces is not None:
+            spot.report(f"expected exactly one expression, written ${{...}}, got {quote(text)}")
+        return None
+
+    def computed(self, spot: Spot) -> Expression | Text | None:
+        """The scalar's expressions, if it has any. Its value is then unknown until the run."""
+        text = spot.scalar()
+        if type(text) is not str or "${" not in text:
+            return None
+        template = _joined(self.pieces(text, spot.node, spot.place) or [])
+        return Text([]) if isinstance(template, str) else template
+
+    def pieces(self, text: str, node: Node, place: str) -> list[str | Expression] | None:
+        """None if an expression is broken."""
+        self._loading.count_copied(len(place) * text.count("${"), node.file, node.line, place)
+        try:
+            pieces = split(text, place)
+        except ValueError as error:
+            self._loading.report(node.file, node.line, place, str(error))
+            return None
+        for piece in pieces:
+            if isinstance(piece, Expression):
+                self.reads += piece.reads
+                for fault in filter(None, map(self._fault, piece.reads)):
+                    cause = f"{shown(piece.source)}: {fault}"
+                    self._loading.report(node.file, node.line, place, cause)
+        return pieces
+
+    def _fault(self, path: list[str]) -> str | None:
+        name = path[0]
+        if name in self._rules:
+            return self._rules[name](path[1:])
+        advice = _ELSEWHERE.get(name) or f"an expression here can read {', '.join(self._rules)}"
+        return f"{quote(name)} is not available; {advice}"
+
+    def _template(self, node: Node, place: str, step: str | int | None = None) -> Template:
+        value: Value = node.value
+        kind = type(value)
+        if kind is not dict and kind is not list and not (kind is str and "${" in value):
+            return value
+        place = place if step is None else below(place, step)
+        if kind is dict:
+            return {key: self._template(item, place, key) for key, item in value.items()}
+        if kind is list:
+            return [self._template(item, place, index) for index, item in enumerate(value)]
+        return _joined(self.pieces(value, node, place) or [])
+
+
+def _named_value(path: list[str]) -> str | None:
+    return None if path else "values can only be read as values.NAME or values['NAME']"
+
+
+def _joined(pieces: list[str | Expression]) -> str | Expression | Text:
+    texts = [piece for piece in pieces if isinstance(piece, str)]
+    if len(texts) == len(pieces):
+        return "".join(texts)
+    return pieces[0] if len(pieces) == 1 else Text(pieces)

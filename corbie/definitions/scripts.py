@@ -1,0 +1,99 @@
+"""Scripts with the files that they may require, and the scripts of Corbie's own jobs."""
+
+import posixpath
+
+from blake3 import blake3
+
+from corbie.base.records import pack
+from corbie.definitions.files import Unreadable
+from corbie.definitions.loading import Loading
+from corbie.jobs.model import Script
+from corbie.reading.yaml import YamlError, parse_yaml
+
+ITEMS_SCRIPT = Script(
+    "corbie:items",
+    {"corbie:items": 'for (const item of blobs.items(input)) emit("item", item)\n'},
+)
+TURN_SCRIPT = Script(
+    "corbie:turn",
+    {
+        "corbie:turn": """\
+const { conversation, secret, ...options } = input
+if (secret) options.key = secrets.get(secret)
+for (const name in options) if (options[name] === null) delete options[name]
+return llm.chat(conversation, options)
+"""
+    },
+)
+
+
+def script_key(script: Script) -> str:
+    """The name under which a definition holds a script."""
+    return blake3(pack(script)).hexdigest()
+
+
+def add_script(loading: Loading, script: Script) -> str:
+    """Make a script part of the definition, and give its key."""
+    key = script_key(script)
+    loading.scripts[key] = script
+    return key
+
+
+def is_data(path: str) -> bool:
+    return path.endswith((".yaml", ".yml", ".json"))
+
+
+def read_for_script(loading: Loading, path: str) -> None:
+    """Read a script, or a file that one may require. Raises `Unreadable`."""
+    if path in loading.script_files:
+        return
+    contents = loading.read(path)
+    if not is_data(path):
+        loading.script_files[path] = loading.text(path)
+        loading.count_stored(len(contents), path)
+        return
+    try:
+        loading.script_files[path] = value = parse_yaml(contents)
+    except YamlError as error:
+        loading.script_files[path] = value = None
+        loading.report(path, error.line, error.place, error.cause)
+    # Only an alias can make data much larger than its file.
+    loading.count_stored(len(pack(value) if b"*" in contents else contents), path)
+
+
+def bundle(loading: Loading, main: str, paths: list[str]) -> str:
+    """Add a script made of files that `read_for_script` has read, and give its key."""
+    names = (main, *sorted(set(paths) - {main}))
+    if names not in loading.script_keys:
+        sources = {path: loading.script_files[path] for path in names if not is_data(path)}
+        data = {path: loading.script_files[path] for path in names if is_data(path)}
+        packed = pack(script := Script(main, sources, data))
+        loading.count_copied(len(packed), main)
+        loading.script_keys[names] = add_script(loading, script)
+    return loading.script_keys[names]
+
+
+def read_required(loading: Loading, main: str) -> list[str]:
+    """Read all that a script requires by a literal path, directly or not, within its context.
+
+    A path that names no such file is left for `require` to refuse, if the script ever gets there.
+    """
+    paths, seen = [main], {main}
+    for caller in paths:
+        if is_data(caller) or "require" not in loading.script_files[caller]:
+            continue
+        from corbie.definitions.javascript import required_paths
+
+        for written in required_paths(loading.script_files[caller]):
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(caller), written))
+            is_plugin = "." not in written and "/" not in written
+            if is_plugin or path in seen or path.startswith(("/", "../")):
+                continue
+            seen.add(path)
+            try:
+                read_for_script(loading, path)
+                paths.append(path)
+            except Unreadable as error:
+                if path in loading.contents:
+                    loading.report(path, 0, "", f"the file {error}")
+    return paths
