@@ -110,15 +110,11 @@ def _lines(stream: TextStream) -> Iterator[str]:
 
 def _json_lines(stream: TextStream) -> Iterator[Value]:
     for number, line in enumerate(_lines(stream), 1):
-        if line.strip():
-            yield _parse_at(line, number)
-
-
-def _parse_at(text: str, line: int) -> Value:
-    try:
-        return parse_json(text)
-    except BadInput as error:
-        raise BadInput(f"line {line}: {str(error).replace('line 1, ', '')}") from None
+        try:
+            if line.strip():
+                yield parse_json(line)
+        except BadInput as error:
+            raise BadInput(f"line {number}: {str(error).replace('line 1, ', '')}") from None
 
 
 def _json_entries(texts: Iterator[str]) -> Iterator[Value]:
@@ -179,8 +175,9 @@ class _JsonList:
         start, self._at = self._at, end
         try:
             return parse_json(self._text[start:end])
-        except BadInput:
-            return _parse_at(self._text[start:end], self._line_at(start))
+        except BadInput as error:
+            cause = str(error).partition(" at line ")[0]
+            raise BadInput(f"the entry on line {self._line_at(start)}: {cause}") from None
 
     def _next_mark(self) -> str:
         """The next character that is not a space, without taking it. Empty at the end."""

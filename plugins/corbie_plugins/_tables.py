@@ -33,7 +33,10 @@ def rows(
         raise stream.wrong_encoding(skip + 1)
     sample = [first, *islice(lines, _SAMPLE_LINES - 1)]
     separator = separator or (usual if usual == "\t" else _choose_separator(sample, skip + 1))
-    reader = csv.reader(chain(sample, lines), delimiter=separator, strict=True)
+    is_spaced = separator != " " and 0 < first.count(f"{separator} ") == first.count(separator)
+    reader = csv.reader(
+        chain(sample, lines), delimiter=separator, skipinitialspace=is_spaced, strict=True
+    )
     ended = 0  # The line on which the last good row ended.
     try:
         header = next(reader)
@@ -76,7 +79,7 @@ def _widths(sample: list[str], separator: str) -> list[int]:
     """The number of fields in each row; none if the header cannot be read this way."""
     widths: list[int] = []
     try:
-        for row in csv.reader(sample, delimiter=separator, strict=True):
+        for row in csv.reader(sample, delimiter=separator, skipinitialspace=True, strict=True):
             if "".join(row).strip():
                 widths.append(len(row))
     except csv.Error as error:
@@ -87,7 +90,7 @@ def _widths(sample: list[str], separator: str) -> list[int]:
 
 def _column_names(header: list[str], line: int) -> list[str]:
     """The header less the unnamed columns at its end, which a spreadsheet may save empty."""
-    names = list(header)
+    names = [name.strip() for name in header]
     while names and not names[-1]:
         names.pop()
     seen = set()

@@ -13,7 +13,8 @@ and one that it made is stored only if the job returns or emits it.
 | any other `text/...` | Each line, without its ending |
 
 A table may be saved as a spreadsheet saves it, with semicolons, CRLF, a byte order mark or empty
-rows. Where a file could be read in two ways, the error names the line and the option that decides.
+rows. Spaces around a column's name are dropped, as are those after each separator if the header has
+them too. Where a file could be read in two ways, the error names the line and the deciding option.
 
 ```js
 const table = blobs.make("part;count\\nbolt;40\\nnut;2\\n", { type: "text/csv" })

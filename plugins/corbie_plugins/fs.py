@@ -36,6 +36,7 @@ from corbie.plugin.api import (
     BadInput,
     Between,
     Blob,
+    CallError,
     Contents,
     Context,
     Destination,
@@ -61,7 +62,7 @@ from corbie_plugins import _disk
 plugin = Plugin("fs", __doc__)
 
 _ENTRY_BYTES = 400  # About what one entry of a listing takes in memory, beyond its name.
-_REFUSED = {NotPermitted: "the operating system refuses"}
+_REFUSED: dict[type[CallError], str] = {NotPermitted: "the operating system refuses"}
 _ERRORS = {NotFound: "the path does not exist", **_REFUSED}
 
 

@@ -33,6 +33,7 @@ def items(session, contents, type, **options):
         ("\ufeffitem;price\r\nthé;1,50\r\n\r\n;\r\njam;2", {}),
         ("\n,\nitem\tprice\nthé\t1,50\n  \njam\t2\n", {}),
         ('item,price,,\nthé,"1,50",,\njam,2,,\n,,,\n', {}),
+        ('item , price\nthé, "1,50"\njam, 2\n', {}),
         ("sep=|\nitem|price\nthé|1,50\njam|2\n", {}),
         ("item|price\nthé|1,50\njam|2\n", {"separator": "|"}),
         ('Prices "2031\n\n' + CLEAN, {"skip": 1}),
