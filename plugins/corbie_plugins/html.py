@@ -1,0 +1,204 @@
+"""Reads HTML pages. The tree is the one that a browser builds, so a selector copied from a browser
+matches. Nothing is fetched and no script of the page runs.
+
+```js
+const doc = html.parse('<ul><li><a href="/tides">Tides</a><li><a href="/moon">Moon</a></ul>')
+return doc.all("li > a").map((link) => [link.text, link.attrs.href])
+// output: [["Tides", "/tides"], ["Moon", "/moon"]]
+```
+
+A page is text, bytes or a blob. Bytes and blobs are decoded by their byte order mark, the blob's
+type or a `meta` tag.
+
+An element has `tag`, `attrs`, `text` and `children`, and each is copied into the script only when
+it is read. An element may be returned, as a map of those four; a document may not. A parsed page
+counts against the job's `memory:` until the job ends.
+
+```js
+return html.text("<h1>Tides</h1><script>track()</script><p>High   water<br>at <b>six</b></p>")
+// output: "Tides\\nHigh water\\nat six"
+```
+"""
+
+import re
+from itertools import accumulate
+from typing import Annotated
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from corbie.base.limits import KIB
+from corbie.plugin.api import (
+    BadInput,
+    Contents,
+    Context,
+    Doc,
+    Exposed,
+    Plugin,
+    method,
+    quote,
+)
+from corbie_plugins._memory import parsing, tree_bytes
+
+plugin = Plugin("html", __doc__)
+
+_EMPTY_DOCUMENT_BYTES = 100 * KIB
+_SELECTOR_CHARACTERS_MAX = 16 * KIB
+# HTML's parsing rules search the open elements at each of these tags, so time grows as the square.
+_CONTAINER_DEPTH_MAX = 100_000
+_CONTAINER = rb"(?i)<(/?)(?:div|[uod]l|section|article|aside|nav|main|blockquote|center|pre)[\s/>]"
+
+_SCOPE = r"""(?is)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|(:scope)(?![\w-])"""
+_SCOPE_MARK = "corbie-scope"
+_UNREAD = frozenset({"head", "script", "style", "noscript", "template"})
+_BLOCKS = frozenset({
+    *("address", "article", "aside", "blockquote", "br", "dd", "div", "dl", "dt", "figcaption"),
+    *("figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main"),
+    *("nav", "ol", "p", "pre", "section", "table", "td", "th", "tr", "ul"),
+})  # fmt: skip
+
+_PAGE_ERRORS = {BadInput: "the page is too large, or nests over 100,000 blocks"}
+_SELECTOR_ERRORS = {BadInput: "the selector is empty or malformed"}
+
+Selector = Annotated[str, Doc("a CSS selector")]
+
+
+class _Searchable(Exposed):
+    __slots__ = ("_node",)
+    _matches_itself = False
+
+    def __init__(self, node: LexborNode) -> None:
+        self._node = node
+
+    @method(errors=_SELECTOR_ERRORS)
+    def find(self, selector: Selector) -> "Element | None":
+        """The first element inside it that matches, or null."""
+        return next(iter(self._search(selector, is_first_only=True)), None)
+
+    @method(errors=_SELECTOR_ERRORS)
+    def all(self, selector: Selector) -> "list[Element]":
+        """Every element inside it that matches, in the order of the page."""
+        return self._search(selector, is_first_only=False)
+
+    def _search(self, selector: str, *, is_first_only: bool) -> "list[Element]":
+        if len(selector) > _SELECTOR_CHARACTERS_MAX:
+            raise BadInput(f"the selector is longer than {_SELECTOR_CHARACTERS_MAX} characters")
+        query = selector
+        if ":" in selector:  # Lexbor lacks :scope, so a passing attribute stands in for it.
+            query = re.sub(_SCOPE, lambda part: f"[{_SCOPE_MARK}]" if part[1] else part[0], query)
+        if query != selector:
+            self._node.attrs[_SCOPE_MARK] = ""
+        try:
+            return list(map(Element, self._first(query) if is_first_only else self._every(query)))
+        except SelectolaxError:
+            raise BadInput(f"{quote(selector)} is not a CSS selector for elements") from None
+        finally:
+            if query != selector:
+                del self._node.attrs[_SCOPE_MARK]
+
+    def _first(self, query: str) -> list[LexborNode]:
+        found = self._node.css_first(query)
+        if found and self._is_excluded(found):
+            inner = (child.css_first(query) for child in _elements_in(self._node))
+            found = next(filter(None, inner), None)
+        return [found] if found else []
+
+    def _every(self, query: str) -> list[LexborNode]:
+        found = self._node.css(query)
+        if "," in query:  # An element comes once for each selector of a list that it matches.
+            found = list({node.mem_id: node for node in found}.values())
+        return found[1:] if found and self._is_excluded(found[0]) else found
+
+    def _is_excluded(self, node: LexborNode) -> bool:
+        return not self._matches_itself and node.mem_id == self._node.mem_id
+
+
+class Element(_Searchable):
+    """An element of a page."""
+
+    is_data = True
+
+    @property
+    def tag(self) -> str:
+        """Its name, in lower case."""
+        return (self._node.tag or "").lower()
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        """Its attributes. One without a value is empty text."""
+        return {name: value or "" for name, value in self._node.attributes.items()}
+
+    @property
+    def text(self) -> str:
+        """All the text inside it, untrimmed."""
+        return self._node.text()
+
+    @property
+    def children(self) -> "list[Element]":
+        """The elements directly inside it."""
+        return list(map(Element, _elements_in(self._node)))
+
+
+class Document(_Searchable):
+    """A parsed page."""
+
+    _matches_itself = True
+
+    @method()
+    def tree(self) -> Element:
+        """The `html` element."""
+        return Element(self._node)
+
+
+@plugin.call(errors=_PAGE_ERRORS)
+def parse(job: Context, page: Contents) -> Document:
+    """The page as a document to search."""
+    return Document(_root_of(job, page, is_kept=True))
+
+
+@plugin.call(errors=_PAGE_ERRORS)
+def text(job: Context, page: Contents) -> str:
+    """The readable text: a line for each block, with runs of white space made one space."""
+    pieces = []
+    pending: list[LexborNode | None] = [_root_of(job, page, is_kept=False)]  # None ends a line.
+    while pending:
+        node = pending.pop()
+        if node is None:
+            pieces.append("\0")  # Parsed text never holds one.
+        elif (tag := node.tag) == "-text":
+            pieces.append(node.text_content or "")
+        elif tag not in _UNREAD:
+            if tag in _BLOCKS:
+                pieces.append("\0")
+                pending.append(None)
+            pending += reversed(list(node.iter(include_text=True)))
+    lines = (" ".join(line.split()) for line in "".join(pieces).split("\0"))
+    return "\n".join(filter(None, lines))
+
+
+def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
+    markup = page.read()
+    if not isinstance(page.value, str):
+        from w3lib.encoding import html_to_unicode
+
+        markup = html_to_unicode(page.type, markup)[1].encode()
+    markup = markup.removeprefix(b"\xef\xbb\xbf")
+    _check_depth(markup)
+    with parsing(job, _EMPTY_DOCUMENT_BYTES + tree_bytes(markup), is_kept=is_kept):
+        try:
+            root = LexborHTMLParser(markup, scripting=True).root
+        except SelectolaxError:
+            raise MemoryError from None  # Any text is HTML, so only an allocation can fail.
+    assert root is not None
+    return root
+
+
+def _check_depth(markup: bytes) -> None:
+    if markup.count(b"<") <= _CONTAINER_DEPTH_MAX:
+        return
+    depths = accumulate(-1 if slash else 1 for slash in re.findall(_CONTAINER, markup))
+    if max(depths, default=0) > _CONTAINER_DEPTH_MAX:
+        raise BadInput(f"the page nests more than {_CONTAINER_DEPTH_MAX:,} blocks in one another")
+
+
+def _elements_in(node: LexborNode) -> list[LexborNode]:
+    return [child for child in node.iter() if child.is_element_node]
