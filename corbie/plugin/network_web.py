@@ -90,7 +90,9 @@ class Line:
         if body:
             fields.append((b"Content-Length", b"%d" % body.size))
         where = httpcore.URL(scheme=url.scheme, host=url.host, port=url.port, target=target)
-        request = httpcore.Request(method, where, headers=fields, content=body and body.chunks)
+        request = httpcore.Request(
+            method, where, headers=fields, content=body.chunks if body else b""
+        )
         connection, response = self._exchange(request)
         try:
             yield Reply(response.status, _joined(response.headers), self._chunks(response))

@@ -14,17 +14,20 @@ _SPARE_BYTES = 32 * MIB
 
 
 @contextmanager
-def parsing(job: Context, estimate: int, *, is_kept: bool = False) -> Iterator[None]:
+def parsing(
+    job: Context, estimate: int, *, is_kept: bool = False, allowance: int = 0
+) -> Iterator[None]:
     """Count a parser's memory for this call or, if its result `is_kept`, for the whole job.
 
     A few kilobytes of crafted input can ask for gigabytes, so while the body runs the kernel
-    refuses the process much more than `estimate`. The body reports that as `MemoryError`.
+    refuses the process much more than `estimate` and `allowance`. The body reports that as
+    `MemoryError`.
     """
     if estimate > _ESTIMATE_BYTES_MAX:
         raise BadInput(f"the document is too large: it would take about {format_size(estimate)}")
     job.meter.hold(estimate)
     try:
-        allowance = _OVERRUN_TIMES_MAX * estimate + _SPARE_BYTES
+        allowance += _OVERRUN_TIMES_MAX * estimate + _SPARE_BYTES
         before = _data_bytes()
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
         if soft == resource.RLIM_INFINITY or before + allowance < soft:

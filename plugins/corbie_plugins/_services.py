@@ -77,7 +77,7 @@ def _result_text(result: ToolResult) -> str:
 
 def _sendable_args(call: ToolCall) -> dict[str, Value]:
     """Services refuse a past call whose arguments are not a map."""
-    args = call.get("args", {})
+    args: Value = call.get("args", {})
     return args if isinstance(args, dict) else {"malformed_arguments": args}
 
 

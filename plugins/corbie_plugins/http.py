@@ -2,7 +2,8 @@
 
 ```js
 // allow: net:example.com
-const reply = http.post("https://example.com/echo", { query: { page: 2 }, json: { a: 1 }, as: "json" })
+const options = { query: { page: 2 }, json: { a: 1 }, as: "json" }
+const reply = http.post("https://example.com/echo", options)
 return [reply.status, reply.body.query.page, reply.body.body]
 // output: [200, "2", "{\\"a\\":1}"]
 ```

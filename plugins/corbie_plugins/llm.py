@@ -11,9 +11,9 @@ an agent instead.
 That needs `net:api.anthropic.com` and `secret:MODEL_KEY@net:api.anthropic.com`. For a local server,
 give `service: "openai-chat"` and its `address`, with or without `/v1`.
 
-When `stop` is `"tools"`, add the reply to the conversation as `{ role: "assistant", content, calls }`,
-then a part `{ role: "tool", results }` with a result for each call, and ask again. Arguments that
-the model got wrong do not throw: `args` is then its raw text instead of a map.
+When `stop` is `"tools"`, add `{ role: "assistant", content, calls }` to the conversation, then
+`{ role: "tool", results }` with a result for each call, and ask again. Arguments that the model got
+wrong do not throw: `args` is then its raw text instead of a map.
 
 A busy service (status 429, or 500 and above) is tried up to three more times, with growing pauses
 or as its `Retry-After` says, within the timeout. Any other status throws with the service's own

@@ -1,0 +1,112 @@
+"""Packs and unpacks gzip data, and zip and tar archives.
+
+```js
+const zip = compress.archive({ "notes/a.txt": "high water", "b.json": { tides: 2 } })
+return [compress.list(zip), compress.read(zip, { entry: "b.json", as: "json" })]
+// output: [[{"name": "b.json", "size": 11}, {"name": "notes/a.txt", "size": 10}], {"tides": 2}]
+```
+
+Blobs are streamed, so with `as: "blob"` data of any size passes in little memory. Any other result
+stops at 64 MiB, however small its packed form.
+
+An archive's format is found from its first bytes. Only regular files count as entries, not links
+or directories. An archive that holds an absolute name, or one with `..` in its path, is refused.
+The same files always pack to the same bytes.
+"""
+
+from typing import Annotated, Literal, TypedDict
+
+from corbie.plugin.api import (
+    BadInput,
+    Contents,
+    Context,
+    Doc,
+    Form,
+    Formed,
+    NotFound,
+    Plugin,
+    check_whole,
+    in_form,
+    quote,
+    type_of_file,
+)
+from corbie_plugins._gzip import BrokenGzip, deflated, inflated
+
+plugin = Plugin("compress", __doc__)
+
+_GZIP_TYPE = "application/gzip"
+_BAD_ARCHIVE = "the archive is corrupt, or an entry's name is not a safe relative path"
+
+As = Annotated[Form, Doc("the form of the result")]
+
+
+class Entry(TypedDict):
+    name: str
+    size: Annotated[int, Doc("in bytes, unpacked")]
+
+
+@plugin.call(errors={BadInput: "the result is too large to hold whole"})
+def gzip(job: Context, data: Contents, *, as_: As = "bytes") -> Formed:
+    """The data, packed."""
+    return in_form(job, deflated(data.chunks()), as_, _GZIP_TYPE)
+
+
+@plugin.call(errors={BadInput: "the data is corrupt, or the result is too large to hold whole"})
+def gunzip(job: Context, data: Contents, *, as_: As = "bytes") -> Formed:
+    """The data, unpacked."""
+    if not data.size:
+        raise BadInput("the gzip data is empty")
+    try:
+        return in_form(job, inflated(data.chunks()), as_)
+    except BrokenGzip as error:
+        raise BadInput(f"the gzip data {error}") from None
+
+
+@plugin.call(errors={BadInput: _BAD_ARCHIVE})
+def list_(job: Context, archive: Contents) -> list[Entry]:
+    """The archive's files, in its own order."""
+    from corbie_plugins._archives import members_of
+
+    return [{"name": member.name, "size": member.size} for member in members_of(job, archive)]
+
+
+@plugin.call(errors={NotFound: "the archive has no such file", BadInput: _BAD_ARCHIVE})
+def read(
+    job: Context,
+    archive: Contents,
+    *,
+    entry: Annotated[str, Doc("the file's name, as `list` gives it")],
+    as_: As = "bytes",
+) -> Formed:
+    """One file of an archive. As a blob, it has the type that its extension gives."""
+    from corbie_plugins._archives import check_name, members_of
+
+    check_name(entry)
+    # Of two with one name, unpacking would leave the later.
+    member = {member.name: member for member in members_of(job, archive)}.get(entry)
+    if member is None:
+        raise NotFound(f"the archive has no file {quote(entry)}")
+    if as_ != "blob":
+        check_whole(member.size)
+    return in_form(job, member.chunks(), as_, type_of_file(entry))
+
+
+@plugin.call(errors={BadInput: "a name is not a safe relative path, or the result is too large"})
+def archive(
+    job: Context,
+    files: Annotated[dict[str, Contents], Doc("from each file's name to its contents")],
+    *,
+    format: Annotated[Literal["zip", "tar", "tar.gz"], Doc("the kind of archive")] = "zip",
+    as_: As = "bytes",
+) -> Formed:
+    """An archive of the files, sorted by name."""
+    from corbie_plugins._archives import check_file_name, tar_of, zip_of
+
+    for name in files:
+        check_file_name(name)
+    ordered = sorted(files.items())
+    if format == "zip":
+        return in_form(job, zip_of(ordered), as_, "application/zip")
+    if format == "tar":
+        return in_form(job, tar_of(ordered), as_, "application/x-tar")
+    return in_form(job, deflated(tar_of(ordered)), as_, _GZIP_TYPE)
