@@ -22,6 +22,7 @@ from corbie.machines.stops import Over, error_of, run_error, unhandled
 from corbie.machines.templates import as_text
 from corbie.reading.shapes import as_json_schema
 
+_NO_PROMPT = "Begin."  # The services refuse an empty message.
 _CUT_OFF = (
     "Your reply was cut off at the length limit, and no tool call in it was run. "
     "Try again with a shorter one."
@@ -65,7 +66,7 @@ class AgentStepper(Stepper[Agent]):
         if self.machine.reply is not None:
             system = f"{system}\n\n{_reply_rule(self.machine.reply)}".lstrip("\n")
         self.state.put("system", system)
-        self._say(role="user", content=prompt)
+        self._say(role="user", content=prompt if prompt.strip() else _NO_PROMPT)
 
     # Turns.
 
@@ -95,14 +96,13 @@ class AgentStepper(Stepper[Agent]):
         agent, reply = self._agent, outcome.output
         agent.tokens_in += reply["usage"]["input"]
         agent.tokens_out += reply["usage"]["output"]
-        if reply["text"] or reply["calls"]:  # The services refuse an empty message.
+        if reply["text"].strip() or reply["calls"]:
             self._say(role="assistant", content=reply["text"], calls=reply["calls"])
         if reply["stop"] == "length":
             self._ask_again(_CUT_OFF)
         elif reply["calls"]:
             agent.calls_left, agent.repeats = len(reply["calls"]), {}
-            for index in range(agent.calls_left):
-                self.then(self._check_call, index)
+            self._make_calls_from(0)
         else:
             self.then(self._check_reply, reply["text"])
 
@@ -126,6 +126,12 @@ class AgentStepper(Stepper[Agent]):
         self.then(self._take_turn)
 
     # Tool calls.
+
+    def _make_calls_from(self, index: int) -> None:
+        """One at a time, so that the agenda stays short however many the model asked for."""
+        self.then(self._check_call, index)
+        if index + 1 < len(self._calls):
+            self.then(self._make_calls_from, index + 1)
 
     def _check_call(self, index: int) -> None:
         call, tools = self._calls[index], self._agent.tools
