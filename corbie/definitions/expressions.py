@@ -19,11 +19,11 @@ GLOBALS = frozenset(
 _SEARCH_CHARACTERS_FREE = 20_000
 _SEARCH_PASSES_MAX = 8
 
-_STEP = r"""\.([A-Za-z_]\w*+)|\[(?:(0|[1-9]\d{0,14})|"([\w -]+)"|'([\w -]+)')\]"""
+_STEP = r"""\.([A-Za-z_]\w*)|\[(?:(0|[1-9]\d{0,14})|"([\w -]+)"|'([\w -]+)')\]"""
 _PLAIN_PATH = re.compile(
-    rf" *(input|run|values|stages|item|states|event|tickets|args)((?:{_STEP})*+) *\}}", re.ASCII
+    rf" *(input|run|values|stages|item|states|event|tickets|args)((?:{_STEP})*) *\}}", re.ASCII
 )
-_BRACE_OR_STRING = r"""[{}]|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+_BRACE_OR_STRING = r"""[{}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
 
 
 def split(text: str, place: str) -> list[str | Expression]:

@@ -14,7 +14,7 @@ _DECLARATIONS = {"function_declaration", "generator_function_declaration", "clas
 _SCOPES = _FUNCTIONS | {"class", "statement_block", "switch_body", "catch_clause"}
 _SCOPES |= {"for_statement", "for_in_statement"}
 _NAMES = {"identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"}
-_MEMBERS = {"member_expression", "subscript_expression"}
+_ACCESSES = {"member_expression", "subscript_expression", "parenthesized_expression"}
 # The grammar takes these, and a strict-mode expression does not.
 _REFUSED = {
     "jsx_element": "JSX",
@@ -56,7 +56,7 @@ def free_reads(expression: Node) -> list[list[str]]:
             continue
         node, is_called, in_function = entry
         kind = node.type
-        if kind in _NAMES or kind in _MEMBERS:
+        if kind in _NAMES or kind in _ACCESSES:
             root, path, children = _split_members(node, is_called)
             if root.type not in _NAMES:
                 children.append(root)
@@ -117,7 +117,7 @@ def _split_members(node: Node, is_called: bool) -> tuple[Node, list[str], list[N
     """For `a.b[c].d`: the root `a`, the fixed path `b`, and the computed key `c`."""
     path: list[str] = []
     computed = []
-    while node.type in _MEMBERS or node.type == "parenthesized_expression":
+    while node.type in _ACCESSES:
         if node.type == "parenthesized_expression":
             node = _without_comments(node)[0]
             continue

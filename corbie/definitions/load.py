@@ -49,9 +49,11 @@ def load_files(files: Mapping[str, bytes], main: str) -> Definition:
 
 
 def files_of(path: Path, *, cwd: Path | None = None) -> tuple[dict[str, bytes], str]:
-    """Every file of a definition, by its path in the context, and the definition's own path."""
-    files = DiskFiles(path, cwd or Path(), None, is_script=False)
-    return _load(files, files.main)[1].contents, files.main
+    """Every file of a definition or a `.js` script by its path in the context, and its own path."""
+    is_script = path.suffix == ".js"
+    files = DiskFiles(path, cwd or Path(), None, is_script=is_script)
+    _, loading = (_load_bare if is_script else _load)(files, files.main)
+    return loading.contents, files.main
 
 
 def locate(path: Path, *, cwd: Path | None = None) -> dict[tuple[str, str], Position]:
@@ -75,21 +77,22 @@ def load_script(
     memory: int | None = None,
     fuel: int | None = None,
     root: Path | None = None,
+    contents: Mapping[str, bytes] | None = None,
 ) -> Definition:
-    """Wrap a script in a flow whose one stage is `script`. A bad entry is a `UsageError`."""
+    """Wrap a script in a flow whose one stage is `script`. A bad entry is a `UsageError`.
+
+    With `contents`, as `files_of` gives them, the disk is not touched.
+    """
     if faults := list(filter(None, map(entry_fault, (*allow, *deny)))):
         raise UsageError("\n".join(faults))
-    files = DiskFiles(path, Path(), root, is_script=True)
-    loading, main = Loading(files), files.main
-    try:
-        if is_data(main):
-            raise Unreadable("is not JavaScript")
-        read_for_script(loading, main)
-    except Unreadable as error:
-        loading.give_up(main, 0, "", f"the file {error}")
+    if contents is None:
+        files = DiskFiles(path, Path(), root, is_script=True)
+        script, loading = _load_bare(files, files.main)
+    else:
+        script, loading = _load_bare(MemoryFiles(contents), str(path))
     job = JobBlock(
         place="stages.script.job",
-        script=bundle(loading, main, read_required(loading, main)),
+        script=script,
         input=Expression("input", "stages.script.job.input", [["input"]], True),
         allow=list(allow),
         deny=list(deny),
@@ -97,7 +100,7 @@ def load_script(
         memory=memory,
         fuel=fuel,
     )
-    loading.raise_problems()
+    main = loading.scripts[script].main
     flow = Flow(
         name=re.sub(r"^(?=[0-9-]|$)|[^A-Za-z0-9_-]", "_", path.stem),
         stages={"script": Stage(job=job)},
@@ -105,6 +108,20 @@ def load_script(
         is_bare_script=True,
     )
     return Definition(main, {main: flow}, loading.scripts)
+
+
+def _load_bare(files: Files, main: str) -> tuple[str, Loading]:
+    """Gives the script's key."""
+    loading = Loading(files)
+    try:
+        if is_data(main):
+            raise Unreadable("is not JavaScript")
+        read_for_script(loading, main)
+    except Unreadable as error:
+        loading.give_up(main, 0, "", f"the file {error}")
+    script = bundle(loading, main, read_required(loading, main))
+    loading.raise_problems()
+    return script, loading
 
 
 def _load(files: Files, main: str) -> tuple[Definition, Loading]:

@@ -40,6 +40,8 @@ _ALIAS_VALUES_MAX = 2_000_000  # All that aliases may add, however large the doc
 _DUPLICATES_MAX = 100
 
 _COLLECTION_TAGS = (None, "!", STANDARD_TAG + "map", STANDARD_TAG + "seq")
+_JSON_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_TOO_DEEP = f"the nesting is deeper than {NESTING_MAX} levels"
 _MERGE = object()  # Stands for the key `<<` without quotes.
 
 
@@ -84,7 +86,7 @@ def parse_nodes(data: str | bytes, file: str) -> tuple[Node | None, list[YamlErr
     text = _as_bytes(data)
     if re.search(rb"\\u[dD]", text) and _as_json(text) is not None:
         # YAML has no surrogate pairs, which is how JSON writers escape an emoji.
-        text = re.sub(rb'"(?:[^"\\]|\\.)*+"', lambda s: msgspec.json.encode(parse_json(s[0])), text)
+        text = re.sub(_JSON_STRING, lambda s: msgspec.json.encode(parse_json(s[0])), text)
     reader = _Reader(text, file)
     return reader.read(), reader.duplicates
 
@@ -310,7 +312,7 @@ def _tagged(event: Any) -> Value:
 
 
 def _too_deep(event: Any) -> YamlError:
-    return YamlError(_line(event), f"the nesting is deeper than {NESTING_MAX} levels")
+    return YamlError(_line(event), _TOO_DEEP)
 
 
 def _not_a_key(event: Any) -> YamlError:
@@ -325,6 +327,8 @@ def _syntax_error(text: bytes, error: MarkedYAMLError) -> YamlError:
     lines = text.splitlines() or [b""]
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     cause = str(error.problem)
+    if "nesting depth" in cause:  # libyaml reads ahead, so it can meet its own limit first.
+        return YamlError(index + 1, _TOO_DEEP)
     if error.context and error.context_mark and error.context_mark.line < index:
         cause += f" ({error.context} that starts at line {error.context_mark.line + 1})"
     if b"${" in re.sub(rb"\"[^\"]*\"|'[^']*'", b"", lines[index]):

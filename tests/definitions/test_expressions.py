@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corbie.definitions.expressions import split
+
+READS = {
+    "input": "input",
+    " stages['a-b'].output[0] ": "stages.a-b.output.0",
+    "(stages.a)?.output?.['x']": "stages.a.output.x",
+    "stages.a.output.map(f).length": "stages.a.output f",
+    "input.a[item.k].b": "input.a item.k",
+    "(input.a.b)()": "input.a",
+    "Math.max(...input.ns)": "input.ns",
+    "{ a: 1, b, [c]: 2, d() { return arguments } }": "b c",
+    "[(x) => x.a, x.b]": "x.b",
+    "({ a, b: [c = d], ...e }, f = g) => [a, b, c, e, f]": "d g b",
+    "(function self(a) { if (a) { var b; let c } return [self, b, c] })()": "c",
+    "() => { for (const a of b) a; for (let i = 0; ; ) i; try {} catch (e) { e } }": "b",
+    "() => { for (a in b); for (var c in b); switch (c) { case 1: let d; d } }": "a b",
+    "() => { f(); function f() {} class C { m() { C } } out: for (;;) break out }": "",
+    "(({ a }) => a)(stages)": "stages",
+    "({ a } = input)": "a input",
+    "() => arguments": "arguments",
+    "`}${input.a}{`": "input.a",
+    "'}' + \"{\" + /[}']/.test(a) /* } */": "a",
+    "/{/.test(a) // }\n": "a",
+    "'é😀' + input.é": "input.é",
+    "(a ?? b) || c": "a b c",
+}
+
+
+@pytest.mark.parametrize("source", READS)
+def test_reads(source):
+    [expression] = split("${" + source + "}", "")
+    assert expression.source == source
+    assert " ".join(".".join(path) for path in expression.reads) == READS[source]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("", "1 +", "a; b", "a b", "1) + (2", "'a", "a // b", "if (a) b", "<a/>", "010", "'\\01'"),
+        *("import('a')", "import.meta", "await a", "delete a", "a ?? b || c", "-a ** 2"),
+        "() => { with (a) b }",
+    ],
+)
+def test_what_is_no_strict_expression_is_refused(source):
+    with pytest.raises(ValueError, match=r"syntax error|not allowed|closing brace"):
+        split("${" + source + "}", "")
+
+
+def test_a_plain_path_reads_what_the_parser_would_find():
+    [plain, parsed] = split("""${input.a["b c"][10]['d']}${(input.a["b c"][10]['d'])}""", "")
+    assert (plain.is_path, parsed.is_path) == (True, False)
+    assert plain.reads == parsed.reads == [["input", "a", "b c", "10", "d"]]
+
+
+def test_deep_nesting_needs_no_recursion():
+    [expression] = split("${" + "{a:[" * 5000 + "input" + "]}" * 5000 + "}", "")
+    assert expression.reads == [["input"]]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.text("{}'\"`/\\ a"), st.sampled_from(list(READS))), max_size=4))
+def test_no_text_around_expressions_moves_their_ends(parts):
+    pieces = split("".join(text + "${" + source + "}" for text, source in parts), "")
+    found = [piece if isinstance(piece, str) else piece.source for piece in pieces]
+    assert found == [piece for part in parts for piece in part if piece]
