@@ -24,6 +24,7 @@ LIMITS = runpy.run_path(str(PACKAGE / "base" / "limits.py"))
 FLAGS = [
     *("-target", "wasm32-wasi", "-mexec-model=reactor", "-std=gnu23", "-O3", "-g0"),
     *("-msimd128", "-mbulk-memory", "-mnontrapping-fptoint", "-msign-ext"),
+    *("-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"),  # Most loops here are short.
     *("-DNDEBUG", "-D_GNU_SOURCE", f"-DSTACK_BYTES={STACK_BYTES}"),
     *(f"-D{name}={LIMITS[name]}" for name in ("NESTING_MAX", "WHOLE_BYTES_MAX")),
     f"-Wl,-z,stack-size={STACK_BYTES}",

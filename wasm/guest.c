@@ -5,7 +5,14 @@
  */
 #include "system.c"
 
+#include "shortcuts.h"
+
 #include "quickjs.c"
+
+#include "shortcuts.c"
+
+#include "interpreter.c"
+#include "json.c"
 
 #include "decode.c"
 #include "encode.c"
@@ -51,6 +58,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
     JSContext *ctx = context = JS_NewContext(rt);
     JS_SetMaxStackSize(rt, STACK_BYTES_MAX);
     JS_SetHostPromiseRejectionTracker(rt, track_rejection, NULL);
+    add_letters(ctx);
     add_natives(ctx);
 
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
@@ -60,7 +68,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
             return JS_ToCString(ctx, JS_GetException(ctx));
     }
     JS_RunGC(rt);
-    JS_SetGCThreshold(rt, 4 << 20); /* A short job never pays for a collection. */
+    JS_SetGCThreshold(rt, rt->malloc_state.malloc_size + (1 << 20)); /* A short job never pays for a collection. */
     return NULL;
 }
 

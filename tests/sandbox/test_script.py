@@ -1,0 +1,263 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from corbie.base.errors import Denied, LimitPassed
+from corbie.base.limits import MIB
+from corbie.base.values import Blob
+from corbie.sandbox.host import Meter
+from corbie.sandbox.script import ScriptError, check_syntax, warm
+
+BLOB = Blob("ab" * 32, 3, "text/plain")
+TREE = {"tag": "ul", "children": [{"tag": "li", "children": []}, {"tag": "hr", "children": []}]}
+THROWS = "const throws = (f) => { try { f() } catch (e) { return e.code ?? e.name } };"
+
+RESULTS = {
+    "1 + 1": None,
+    "return [undefined, -0, 2 ** 53, { a: undefined }]": [None, 0, 2**53, {"a": None}],
+    "return [new Date(0), new Date(120)]": ["1970-01-01T00:00:00Z", "1970-01-01T00:00:00.120Z"],
+    "return new Uint16Array([1, 2, 3]).subarray(1, 2)": b"\2\0",
+    "return new DataView(new Uint8Array([1, 2, 3]).buffer, 1)": b"\2\3",
+    "return new Uint8Array([7]).buffer": b"\7",
+    "return ['a😀'.slice(0, 2), { ['\\udc00\\0']: 1 }]": ["a\ufffd", {"\ufffd\0": 1}],
+    "return kit.name()": {"a\ufffd": "b\ufffd"},
+    "return new (class { a = 1; #b = 2; get c() { return 3 } })()": {"a": 1},
+    "return new Proxy([1], {})": [1],
+    "const a = [1]; return [a, a]": [[1], [1]],
+    "return JSON.stringify({ id: 2n ** 64n })": '{"id":18446744073709551616}',
+    "return kit.echo`a${1}b${[2]}`": ["a", 1, "b", [2], ""],
+    "return kit.echo(['a'], 1)": [["a"], 1],
+    "const input = 1, log = 2, kit = 3; class job {}; return input + log + kit": 6,
+    "var job = job; return job": {"name": "a"},
+    "\ufeff#!/usr/bin/env corbie\r\nreturn `a\r\nb` // end": "a\nb",
+    "return [typeof kit, typeof other, require('kit') === kit]": ["object", "undefined", True],
+    "globalThis.kit = 1; return kit": 1,
+    "return [this, typeof module, typeof corbie]": [None, "undefined", "undefined"],
+    "return await Promise.all([1, (async () => 2)()])": [1, 2],
+    "return Promise.resolve(1).then((n) => n + 1)": 2,
+    "const p = Promise.reject(1); await 0; return await p.catch(() => 2)": 2,
+    "const seen = []; { using a = { [Symbol.dispose]: () => seen.push(1) } } return seen": [1],
+    "return [Date.now(), new Date().getHours()]": [1_933_488_000_250, 8],
+    "try { kit.miss() } catch (e) { return [e instanceof Error, e.code, e.message] }": [
+        *(True, "not_found", "it is missing")
+    ],
+    "return [() => require('other'), () => require('./no.js'), () => { x = 1 }].map(throws)": [
+        *("not_found", "not_found", "ReferenceError")
+    ],
+    "return [() => kit.echo(() => 1), () => emit(1), () => progress('a')].map(throws)": [
+        *("bad_input", "bad_input", "bad_input")
+    ],
+    # Blobs, handles and host objects
+    "const b = kit.blob(); return [b, { ...b }, kit.echo(b), structuredClone(b)]": [
+        *(BLOB, {"type": "text/plain", "size": 3}, [BLOB], BLOB)
+    ],
+    "return Object.create(Object.getPrototypeOf(kit.blob()))": {},
+    "const h = kit.secret(); return [h.length, Reflect.ownKeys(h)]": [None, []],
+    """const h = kit.secret()
+       return [() => String(h), () => h + "", () => `${h}`, () => h == "a", () => [h].join(),
+               () => JSON.stringify({ h })].map(throws)""": ["TypeError"] * 6,
+    "return kit.tree()": TREE,
+    "return JSON.parse(JSON.stringify(kit.tree()))": TREE,
+    "return [{ ...kit.tree() }, structuredClone(kit.tree())]": [TREE, TREE],
+    "return [kit.tree().find('hr').tag, kit.tree().find('p')]": ["hr", None],
+    "const c = kit.count(); return [c.next().value, [...c], [...c]]": [1, [2, 3], []],
+    "return kit.count().map((n) => n * 2).toArray()": [2, 4, 6],
+}
+
+
+@pytest.mark.parametrize(("source", "result"), RESULTS.items())
+def test_result(sandbox, source, result):
+    assert sandbox.run(THROWS + source if "throws" in source else source) == result
+
+
+ERRORS = {
+    "const a = 1\r\n\r\nreturn a + nope": "nope is not defined at line 3, column 12",
+    "const é = '😀'; nope": "nope is not defined at line 1, column 16",
+    "\nthrow 'plain'": "plain at line 2, column 7",
+    "throw { a: 1 }": '{"a":1} at line 1',
+    "await 1\nthrow 'later'": "later at line 2",
+    "\nkit.miss()": "it is missing at line 2",
+    "\nnew URL('nowhere')": 'Invalid URL: "nowhere" at line 2',
+    "\nJSON.parse('{')": " at line 2",
+    "\nlet 1": "at line 2, column 5",
+    "import a from 'b'": "use require",
+    "1\nPromise.reject(new Error('lost')); return 1": "lost at line 2",
+    "await new Promise(() => {})": "never settles",
+    "throw { get a() { throw 1 } }": "cannot be shown",
+    "return { a: [{ 'b c'() {} }] }": 'the result at a[0]["b c"] is a function',
+    "return { a: { b: kit.secret() } }": "the result at a.b is a handle to a secret",
+    "emit('a', [kit.secret()])": "the emitted value at [0] is a handle to a secret",
+    "return kit.count()": "the result is a document or an iterator",
+    "const a = { b: [] }; a.b.push(a); return a": "the result at b[0] is a cycle",
+    "kit.echo(1, { f() {} })": "kit.echo: argument 2 at f is a function",
+    "return [Promise.resolve()]": "is a promise; await it",
+    "return new Date(NaN)": "is an invalid Date",
+    "return 10n ** 5000n": "digits",
+    "let a = 1; for (let i = 0; i < 201; i++) a = [a]; return a": "deeper than 200 levels",
+    "return 'x'.repeat(2 ** 26 + 1)": "larger than 64 MiB",
+    "return new Uint8Array(2 ** 26 + 1)": "larger than 64 MiB",
+    "let a = 1; for (let i = 0; i < 60; i++) a = [a, a]; return a": "too large",
+    "return new Array(2 ** 31)": "too large",
+}
+
+
+@pytest.mark.parametrize(("source", "message"), ERRORS.items())
+def test_error(sandbox, source, message):
+    with pytest.raises(ScriptError) as caught:
+        sandbox.run(source)
+    assert message in caught.value.message
+    assert "<corbie>" not in caught.value.stack
+
+
+def test_log_emit_and_progress(sandbox):
+    sandbox.run("""
+        const loop = { n: 1n }; loop.self = loop
+        log("a", 1, undefined, { b: ["c", new Date(0)] }, loop)
+        console.log(kit.secret(), [kit.secret()], new TypeError("x"), new Uint8Array(2))
+        emit("e", { bytes: new Uint8Array([1]) })
+        progress(1); progress(1, 2)
+    """)
+    assert sandbox.told == [
+        'a 1 undefined {"b":["c","1970-01-01T00:00:00Z"]} {"n":1,"self":"[cycle]"}',
+        '[secret A B] ["[secret A B]"] TypeError: x [2 bytes]',
+        ("e", {"bytes": b"\1"}),
+        (1, None),
+        (1, 2),
+    ]
+
+
+def test_a_property_is_read_once_and_only_when_wanted(sandbox):
+    assert sandbox.run("const tree = kit.tree(); return tree.tag + tree.tag") == "ulul"
+    assert sandbox.told == ["tag"]
+
+
+def test_required_files(sandbox):
+    sandbox.files = {
+        "a.js": "exports.early = 1; exports.b = require('./b.js'); log = typeof log; var log",
+        "b.js": "\ufeffmodule.exports = [require('./a.js').early, typeof input, typeof kit]",
+        "c.yaml": {"n": 1},
+    }
+    source = "return [require('./a.js').b, require('./c.yaml') === require('./c.yaml')]"
+    assert sandbox.run(source) == [[1, "undefined", "object"], True]
+
+
+@pytest.mark.parametrize("fault", ["nope", "throw 'text'", "let 1", "exports.f = () => nope"])
+def test_an_error_names_the_required_file(sandbox, fault):
+    sandbox.files = {"lib (1).js": f"\n\n{fault}"}
+    with pytest.raises(ScriptError, match=r"at line 3, column \d+ in lib \(1\).js$"):
+        sandbox.run("require('./lib (1).js').f()")
+
+
+@pytest.mark.parametrize(
+    ("body", "limits", "error", "text"),
+    [
+        ("kit.deny()", {}, Denied, "net:a"),
+        ("for (;;) {}", {"fuel": 10**7}, LimitPassed, "fuel limit"),
+        ("/^(a+)+$/.test('a'.repeat(50) + '!')", {"fuel": 10**7}, LimitPassed, "fuel limit"),
+        ("for (const a = []; ; ) a.push({})", {"memory": 8 * MIB}, LimitPassed, "memory limit"),
+        ("new Uint8Array(2 ** 30)", {"memory": 8 * MIB}, LimitPassed, "memory limit"),
+        ("for (;;) kit.secret()", {"memory": MIB}, LimitPassed, "memory limit"),
+        ("for (const a = []; ; ) a.push(new ArrayBuffer(2 ** 30))", {}, LimitPassed, "4GB"),
+    ],
+)
+def test_a_stop_runs_no_catch_or_finally(sandbox, body, limits, error, text):
+    with pytest.raises(error, match=text):
+        sandbox.run(f"try {{ {body} }} catch {{ log(1) }} finally {{ log(2) }}", **limits)
+    assert sandbox.told == []
+    assert sandbox.meter.fuel_used > 0
+    assert sandbox.run("return 1") == 1
+
+
+def test_freed_memory_is_used_again(sandbox):
+    source = """
+        for (let i = 0; i < 300; i++) new Uint8Array(i * 10000).fill(1)
+        for (let i = 0; i < 200000; i++) { const a = { i }; a.self = a }
+        return new Uint8Array(3e6).includes(1)"""
+    assert sandbox.run(source, memory=8 * MIB) is False
+    assert 3e6 < sandbox.meter.peak_bytes <= 8 * MIB
+
+
+def test_the_meter_is_one_budget():
+    meter = Meter(100, None)
+    meter.hold(80)
+    meter.release(30)
+    with pytest.raises(LimitPassed, match="memory limit"):
+        meter.hold(51)
+    assert (meter.room(), meter.peak_bytes) == (50, 80)
+
+
+@pytest.mark.parametrize(
+    "recursion",
+    [
+        "const f = () => f() + 1; f()",
+        "const f = () => [1].map(f); f()",
+        "class A { constructor() { new A() } }; new A()",
+        "const o = { get a() { return this.a } }; o.a",
+        "function* g() { yield* g() }; g().next()",
+        "const f = () => [2, 1].sort(f); f()",
+        "let p = {}; for (let i = 0; i < 1e5; i++) p = new Proxy(p, {}); p.a",
+        "JSON.parse('['.repeat(1e6))",
+        "let a = []; for (let i = 0; i < 1e5; i++) a = [a]; a.flat(Infinity)",
+        "eval('('.repeat(1e6))",
+    ],
+)
+def test_deep_recursion_can_be_caught(sandbox, recursion):
+    assert sandbox.run(f"try {{ {recursion} }} catch (e) {{ return e.name }}") == "RangeError"
+
+
+def test_recursion_through_built_ins_goes_2000_deep(sandbox):
+    assert sandbox.run("const f = (n) => n && [n - 1].map(f)[0] + 1; return f(2000)") == 2000
+
+
+def test_nothing_passes_from_one_script_to_the_next(sandbox):
+    sandbox.run("Array.prototype.mark = globalThis.mark = 1; new Uint8Array(1e6).fill(7)")
+    warm()
+    source = "return [[].mark, typeof mark, new Uint8Array(1e6).includes(7)]"
+    assert sandbox.run(source) == [None, "undefined", False]
+
+
+def test_random_follows_the_seed(sandbox):
+    first, again, other = (
+        sandbox.run("return Math.random()", seed=seed) for seed in (0, 0, 2**70 + 1)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("source", "place"),
+    [
+        ("return await kit.deny()", None),
+        ("for (;;) {}", None),
+        ("})(); (function(){", (1, 1)),
+        ("const é = 1\nlet ü = 2; let 3", (2, 16)),
+        ("if (a) {", (1, 9)),
+        ("with (a) {}", (1, 1)),
+    ],
+)
+def test_check_syntax(source, place):
+    problem = check_syntax(source, "a.js")
+    assert (problem and problem[:2]) == place
+
+
+def test_the_compiled_module_is_cached_only_in_private(tmp_path):
+    program = (
+        "import os; from corbie.sandbox.script import check_syntax;"
+        "assert check_syntax('let 1', 'a') and len(os.listdir('/proc/self/task')) == 1"
+    )
+
+    def run():
+        environment = os.environ | {"CORBIE_CACHE": str(tmp_path)}
+        subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+    run()
+    [cached] = (tmp_path / "compiled").iterdir()
+    assert cached.parent.stat().st_mode & 0o077 == 0
+    cached.write_bytes(b"cut short")
+    cached.parent.chmod(0o777)
+    run()
+    assert cached.read_bytes() == b"cut short"
+    cached.parent.chmod(0o700)
+    run()
+    assert cached.stat().st_size > MIB

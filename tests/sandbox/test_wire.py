@@ -1,0 +1,120 @@
+import struct
+
+import cbor2
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from corbie.base.limits import MIB, NESTING_MAX
+from corbie.base.values import Blob
+from corbie.sandbox.host import Meter, ScriptError
+from corbie.sandbox.script import _Script
+from corbie.sandbox.wire import MalformedMessage, Wire
+
+quick = settings(derandomize=True, deadline=None, max_examples=300)
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.builds(lambda power, step: 2**power + step, st.integers(0, 200), st.integers(-1, 1))
+    | st.builds(lambda power, step: step - 2**power, st.integers(0, 200), st.integers(-1, 1))
+    | st.floats(allow_nan=False)
+    | st.text()
+    | st.binary()
+    | st.builds(Blob, st.sampled_from(["a" * 64, "b" * 64]), st.integers(0, 2**40), st.text())
+)
+keys = st.text() | st.sampled_from(["__proto__", "0", "length", "toJSON", "$blob", "é", "Ã©"])
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner))
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 2**70
+
+
+@quick
+@given(values)
+@example(nested(NESTING_MAX))
+@example([{f"key{n}": n for n in range(300)}, "é" * 5000])
+def test_values_survive_the_guest(shared_sandbox, value):
+    assert shared_sandbox.run("return kit.echo(0, input)[1]", input=value) == value
+
+
+def test_long_integers_arrive_as_bigints(sandbox):
+    numbers = [2**53, -(2**53), 2**53 + 1, -(2**53) - 1]
+    kinds = sandbox.run("return input.map((n) => typeof n)", input=numbers)
+    assert kinds == ["number", "number", "bigint", "bigint"]
+
+
+def test_maps_keep_their_order(sandbox):
+    assert list(sandbox.run("return input", input={"b": 1, "a": 2})) == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        b"",
+        b"\xf7",
+        b"\xf0",
+        b"\x81\xff",
+        b"\x9f\xff",
+        b"\x61\xff",
+        b"\x9b" + b"\x7f" * 8,
+        b"\x5b" + b"\x7f" * 8,
+        b"\x81" * 100_000,
+        cbor2.dumps({1: 2}),
+        cbor2.dumps(2**20_000),
+        *(cbor2.dumps(cbor2.CBORTag(tag, 0)) for tag in (1, 2, 6, 7, 28, 256, 55799, 123456)),
+        cbor2.dumps(cbor2.CBORTag(35, "a+")),
+    ],
+    ids=lambda message: message[:12].hex(),
+)
+def test_a_message_that_is_not_ours_is_refused(message):
+    with pytest.raises(MalformedMessage):
+        Wire(Meter(None, None)).decode(message)
+
+
+def serve(sandbox, message, header=None):
+    """Puts a request in a real instance's mailbox, as a subverted guest could."""
+    script = _Script(sandbox, Meter(8 * MIB, None))
+    with script.instance as instance:
+        instance.wire.encode([sandbox.call("kit", call, []) for call in ("tree", "secret")])
+        memory = instance._sandbox.memory
+        memory[: len(message)] = message
+        struct.pack_into("<III", memory, instance._sandbox.mailbox, *header or (0, 0, len(message)))
+        instance._serve()
+        return instance._stopped_by
+
+
+names = "read invoke plugin class emit log progress resolve url url_set encoding decode call done"
+parts = st.sampled_from([0, 1, -1, "tag", "__class__", "href", "utf-8", b"\xff", True]) | values
+requests = st.builds(
+    lambda name, rest: [name, *rest], st.sampled_from(names.split()), st.lists(parts, max_size=5)
+)
+
+
+@quick
+@given(st.binary() | requests.map(lambda request: Wire(Meter(None, None)).encode(request)))
+def test_any_message_is_answered_or_refused(shared_sandbox, message):
+    assert isinstance(serve(shared_sandbox, message), ScriptError | None)
+
+
+@quick
+@given(st.tuples(st.sampled_from([0, 1, 4, 2**31]), *[st.integers(0, 2**32 - 1)] * 2))
+def test_a_bad_header_is_refused(shared_sandbox, header):
+    refusal = serve(shared_sandbox, b"", header)
+    assert isinstance(refusal, MalformedMessage) or header[::2] == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        ["read", 0, "__class__"],
+        ["invoke", 0, "__init__"],
+        ["read", 1, "names"],
+        ["emit", "a", [cbor2.CBORTag(6, 1)]],
+    ],
+)
+def test_the_host_checks_what_the_guest_should_have(sandbox, request_):
+    assert isinstance(serve(sandbox, cbor2.dumps(request_)), MalformedMessage)
+    assert sandbox.told == []

@@ -1,0 +1,13 @@
+/* What patches/speed.patch calls from inside QuickJS. shortcuts.c defines them. */
+#include "quickjs.h"
+
+#define force_inline inline __attribute__((always_inline))
+
+struct StringBuffer;
+
+static inline void *take_spare_block(size_t size);
+static inline bool keep_spare_block(void *block);
+static bool define_quickly(JSContext *ctx, JSValueConst object, JSAtom name, JSValue value);
+static JSValue new_plain_object(JSContext *ctx);
+static JSValue json_number(const uint8_t *start, const uint8_t *end);
+static bool write_plain_json(struct StringBuffer *out, JSValueConst value, int depth);
