@@ -18,6 +18,7 @@ GLOBALS = frozenset(
 # How much may be scanned and parsed in search of closing braces, for each text.
 _SEARCH_CHARACTERS_FREE = 20_000
 _SEARCH_PASSES_MAX = 8
+_TRIES_BEFORE_GUESSING = 3
 
 _STEP = r"""\.([A-Za-z_]\w*)|\[(?:(0|[1-9]\d{0,14})|"([\w -]+)"|'([\w -]+)')\]"""
 _PLAIN_PATH = re.compile(
@@ -63,8 +64,7 @@ class _Search:
     def expression_at(self, start: int) -> Expression:
         from corbie.definitions import javascript
 
-        likely = self._balanced_end(start)
-        for end in self._ends(start, likely):
+        for end in self._ends(start):
             source = self._text[start:end]
             self._characters_left -= len(source)
             if tree := javascript.parse_expression(source):
@@ -74,8 +74,8 @@ class _Search:
                     raise ValueError(f"{shown(source)}: {error}") from None
                 reads = [path for path in reads if path[0] not in GLOBALS]
                 return Expression(source, self._place, reads, False)
-        advice = "for a literal ${ write ${'${'}"
-        if likely is None:
+        if (likely := self._balanced_end(start)) is None:
+            advice = "for a literal ${ write ${'${'}"
             raise ValueError(f"{quote(self._text[start - 2 :])} has no closing brace; {advice}")
         source = shown(self._text[start:likely])
         raise ValueError(f"{source} has a syntax error: it must be one JavaScript expression")
@@ -91,10 +91,10 @@ class _Search:
         self._characters_left -= len(self._text) - start
         return None
 
-    def _ends(self, start: int, likely: int | None) -> Iterator[int]:
-        if likely is not None and self._characters_left > 0:
-            yield likely
-        end = start - 1
-        while self._characters_left > 0 and (end := self._text.find("}", end + 1)) >= 0:
-            if end != likely:
-                yield end
+    def _ends(self, start: int) -> Iterator[int]:
+        for tried, brace in enumerate(re.compile("}").finditer(self._text, start)):
+            if self._characters_left <= 0:
+                return
+            if tried == _TRIES_BEFORE_GUESSING and (likely := self._balanced_end(start)):
+                yield likely
+            yield brace.start()

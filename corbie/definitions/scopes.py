@@ -57,14 +57,15 @@ class Scope:
         """Data, with expressions at any depth."""
         return self._template(spot.data_node(), spot.place)
 
-    def prose(self, spot: Spot) -> str | Expression | Text:
+    def prose(self, spot: Spot) -> str | Text:
         """A text field, which may be made of several pieces."""
         pieces = [
             piece
             for text, written in spot.paragraphs()
             for piece in self.pieces(text, written.node, spot.place) or ()
         ]
-        return _joined(pieces)
+        joined = _joined(pieces)
+        return Text([joined]) if isinstance(joined, Expression) else joined
 
     def expression(self, spot: Spot) -> Expression | None:
         """Exactly one expression, but for the line break that ends a YAML block."""

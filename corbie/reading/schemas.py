@@ -45,15 +45,19 @@ def fit(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]]:
 def check(schema: dict[str, Value]) -> list[Fault]:
     """Faults against the schema's own draft, then in its references, then in its defaults."""
     draft = _draft(schema)
-    if draft is None:
-        return [(["$schema"], "unknown draft; leave $schema out to use 2020-12")]
+    if draft in (None, jsonschema.Draft3Validator):
+        return [
+            (["$schema"], "unknown draft; use draft 4 or later, or leave $schema out for 2020-12")
+        ]
     checker = draft(draft.META_SCHEMA, format_checker=jsonschema.FormatChecker(["regex"]))
     try:
         faults: list[Fault] = [
             (list(error.absolute_path), f"not valid JSON Schema: {_shortened(error.message)}")
             for error in checker.iter_errors(schema)
         ]
-        return faults or _check_parts(schema)
+        return faults or _check_parts(schema, checker)
+    except ValueError:
+        return [([], "an $id in the schema is not a URI")]
     except (RecursionError, OverflowError):
         return [([], "the schema, or a pattern in it, is too deep or too large")]
 
@@ -92,7 +96,7 @@ def _complete(schema: Value, value: Value) -> Value:
     if type(schema) is not dict:
         return value
     if type(value) is list and type(schema.get("items")) is dict:
-        skipped = len(schema.get("prefixItems", ()))
+        skipped = len(prefix) if type(prefix := schema.get("prefixItems")) is list else 0
         return value[:skipped] + [_complete(schema["items"], item) for item in value[skipped:]]
     if type(value) is dict and "properties" in schema:
         value = dict(value)
@@ -141,7 +145,7 @@ def _children(schema: dict[str, Value]) -> Iterator[tuple[_Path, dict[str, Value
             yield from (([keyword, key], part) for key, part in pairs if type(part) is dict)
 
 
-def _check_parts(schema: dict[str, Value]) -> list[Fault]:
+def _check_parts(schema: dict[str, Value], checker: Any) -> list[Fault]:
     dialect = referencing.jsonschema.specification_with(
         schema.get("$schema", ""), default=referencing.jsonschema.DRAFT202012
     )
@@ -167,7 +171,13 @@ def _check_parts(schema: dict[str, Value]) -> list[Fault]:
         for keyword in _REFERENCES:
             if keyword in part:
                 references.append(([*path, keyword], part, _look_up(resolver, part[keyword])))
+        checked = set(map(id, dialect.subresources_of(part)))
         for steps, child in _children(part):
+            # An older draft does not look inside a newer keyword, such as $defs.
+            is_valid = id(child) in checked or checker.is_valid(child)
+            if not is_valid or ("$schema" in child and _draft(child) is not _draft(schema)):
+                faults.append((path + steps, "not valid JSON Schema in this shape's draft"))
+                continue
             if steps[0] in _IN_PLACE:
                 leads_to[id(part)].append(id(child))
             is_along = takes_defaults and (steps == ["items"] or steps[0] == "properties")
@@ -191,7 +201,7 @@ def _check_parts(schema: dict[str, Value]) -> list[Fault]:
 def _look_up(resolver: Any, reference: Value) -> Value:
     try:
         return resolver.lookup(str(reference)).contents
-    except (referencing.exceptions.Unresolvable, ValueError, TypeError):
+    except (referencing.exceptions.Unresolvable, AttributeError, TypeError, ValueError):
         return None
 
 

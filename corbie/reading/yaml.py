@@ -335,4 +335,8 @@ def _syntax_error(text: bytes, error: MarkedYAMLError) -> YamlError:
         cause += '; put quotes around the value that holds an expression, as in "${input.name}"'
     elif re.match(rb" *\t", lines[index]):
         cause += "; indent with spaces, not tabs"
+    elif lines[index].startswith(b"```"):
+        cause += "; remove the Markdown code fence"
+    elif any(b"\xc2\xa0" in line for line in lines[max(index - 1, 0) : index + 1]):
+        cause += "; there is a non-breaking space here or on the line above; make it a plain one"
     return YamlError(index + 1, cause)

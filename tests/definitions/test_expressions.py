@@ -56,6 +56,10 @@ def test_a_plain_path_reads_what_the_parser_would_find():
     assert plain.reads == parsed.reads == [["input", "a", "b c", "10", "d"]]
 
 
+def test_many_unbalanced_braces_do_not_exhaust_the_search():
+    assert len(split("${/{/.test({})}" * 2000, "")) == 2000
+
+
 def test_deep_nesting_needs_no_recursion():
     [expression] = split("${" + "{a:[" * 5000 + "input" + "]}" * 5000 + "}", "")
     assert expression.reads == [["input"]]

@@ -5,6 +5,7 @@ from corbie.reading import schemas
 from corbie.reading.shapes import as_json_schema, check_shape, fit_schema, fit_short
 
 BLOB = Blob("0" * 64, 3, "text/plain")
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 SAMPLES = {"string": "", "number": 1.5, "boolean": True, "list": [], "map": {}, "blob": BLOB}
 
 
@@ -52,7 +53,7 @@ def test_a_recursive_schema_names_a_deep_place():
 def test_another_draft_is_followed():
     shape = schema(pair={"items": [{"type": "string"}]})
     assert check_shape(shape)
-    shape["$schema"] = "http://json-schema.org/draft-07/schema#"
+    shape["$schema"] = DRAFT_7
     assert check_shape(shape) == []
     assert fit_schema(shape, {"pair": [1]})[1] == ["pair[0]: expected string, got a number"]
 
@@ -73,6 +74,13 @@ def test_a_reference_to_a_file_is_not_followed(tmp_path):
         (schema(a={"type": "text"}), "properties/a/type", "not valid"),
         (schema(a={"pattern": "("}), "properties/a/pattern", "not valid"),
         ({"type": "object", "$schema": "mine"}, "$schema", "unknown draft"),
+        ({"type": "object", "$schema": DRAFT_7.replace("7", "3")}, "$schema", "unknown draft"),
+        (
+            {"type": "object", "$schema": DRAFT_7, "$defs": {"a": {"$id": 1}}},
+            "$defs/a",
+            "not valid",
+        ),
+        (schema(a={"$schema": DRAFT_7}), "properties/a", "draft"),
         (schema(a={"type": "string", "default": 1}), "properties/a/default", "does not fit"),
         (schema(a={"pattern": "^a", "default": "b"}), "properties/a/default", "does not fit"),
         (schema(a={"anyOf": [{"default": 1}]}), "properties/a/anyOf/0/default", "only along"),

@@ -76,6 +76,8 @@ def test_reads(text, value):
         ("a: ${b ? 1 : 2}", 1, "quotes"),
         ("a:\n\tb: 1", 2, "tabs"),
         (b"a: 1\nb: \xe9t\xe9", 2, "UTF-8"),
+        ("```yaml\na: 1\n```", 1, "code fence"),
+        ("a:\xa01\nb: 2", 2, "non-breaking space"),
         ("a: \0", 1, "control character"),
         ("[" * 1_000_000, 1, "deeper than 200"),
         ("[" * 201 + "]" * 201, 1, "deeper than 200"),
