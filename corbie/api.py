@@ -1,8 +1,8 @@
 """The ways into Corbie from Python. `corbie` itself exports what is public."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Unpack
 
@@ -91,17 +91,51 @@ def temporary_under(policy: Policy) -> LocalRuns:
     return _driven(lambda forker: Store(forker.root / "store", durable=False), policy)
 
 
-def test(machine: Machine, **options: Unpack[Options]) -> Run:
+def test(
+    machine: Machine,
+    *,
+    record: str | os.PathLike[str] | None = None,
+    replay: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Run:
     """Run a definition or a script and keep nothing, as `corbie test` does.
 
     Each call starts workers anew, and the output's blobs are gone when it returns. For many runs,
     or to read blobs, use `open_temporary`.
     """
-    with open_temporary() as runs:
-        id = runs.start(machine, **options)
-        while not is_over(runs, run := runs.wait(id, _STALL_CHECK_S)):
+    with (
+        open_temporary() as runs,
+        testing(runs, machine, options, record=record, replay=replay) as id,
+    ):
+        while not is_over(runs, runs.wait(id, _STALL_CHECK_S)):
             pass
-        return runs.show(run.id)
+        return runs.show(id)
+
+
+@contextmanager
+def testing(
+    runs: LocalRuns,
+    machine: Machine,
+    options: Options,
+    *,
+    record: str | os.PathLike[str] | None,
+    replay: str | os.PathLike[str] | None,
+) -> Iterator[str]:
+    """Start the one run of a temporary store and give its ID. Wait for it inside the block."""
+    if replay:
+        from corbie.runs.local.recording import Replayer
+
+        if record or isinstance(machine, Definition) or any(options.values()):
+            raise UsageError("a replay takes only a file: its input and all else were recorded")
+        yield Replayer(runs, Path(replay)).start(os.fspath(machine))
+    elif record:
+        from corbie.runs.local.recording import Recorder
+
+        recorder = Recorder(runs, Path(record))
+        yield (id := runs.start(machine, **options))
+        recorder.save(id, dict(options.get("secrets", {})))
+    else:
+        yield runs.start(machine, **options)
 
 
 def is_over(runs: Runs, run: Run) -> bool:

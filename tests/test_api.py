@@ -45,7 +45,7 @@ def cyclic():
         ({"allow": ["net:https://a.test/"]}, "net:a.test"),
         ({"timeout": "soon"}, "not a duration"),
         ({"memory": 0}, "more than 0"),
-        ({"secrets": {"a b": "x"}}, "cannot name a secret"),
+        ({"secrets": {"a b": "x"}}, "not a secret's name"),
         ({"secrets": {"A": ""}}, "has no value"),
         ({"alow": []}, "no option alow"),
     ],

@@ -5,6 +5,7 @@ CorbieError               its text is fit to show to a user
     InvalidDefinition     the machine's author
     UnknownName           the caller: no such run, ticket, blob or page
     StoreError            the disk, or whatever else holds the runs
+    QuotaPassed           a tenant has used up its share
     CallError             a plugin call failed; the script may catch it by its `code`
         NotFound, Refused, Timeout, NotPermitted, BadInput, Failed
 JobStopped                the job ends at once; neither a script nor a plugin catches it
@@ -61,6 +62,10 @@ class UnknownName(CorbieError):
 
 class StoreError(CorbieError):
     """The store cannot be read or written."""
+
+
+class QuotaPassed(CorbieError):
+    """A tenant has used up something that the operator rations."""
 
 
 class CallError(CorbieError):

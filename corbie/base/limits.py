@@ -27,6 +27,7 @@ EXPRESSION_TIMEOUT_MS = 30_000  # Backstop for a batch, and the only bound on a 
 LOG_LINE_CHARACTERS_MAX = 64 * KIB
 JOB_LOG_BYTES_MAX = 64 * MIB
 RECORD_ENTRY_BYTES = 100  # What an entry of the record is counted as, beyond its text.
+RECORD_CHILD_BYTES = 4 * KIB  # What a child run is counted as, beyond its entries.
 REDIRECTS_MAX = 20
 
 # Workers

@@ -9,6 +9,7 @@ from pathlib import Path
 from corbie.base.errors import CorbieError
 from corbie.base.records import Record, pack
 from corbie.jobs.launch import Launched, launch
+from corbie.jobs.policy import Policy
 from corbie.jobs.scratch import remove_tree
 from corbie.jobs.wire import Fork, Kill, LoadNetwork
 from corbie.sandbox.cache import cache_directory
@@ -31,11 +32,13 @@ class Forker:
         """A private directory that is removed when this process ends, however it ends."""
         return Path(self._template.root)
 
-    def fork(self, protected: list[str]) -> tuple[int, socket.socket]:
+    def fork(self, protected: list[str], policy: Policy) -> tuple[int, socket.socket]:
         """A new worker's number and socket. No job of it reaches the paths in `protected`."""
         ours, theirs = socket.socketpair()
         number = next(self._numbers)
-        order = Fork(number, [*protected, os.path.realpath(cache_directory())])
+        order = Fork(
+            number, [*protected, self._template.root, os.path.realpath(cache_directory())], policy
+        )
         with theirs:
             try:
                 self._send(order, theirs.fileno())

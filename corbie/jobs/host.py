@@ -3,6 +3,7 @@
 import os
 import posixpath
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,12 +11,13 @@ import msgspec
 from corbie.base import limits
 from corbie.base.errors import BadInput, CallError, Denied, Failed, JobStopped, NotFound
 from corbie.base.jsontext import quote
+from corbie.base.records import unpack
 from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.blobs.job import JobBlobs
 from corbie.jobs import wire
-from corbie.jobs.model import Script
-from corbie.jobs.scratch import remove_tree
+from corbie.jobs.model import Script, Unplayable
+from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
 from corbie.sandbox.script import ScriptError, run_script
@@ -38,12 +40,12 @@ class JobHost:
         script: Script | Blob,
         line: "Line",
         directory: str,
-        protected: list[str],
+        order: wire.Fork,
     ) -> None:
         self._job = job
         self._script = script
         self._line = line
-        self._scratch = f"{directory}/scratch"
+        self._scratch = scratch_in(directory)
         self._meter = Meter(job.memory, job.fuel)
         self._blobs = JobBlobs(directory, self._fetch)
         self._stored: set[str] = set()
@@ -54,7 +56,7 @@ class JobHost:
         self._session = session = Session(
             layers=job.layers,
             scratch=self._scratch,
-            protected=protected,
+            protected=order.protected,
             blobs=self._blobs,
             secrets=job.secrets,
             environ=job.environ,
@@ -63,8 +65,29 @@ class JobHost:
             on_used=self._used,
         )
         self.calls_of = session.calls_of
-        self.call = session.call
-        self.invoke = session.invoke
+        self.call: Callable[..., Value] = session.call
+        self.invoke: Callable[..., Value] = session.invoke
+        if (bytes_max := order.policy.scratch_bytes_max) is not None:
+            self.call = ScratchQuota(directory, bytes_max).guard(session.call)
+        self.now_ms: Callable[[], float] = _now_ms
+        self._seed = int.from_bytes(os.urandom(8))
+        self._on_return: Callable[[], None] | None = None
+        if job.tape:
+            self._thread_tape(job.tape)
+
+    def _thread_tape(self, packed: bytes) -> None:
+        from corbie.jobs.tape import Player, Recorder
+
+        tape = unpack(packed)
+        self._seed = tape.seed
+        if tape.is_blank:
+            recorder = Recorder(lambda entry: self._line.send(wire.Taped(entry)))
+            self.call, self.invoke = recorder.through(self.call), recorder.through(self.invoke)
+            self.now_ms = recorder.now_ms
+        else:
+            player = Player(tape)
+            self.call = self.invoke = player.play
+            self.now_ms, self._on_return = player.now_ms, player.finish
 
     def run(self) -> wire.Ended:
         ended = self._outcome()
@@ -94,8 +117,10 @@ class JobHost:
                 },
                 host=self,
                 meter=self._meter,
-                seed=int.from_bytes(os.urandom(8)),
+                seed=self._seed,
             )
+            if self._on_return:
+                self._on_return()
             return wire.Ended("ok", self._outgoing(output))
         except ScriptError as error:
             stack = error.stack and _cut(mask(error.stack))
@@ -103,6 +128,8 @@ class JobHost:
         except Denied as denied:
             refusal = tuple(mask(list(msgspec.structs.astuple(denied.refusal))))
             return wire.Ended("denied", error=mask(str(denied)), refusal=refusal)
+        except Unplayable as error:
+            return wire.Ended(error.status, error=str(error))
         except (JobStopped, CallError) as error:
             return wire.Ended("error", error=mask(str(error)))
         except Exception as error:
@@ -164,9 +191,6 @@ class JobHost:
             return False, self._script.data[path]
         raise NotFound(f"require: {quote(path)} is not one of the job's files")
 
-    def now_ms(self) -> float:
-        return time.time() * 1000
-
     # What passes to and from the pool
 
     def _used(self, entry: str) -> None:
@@ -210,6 +234,10 @@ class JobHost:
         if reply.error:
             raise Failed(reply.error)
         return descriptors
+
+
+def _now_ms() -> float:
+    return time.time() * 1000
 
 
 def _cut(text: str) -> str:

@@ -36,7 +36,7 @@ class Launched:
         ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         self.pid = os.posix_spawn(
             sys.executable,
-            [sys.executable, "-I", "-X", "utf8", "-c", _BOOT, self.root, *filter(None, sys.path)],
+            [sys.executable, "-I", "-X", "utf8", "-c", _BOOT, self.root, *_import_path()],
             {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
@@ -46,6 +46,12 @@ class Launched:
         )
         theirs.close()
         self.descriptor = ours.detach()
+
+
+def _import_path() -> list[str]:
+    """Ours, less the working directory: a confined worker may read all that it can import from."""
+    home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    return [path for path in map(os.path.abspath, sys.path) if path == home or path != os.getcwd()]
 
 
 def start_early() -> None:

@@ -6,10 +6,13 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from corbie.jobs.wire import FRAME_BYTES_MAX, HEADER_BYTES
+from corbie.base.units import format_size
+from corbie.jobs.wire import HEADER_BYTES
 
-_READ_BYTES = 1 << 16  # Also bounds the time that one talkative worker takes from the others.
+_READ_BYTES = 1 << 12  # Bounds the time that one talkative worker takes from the others...
+_BULK_READ_BYTES = 1 << 18  # ...while the rest of a long message comes at full speed.
 _DESCRIPTORS_MAX = 2
+_GONE = "the worker process was killed, or crashed"
 
 
 class Link:
@@ -18,12 +21,14 @@ class Link:
         connection: socket.socket,
         loop: asyncio.AbstractEventLoop,
         on_frame: Callable[[bytes], None],
-        on_lost: Callable[[], None],
+        on_lost: Callable[[str], None],
+        frame_bytes_max: int,
     ) -> None:
         self._socket = connection
         self._loop = loop
         self._on_frame = on_frame
         self._on_lost = on_lost
+        self._frame_bytes_max = frame_bytes_max
         self._unread = bytearray()
         self._unsent = memoryview(b"")
         self.descriptors: list[int] = []
@@ -63,21 +68,23 @@ class Link:
             self._loop.remove_writer(self._socket.fileno())
 
     def _read(self) -> None:
+        wanted = _BULK_READ_BYTES if len(self._unread) >= _READ_BYTES else _READ_BYTES
         try:
-            data, descriptors, _, _ = socket.recv_fds(self._socket, _READ_BYTES, 1)
+            data, descriptors, _, _ = socket.recv_fds(self._socket, wanted, 1)
         except BlockingIOError:
             return None
         except OSError:
-            return self._on_lost()
+            return self._on_lost(_GONE)
         self.descriptors += descriptors
         if not data or len(self.descriptors) > _DESCRIPTORS_MAX:
-            return self._on_lost()
+            return self._on_lost(_GONE)
         unread = self._unread
         unread += data
         while self.is_open and len(unread) >= HEADER_BYTES:
             end = HEADER_BYTES + int.from_bytes(unread[:HEADER_BYTES])
-            if end > HEADER_BYTES + FRAME_BYTES_MAX:
-                return self._on_lost()
+            if end > HEADER_BYTES + self._frame_bytes_max:
+                most = format_size(self._frame_bytes_max)
+                return self._on_lost(f"a value passed the limit of {most}; use a blob")
             if len(unread) < end:
                 return None
             payload = bytes(memoryview(unread)[HEADER_BYTES:end])

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from corbie.base.errors import Refusal
+from corbie.base.errors import JobStopped, Refusal
 from corbie.base.records import Record
 from corbie.base.values import Value
 
@@ -27,6 +27,14 @@ class Outcome(Record, frozen=True):
     error: str | None = None
     stack: str | None = None
     refusal: Refusal | None = None
+
+
+class Unplayable(JobStopped):
+    """A replayed job makes a call that was not recorded, or has come to where time ran out."""
+
+    def __init__(self, status: Literal["differs", "timeout"], message: str | None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Cost(Record, frozen=True):
@@ -79,7 +87,23 @@ class CheckSyntax(Record, frozen=True):
     sources: dict[str, str]
 
 
-Computation: TypeAlias = Expressions | Fit | CheckSyntax
+class LoadFiles(Record, frozen=True):
+    """An uploaded definition. For a bare script, `script` holds the options of `load_script`."""
+
+    files: dict[str, bytes]
+    main: str
+    script: dict[str, Value] | None = None
+
+
+class Apply(Record, frozen=True):
+    """Call one of Corbie's own functions. The answer's `values` holds its result."""
+
+    module: str
+    function: str
+    argument: Value
+
+
+Computation: TypeAlias = Expressions | Fit | CheckSyntax | Apply
 
 
 class Computed(Record, frozen=True):

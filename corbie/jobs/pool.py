@@ -10,10 +10,10 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable
 
-from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.base.processes import wants_processor
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Computed, Cost, Outcome
-from corbie.jobs.processes import wants_processor
+from corbie.jobs.policy import Policy
 from corbie.jobs.remote import RemoteWorker
 from corbie.jobs.task import ComputeTask, JobTask, Task
 
@@ -32,16 +32,11 @@ class Pool:
         loop: asyncio.AbstractEventLoop,
         *,
         protected: list[str],
-        workers_max: int = WORKERS_MAX_DEFAULT,
-        jobs_per_worker: int | None = None,
+        policy: Policy,
     ) -> None:
         self._forker = forker
         self._loop = loop
         self._protected = protected
-        self._jobs_max = workers_max
-        self._jobs_per_worker = jobs_per_worker
-        self._cores = min(max(2, len(os.sched_getaffinity(0))), workers_max)
-        self._jobs_wanted = self._cores
         self._lanes: OrderedDict[Hashable, OrderedDict[JobTask, None]] = OrderedDict()
         self._computations: deque[ComputeTask] = deque()
         self._jobs: dict[JobTask, RemoteWorker] = {}
@@ -50,6 +45,25 @@ class Pool:
         self._last_start_s = 0.0
         self._look: asyncio.TimerHandle | None = None
         self._sweep: asyncio.TimerHandle | None = None
+        self._is_paused = False
+        self.set_policy(policy)
+
+    def set_policy(self, policy: Policy) -> None:
+        """Workers that were confined under another policy take no further task."""
+        self.policy = policy
+        self._cores = min(max(2, len(os.sched_getaffinity(0))), policy.workers_max)
+        self._jobs_wanted = self._cores
+        while self._idle:
+            self._idle.pop().kill()
+
+    def pause(self) -> None:
+        """Start no more jobs."""
+        self._is_paused = True
+
+    @property
+    def load(self) -> tuple[int, int]:
+        """How many jobs run, and how many are queued."""
+        return len(self._jobs), sum(map(len, self._lanes.values()))
 
     @property
     def has_backlog(self) -> bool:
@@ -92,6 +106,8 @@ class Pool:
         # Computations have workers of their own: a run cannot take a step while it waits for one.
         while self._computations and len(self._computing) < self._cores:
             self._start_computation(self._computations.popleft())
+        if self._is_paused:
+            return
         while self._lanes and len(self._jobs) < self._jobs_wanted:
             self._start_job(next(iter(self._lanes)))
         if self._lanes and not self._look:
@@ -123,7 +139,7 @@ class Pool:
     def _worker(self) -> RemoteWorker:
         if self._idle:
             return self._idle.pop()
-        return RemoteWorker(self._forker, self._protected, self._loop, self._on_free)
+        return RemoteWorker(self._forker, self._protected, self.policy, self._loop, self._on_free)
 
     def _on_free(self, worker: RemoteWorker, task: Task | None) -> None:
         if isinstance(task, JobTask):
@@ -132,7 +148,7 @@ class Pool:
             self._computing.pop(task, None)
         elif worker in self._idle:
             self._idle.remove(worker)
-        if worker.tasks_run == self._jobs_per_worker:
+        if worker.tasks_run == self.policy.jobs_per_worker or worker.policy is not self.policy:
             worker.kill()
         if worker.is_alive:
             self._idle.append(worker)
@@ -144,7 +160,7 @@ class Pool:
 
     def _look_at_workers(self) -> None:
         self._look = None
-        if not self._lanes or len(self._jobs) >= self._jobs_max:
+        if self._is_paused or not self._lanes or len(self._jobs) >= self.policy.workers_max:
             return  # The next job to end brings us back.
         now_s = time.monotonic()
         waiting = sum(
@@ -152,7 +168,7 @@ class Pool:
             for worker in self._jobs.values()
             if worker.pid is not None
         )
-        self._jobs_wanted = min(self._cores + waiting, self._jobs_max)
+        self._jobs_wanted = min(self._cores + waiting, self.policy.workers_max)
         if now_s - self._last_start_s > _STARVED_AFTER_S:
             # Long computations hold every core. Other lanes still get one job each, because
             # independent stages run side by side, and one may be waiting for another.

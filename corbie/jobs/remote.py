@@ -5,11 +5,13 @@ import os
 import stat
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from corbie.base.errors import CorbieError, Refusal
+from corbie.base.limits import MIB
 from corbie.base.records import blobs_packed, pack
 from corbie.base.units import format_duration
 from corbie.base.values import Blob
@@ -18,7 +20,10 @@ from corbie.jobs import wire
 from corbie.jobs.forker import Forker
 from corbie.jobs.link import Link
 from corbie.jobs.model import Computed, Outcome, Script
+from corbie.jobs.policy import Policy
 from corbie.jobs.task import ComputeTask, JobTask, Task
+
+_FRAME_BYTES_MIN = 16 * MIB  # However small the record, a loaded definition has to fit.
 
 
 class RemoteWorker:
@@ -28,14 +33,18 @@ class RemoteWorker:
         self,
         forker: Forker,
         protected: list[str],
+        policy: Policy,
         loop: asyncio.AbstractEventLoop,
         on_free: Callable[["RemoteWorker", Task | None], None],
     ) -> None:
         self._forker = forker
         self._loop = loop
         self._on_free = on_free
-        self._number, connection = forker.fork(protected)
-        self._link = Link(connection, loop, self._on_frame, self._on_lost)
+        self._number, connection = forker.fork(protected, policy)
+        self.policy = policy
+        frame_bytes_max = max(policy.record_bytes_max or wire.FRAME_BYTES_MAX, _FRAME_BYTES_MIN)
+        on_lost = partial(self._fail, "error")
+        self._link = Link(connection, loop, self._on_frame, on_lost, frame_bytes_max)
         self._script: Script | Blob | None = None
         self._given: object = None
         self._reachable: dict[str, Blob] | None = None
@@ -52,6 +61,8 @@ class RemoteWorker:
 
     def run_job(self, task: JobTask, job: wire.Job) -> None:
         self._given = [job.input, job.script if isinstance(job.script, Blob) else None]
+        if job.tape:
+            self._given = [self._given, blobs_packed(job.tape)]
         if job.script is self._script:
             job = msgspec.structs.replace(job, script=None)
         else:
@@ -110,9 +121,6 @@ class RemoteWorker:
         assert self.task
         self._fail("timeout", f"the time limit of {format_duration(self.task.timeout_ms)} ran out")
 
-    def _on_lost(self) -> None:
-        self._fail("error", "the worker process was killed, or crashed")
-
     def _on_frame(self, payload: bytes) -> None:
         try:
             report = wire.read_report(payload, self._admit)
@@ -122,7 +130,10 @@ class RemoteWorker:
             case JobTask() as task, wire.Ended():
                 self._finish(retire=report.has_grown)
                 refusal = Refusal(*report.refusal) if report.refusal else None
-                outcome = Outcome(report.status, report.output, report.error, report.stack, refusal)
+                if report.status == "differs":
+                    task.on_differs(report.error or "")
+                status = "error" if report.status == "differs" else report.status
+                outcome = Outcome(status, report.output, report.error, report.stack, refusal)
                 task.on_end(outcome, task.cost(report.fuel, report.peak_bytes))
                 self._on_free(self, task)
             case JobTask() as task, wire.Emit():
@@ -133,6 +144,8 @@ class RemoteWorker:
                 task.on_log(report.text)
             case JobTask() as task, wire.Progressed():
                 task.on_progress(report.done, report.total)
+            case JobTask() as task, wire.Taped():
+                task.on_taped(report.entry)
             case JobTask() as task, wire.BlobWanted() if report.hash in self._blobs():
                 blob = self._blobs()[report.hash]
                 self._aside(lambda: task.blobs.open(blob))

@@ -48,6 +48,12 @@ class JobTask(ABC):
     @abstractmethod
     def on_end(self, outcome: Outcome, cost: Cost) -> None: ...
 
+    def on_taped(self, entry: bytes) -> None:  # noqa: B027 - only a job with a tape needs these.
+        """A job that is being recorded has added to its tape."""
+
+    def on_differs(self, how: str) -> None:  # noqa: B027
+        """A job that is being replayed is about to end, because it strayed from its tape."""
+
     def cost(self, fuel: int = 0, peak_bytes: int = 0) -> Cost:
         """Of this attempt so far."""
         if self.started_s is None:

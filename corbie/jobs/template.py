@@ -10,9 +10,11 @@ import select
 import signal
 import socket
 from contextlib import suppress
+from importlib import import_module
 
+from corbie.base import processes
 from corbie.base.records import unpack
-from corbie.jobs import processes, worker
+from corbie.jobs import worker
 from corbie.jobs.scratch import remove_tree
 from corbie.jobs.wire import Fork, Kill, LoadNetwork
 from corbie.sandbox import engine
@@ -65,12 +67,12 @@ class _Template:
                     preload()
 
     def end_everything(self) -> None:
-        self._workers.clear()
-        self._cleaners.clear()
-        self._end_orphans()
+        processes.end_children(spared=set())
         remove_tree(self._root)
 
     def _fork_worker(self, order: Fork, descriptor: int) -> None:
+        if order.policy.walls:
+            import_module("corbie.jobs.walls")  # Once here, and not once in each worker.
         gc.freeze()  # A collection in the worker would otherwise copy every shared page.
         with suppress(OSError):  # The pool sees its socket close, and fails the job.
             pid = self._fork()
@@ -101,17 +103,8 @@ class _Template:
             while pid := os.waitpid(-1, os.WNOHANG)[0]:
                 self._cleaners.discard(pid)
                 if (number := self._workers.pop(pid, None)) is not None:
-                    self._end_orphans()
+                    processes.end_children(spared={*self._workers, *self._cleaners})
                     self._clean(self._directory(number))
-
-    def _end_orphans(self) -> None:
-        """Kill the programs that dead workers left. Each death may hand us more of them."""
-        ours = {*self._workers, *self._cleaners}
-        while orphans := set(processes.children_of(os.getpid())) - ours:
-            for pid in orphans:
-                os.kill(pid, signal.SIGKILL)
-            for pid in orphans:
-                os.waitpid(pid, 0)
 
     def _clean(self, directory: str) -> None:
         with suppress(OSError):

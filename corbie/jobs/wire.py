@@ -13,6 +13,7 @@ from corbie.base.limits import GIB
 from corbie.base.records import Record, pack, unpack_untrusted
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Script
+from corbie.jobs.policy import Policy
 from corbie.permissions.layers import Layer
 
 HEADER_BYTES = 4
@@ -26,6 +27,7 @@ class Fork(Record, frozen=True):
 
     worker: int
     protected: list[str]
+    policy: Policy
 
 
 class Kill(Record, frozen=True):
@@ -36,7 +38,7 @@ class LoadNetwork(Record, frozen=True):
     """Import the HTTP client, so that workers forked from now on share it."""
 
 
-# To a worker, which also takes `Expressions`, `Fit` and `CheckSyntax`
+# To a worker, which also takes a `Computation`
 
 
 class Job(Record, frozen=True, kw_only=True):
@@ -53,6 +55,8 @@ class Job(Record, frozen=True, kw_only=True):
     program_path: str = ""
     memory: int | None = None
     fuel: int | None = None
+    tape: bytes | None = None
+    """A packed `corbie.jobs.tape.Tape`, to record on or to play."""
 
 
 class BlobReply(Record, frozen=True):
@@ -92,6 +96,10 @@ class Emit(_Report):
     value: Value
 
 
+class Taped(_Report):
+    entry: bytes
+
+
 class BlobWanted(_Report):
     hash: str
 
@@ -104,7 +112,7 @@ class BlobMade(_Report):
 
 
 class Ended(_Report):
-    status: Literal["ok", "error", "denied"]
+    status: Literal["ok", "error", "timeout", "denied", "differs"]
     output: Value = None
     error: str | None = None
     stack: str | None = None
@@ -125,7 +133,7 @@ class Answered(_Report):
 
 
 Report: TypeAlias = (
-    Hello | Used | Logged | Progressed | Emit | BlobWanted | BlobMade | Ended | Answered
+    Hello | Used | Logged | Progressed | Emit | Taped | BlobWanted | BlobMade | Ended | Answered
 )
 _REPORTS: dict[str, type[Report]] = {kind.__name__: kind for kind in Report.__args__}
 

@@ -10,6 +10,7 @@ from corbie.base.records import unpack
 from corbie.jobs.compute import compute
 from corbie.jobs.host import JobHost
 from corbie.jobs.model import Computation
+from corbie.jobs.scratch import scratch_in
 from corbie.jobs.wire import HEADER_BYTES, Answered, Fork, Hello, Job, Report, frame
 from corbie.sandbox.script import warm
 
@@ -48,6 +49,10 @@ class Line:
 def serve(descriptor: int, directory: str, order: Fork) -> None:
     line = Line(descriptor)
     os.mkdir(directory, 0o700)
+    if order.policy.walls:
+        from corbie.jobs.walls import raise_walls
+
+        raise_walls(order.policy, directory, scratch_in(directory), order.protected)
     line.send(Hello(os.getpid()))
     peak_bytes_max = _peak_bytes() + WORKER_GROWTH_BYTES_MAX
     script = None
@@ -56,7 +61,7 @@ def serve(descriptor: int, directory: str, order: Fork) -> None:
         if isinstance(task, Job):
             script = task.script or script
             assert script is not None
-            ended = JobHost(task, script, line, directory, order.protected).run()
+            ended = JobHost(task, script, line, directory, order).run()
             ended.has_grown |= _peak_bytes() > peak_bytes_max
             line.send(ended)
             del ended

@@ -61,11 +61,16 @@ class Ruleset:
 
     def enforce(self) -> None:
         """Confine this thread and all that it starts, for good."""
-        prctl(_PR_SET_NO_NEW_PRIVS, 1)
+        forgo_privileges()
         checked(syscall(_RESTRICT_SELF, self._descriptor, 0))
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def forgo_privileges() -> None:
+    """Promise the kernel never to gain any, as it requires before it confines a process."""
+    prctl(_PR_SET_NO_NEW_PRIVS, 1)
 
 
 def prctl(option: int, value: int, pointer: object = None) -> None:

@@ -34,8 +34,10 @@ def reachable_paths(
     scratch: str,
     protected: list[str],
     scopes: dict[str, PathScope] | None = None,
+    *,
+    system: bool = True,
 ) -> list[Grant]:
-    """The scratch directory, the system's files to read, and what every layer allows.
+    """The scratch directory, what every layer allows and, with `system`, what programs read.
 
     `scopes` holds scopes that were read earlier, as `Guard.path_scopes` gives them.
     """
@@ -62,7 +64,7 @@ def reachable_paths(
                 grants += _carve(path, rights, closed)
             elif not any(_reaches(scope, path) for scope in closed):
                 grants.append((path, rights & LIST))
-        if kind == "fs.read":
+        if kind == "fs.read" and system:
             secrets = [path_scope(scope, scratch) for scope in _SYSTEM_SECRETS]
             for path in set(map(os.path.realpath, _SYSTEM)):
                 grants += _carve(path, READ, _rooted_in(path, denied) + ours + secrets)

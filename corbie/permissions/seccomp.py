@@ -5,30 +5,50 @@ import errno
 import os
 import struct
 
-from corbie.permissions.landlock import checked, prctl
+from corbie.permissions.landlock import checked, forgo_privileges, prctl
 from corbie.permissions.realpaths import syscall
 
-# For each architecture: its audit number, and the numbers of the system calls named here.
-_NAMES = (
-    *("capset", "socket", "socketpair", "prlimit64", "io_uring_setup", "bpf", "perf_event_open"),
-    *("add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl", "msgget", "msgsnd"),
-    *("msgrcv", "msgctl"),
-)
-_ARCHITECTURES = {
-    "x86_64": (
-        0xC000003E,
-        (126, 41, 53, 302, 425, 321, 298, 248, 249, 250, 29, 30, 31, 68, 69, 70, 71),
-    ),
-    "aarch64": (
-        0xC00000B7,
-        (91, 198, 199, 261, 425, 280, 241, 217, 218, 219, 194, 196, 195, 186, 189, 188, 187),
-    ),
+_AUDIT_NUMBERS = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+# Each system call's numbers on those two architectures.
+_REFUSED = {
+    "io_uring_setup": (425, 425),
+    "bpf": (321, 280),
+    "perf_event_open": (298, 241),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "shmget": (29, 194),
+    "shmat": (30, 196),
+    "shmctl": (31, 195),
+    "userfaultfd": (323, 282),
+    "msgget": (68, 186),
+    "msgsnd": (69, 189),
+    "msgrcv": (70, 188),
+    "msgctl": (71, 187),
 }
-_REFUSED = _NAMES[_NAMES.index("io_uring_setup") :]
+_FOR_PROGRAMS = {
+    "execve": (59, 221),
+    "execveat": (322, 281),
+    "fork": (57, None),
+    "vfork": (58, None),
+    "ptrace": (101, 117),
+    "unshare": (272, 97),
+    "setns": (308, 268),
+}
+_JUDGED = {
+    "capset": (126, 91),
+    "socket": (41, 198),
+    "socketpair": (53, 199),
+    "prlimit64": (302, 261),
+    "clone": (56, 220),
+    "clone3": (435, 435),
+}
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
+_MISSING = 0x00050000 | errno.ENOSYS
+_CLONE_THREAD = 0x10000
 _X32_CALLS = 0x40000000
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
 _CAPABILITY_VERSION = 0x20080522
@@ -41,15 +61,20 @@ _TYPE_MASK = 0xF
 
 def is_supported() -> bool:
     """Whether filters can be written for this computer."""
-    return os.uname().machine in _ARCHITECTURES
+    return os.uname().machine in _AUDIT_NUMBERS
 
 
 class Filter:
-    """Refuses every socket but, if `has_network`, those of the internet. Never a local one."""
+    """Refuses every socket but, if `has_network`, those of the internet. Never a local one.
 
-    def __init__(self, *, has_network: bool) -> None:
-        audit, numbers = _ARCHITECTURES[os.uname().machine]
-        self._number = number = dict(zip(_NAMES, numbers, strict=True))
+    Without `can_start` the process can make threads, but no other process.
+    """
+
+    def __init__(self, *, has_network: bool, can_start: bool = True) -> None:
+        audit = _AUDIT_NUMBERS[os.uname().machine]
+        column = list(_AUDIT_NUMBERS).index(os.uname().machine)
+        self._number = number = {name: numbers[column] for name, numbers in _JUDGED.items()}
+        refused = [*_REFUSED.values(), *(() if can_start else _FOR_PROGRAMS.values())]
         refuse = _step(_RETURN, _REFUSE)
         steps = [
             *(_step(_LOAD, _ARCHITECTURE_AT), _step(_IF_EQUAL, audit, 1, 0), refuse),
@@ -57,14 +82,20 @@ class Filter:
             *_only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ()),
             *_only_with(number["socketpair"], 1, _CONNECTED_TYPES, _TYPE_MASK),
             *_only_with(number["prlimit64"], 0, (0,)),  # Its own limits, not another process's.
-            *(step for name in _REFUSED for step in _only_with(number[name], 0, ())),
-            _step(_RETURN, _ALLOW),
         ]
+        for call in filter(None, (numbers[column] for numbers in refused)):
+            steps += _only_with(call, 0, ())
+        if not can_start:
+            steps += _only_with(number["clone"], 0, (_CLONE_THREAD,), _CLONE_THREAD)
+            # A filter cannot read this one's flags. Told that it is missing, libc uses `clone`.
+            steps += _step(_IF_EQUAL, number["clone3"], 0, 1), _step(_RETURN, _MISSING)
+        steps.append(_step(_RETURN, _ALLOW))
         self._steps = ctypes.create_string_buffer(b"".join(steps))
         self._program = struct.pack("HP", len(steps), ctypes.addressof(self._steps))
 
     def enforce(self) -> None:
-        """Bind this thread and all that it starts. `Ruleset.enforce` must come first."""
+        """Bind this thread and all that it starts."""
+        forgo_privileges()
         prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program)
 
     def drop_capabilities(self, *, keep_file_access: bool) -> None:

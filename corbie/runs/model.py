@@ -6,11 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.base.records import Record
 from corbie.base.values import Value
 from corbie.jobs.model import Cost
-from corbie.permissions.layers import Layer
+from corbie.jobs.policy import DEFAULT_CEILING as DEFAULT_CEILING
+from corbie.jobs.policy import Policy as Policy
 
 RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
 LIVE: tuple[RunStatus, ...] = ("waiting", "running")
@@ -97,25 +97,6 @@ class Order(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     source: Source | None = None
     retry_of: str | None = None
-
-
-class Policy(Record, frozen=True, kw_only=True):
-    """What whoever runs the jobs imposes on every one of them."""
-
-    ceiling: Layer | None = None
-    memory_max: int | None = None
-    fuel_max: int | None = None
-    timeout_ms_max: int | None = None
-    workers_max: int = WORKERS_MAX_DEFAULT
-    jobs_per_worker: int | None = None
-    scratch_bytes_max: int | None = None
-    """For each job: its scratch directory and the blobs that it makes."""
-    record_bytes_max: int | None = None
-    """For each top run with all below it: its record, and what a driver holds of it."""
-    stored_bytes_max: int | None = None
-    """For the tenant: its blobs, definitions, inputs and records."""
-    walls: list[str] = []
-    """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""
 
 
 def now_ms() -> int:

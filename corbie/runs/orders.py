@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TypedDict, TypeVar
 
 from corbie.base.errors import UsageError
-from corbie.base.jsontext import quote
 from corbie.base.limits import MIB, NESTING_MAX
 from corbie.base.units import parse_duration, parse_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.load import load_definition, load_script
 from corbie.definitions.model import Definition
-from corbie.permissions.entries import parse_entry
+from corbie.permissions.entries import check_secret_name, parse_entry
 from corbie.runs.model import Order, Source
 
 Machine = str | os.PathLike[str] | Definition
@@ -100,16 +99,7 @@ def load_source(source: Source, *, root: Path | None = None) -> Definition:
 def checked_secrets(secrets: Mapping[str, str] | None) -> dict[str, str]:
     checked = _texts("secret", secrets)
     for name, value in checked.items():
-        try:
-            parse_entry(f"secret:{name}@*")
-            is_name = "*" not in name and "@" not in name
-        except ValueError:
-            is_name = False
-        if not is_name:
-            raise UsageError(
-                f"{quote(name)} cannot name a secret: a name has no space and none of"
-                " @ : = * $ { } / \\, and does not start with - or ."
-            )
+        _parsed("secret", name, check_secret_name)
         if not value:
             raise UsageError(f"the secret {name} has no value")
     return checked

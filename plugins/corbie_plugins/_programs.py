@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
+from corbie.base.processes import children_of, end_children
 from corbie.base.units import format_duration
 from corbie.permissions import landlock, seccomp
 from corbie.permissions.layers import is_hosted
@@ -17,32 +18,6 @@ from corbie.plugin.api import BadInput, Context, NotPermitted, Timeout
 
 _PIPE_BYTES = 64 * KIB
 _LINGER_SECONDS = 0.25  # How long to read on from what an ended program left in the background.
-
-
-def children() -> set[int]:
-    """The IDs of this process's children."""
-    found: set[int] = set()
-    for thread in os.listdir("/proc/self/task"):
-        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/children") as file:
-            found.update(map(int, file.read().split()))
-    return found
-
-
-def end_children(spared: set[int]) -> None:
-    """Kill and reap every child but those `spared`, with all that they leave behind.
-
-    A worker is a subreaper, so a process whose parent has died becomes the worker's child. Killing
-    children until none is left thus ends every tree, whatever sessions it made.
-    """
-    while doomed := children() - spared:
-        for pid in doomed:
-            with contextlib.suppress(ProcessLookupError):
-                if (group := os.getpgid(pid)) != os.getpgrp():
-                    os.killpg(group, signal.SIGKILL)
-                os.kill(pid, signal.SIGKILL)
-        for pid in doomed:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
 
 
 @contextlib.contextmanager
@@ -85,7 +60,7 @@ class Program:
     ) -> None:
         job.shared(_end_all_with_job)
         self._job = job
-        self._earlier = children()
+        self._earlier = children_of(os.getpid())
         self._process = subprocess.Popen(
             arguments,
             executable=executable,
@@ -158,7 +133,7 @@ class Program:
 
 
 def _end_all_with_job(job: Context) -> None:
-    strangers = children()
+    strangers = children_of(os.getpid())
     job.on_close(lambda: end_children(strangers))
 
 

@@ -10,6 +10,7 @@ from corbie.base.records import pack
 from corbie.base.values import Blob
 from corbie.jobs import wire
 from corbie.jobs.model import Script
+from corbie.jobs.policy import Policy
 from corbie.jobs.remote import RemoteWorker
 from corbie.jobs.task import JobTask
 
@@ -47,7 +48,7 @@ def outcome_when_the_worker_says(data):
         loop, forker = asyncio.get_running_loop(), SocketForker()
         task = Listener(loop.create_future())
         loop.set_exception_handler(lambda _, fault: task.ended.set_exception(fault["exception"]))
-        worker = RemoteWorker(forker, [], loop, lambda *_: None)
+        worker = RemoteWorker(forker, [], Policy(), loop, lambda *_: None)
         script = Script("a.js", {"a.js": ""})
         job = wire.Job(
             name="a", attempt=1, request="", instance="", script=script, input=GIVEN, layers=[]

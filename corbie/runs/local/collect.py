@@ -1,11 +1,18 @@
 """Removing what has passed its `keep:`. Safe beside live runs, in this process or another."""
 
+from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.base.records import Record, blobs_packed
 from corbie.runs.local.store import Store
 from corbie.runs.model import now_ms
 
 _GRACE_MS = 24 * 3600 * 1000  # For a blob that is stored but that nothing mentions yet.
 _TREES_PER_COMMIT = 200
+_RECOUNT = f"""
+    UPDATE trees SET record_bytes =
+        (SELECT total(length(fields) + {RECORD_ENTRY_BYTES}) FROM record WHERE root = ?1)
+        + (SELECT count(*) * {RECORD_CHILD_BYTES} FROM runs WHERE root = ?1 AND id != root)
+    WHERE root = ?1
+"""
 
 
 class Collected(Record, frozen=True):
@@ -56,6 +63,7 @@ def _remove_children(store: Store, now: int) -> int:
             " AND number < (SELECT max(number) FROM record WHERE root = ?1)",
             set(removed),
         )
+        db.executemany(_RECOUNT, set(removed))
     return len(removed)
 
 
@@ -75,6 +83,7 @@ def _trim_live_trees(store: Store, now: int) -> None:
                 " AND number < (SELECT max(number) FROM record WHERE root = ?1)",
                 (root, before_ms),
             )
+            db.execute(_RECOUNT, (root,))
             sql = "SELECT hash FROM holds WHERE holder = ? AND at_ms < ?"
             old = {digest for (digest,) in db.execute(sql, (root, now - _GRACE_MS))}
             for (body,) in db.execute(_EVERY_VALUE_OF_A_TREE, (root,)) if old else ():

@@ -8,30 +8,37 @@ import asyncio
 import os
 import sqlite3
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 from corbie.base.errors import CorbieError, StoreError
 from corbie.base.limits import UNCOMMITTED_JOBS_MAX
-from corbie.base.records import unpack
 from corbie.jobs.forker import Forker
-from corbie.jobs.pool import Pool
+from corbie.jobs.model import Computation, Computed
+from corbie.jobs.policy import Policy
 from corbie.jobs.task import ComputeTask
 from corbie.machines import messages
 from corbie.machines.messages import Event, JobEnded, Request
-from corbie.machines.step import outstanding
 from corbie.runs.local.job import LocalJob
+from corbie.runs.local.observer import Observer
+from corbie.runs.local.pools import Pools
 from corbie.runs.local.presence import Presence, is_alive
 from corbie.runs.local.secrets import StoredSecrets
 from corbie.runs.local.stepper import SEED_BYTES, Stepper
 from corbie.runs.local.store import Store
 from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LiveRun, Tree
-from corbie.runs.model import Policy
 from corbie.runs.vault import key_file_in
 
 _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
-_UNCOMMITTED_ENTRIES_MAX = 2000
+_UNCOMMITTED_ENTRIES_MAX = 1000
+_TENANT_SHARE_S = 0.005  # Of one commit. What a tenant has left over waits for the next.
+_RETRY_S = 15  # Before a driver that adopts tries again a tree that it had to let go.
+_T = TypeVar("_T")
 
 
 class Driver:
@@ -51,28 +58,25 @@ class Driver:
         adopts: bool = False,
     ) -> None:
         self.store = store
+        self.policy_of = policy_of
         self.secrets = StoredSecrets(store)
+        self.observers: list[Observer] = []
         self.faults: dict[str, CorbieError] = {}
         """Why this driver had to let go of a tree, by its root. The store holds its last step."""
-        self._watchers: dict[str, list[Callable[[], None]]] = {}
-        self._watchers_lock = threading.Lock()
-        self._forker = forker
-        self._policy_of = policy_of
-        self._protected = [str(store.directory), str(key_file_in(store.directory)), *protected]
+        self._loop = asyncio.SelectorEventLoop()
+        ours = [str(store.directory), str(key_file_in(store.directory)), *protected]
+        self._pools = Pools(forker, self._loop, policy_of, ours) if forker else None
+        self._timers = Timers(self._loop)
         self._adopts = adopts
         self._presence = Presence(store.directory, adopts=adopts)
         self.name = self._presence.name
+        self._watchers: dict[str, list[Callable[[], None]]] = {}
+        self._watchers_lock = threading.Lock()
         self._trees: dict[str, Tree] = {}
-        self._pools: dict[str, Pool] = {}
-        self._ready: dict[str, LiveRun] = {}
         self._unsaved: dict[str, Tree] = {}
-        self._resumed: list[tuple[LiveRun, Request]] = []
         self._uncommitted_jobs = 0
-        self._has_mail = False
         self._commit: asyncio.Handle | None = None
         self._commit_is_urgent = False
-        self._loop = asyncio.SelectorEventLoop()
-        self._timers = Timers(self._loop)
         self._loop.add_reader(self._presence.descriptor, self._on_wake)
         if adopts:
             self._loop.call_soon(self._on_wake)
@@ -111,15 +115,28 @@ class Driver:
 
     def is_stalled(self, root: str) -> bool:
         """Whether only an event or an answer from outside can move the tree."""
+        return self._ask(lambda: root in self._trees and self._trees[root].is_stalled())
 
-        async def look() -> bool:
-            tree = self._trees.get(root)
-            return bool(tree) and not any(
-                run.events or len(run.requests) > len(run.children)
-                for run in self._trees[root].runs.values()
-            )
+    def load(self) -> dict[str, tuple[int, int]]:
+        """For each tenant, how many jobs run and how many are queued."""
+        return self._ask(lambda: self._pools.load() if self._pools else {})
 
-        return asyncio.run_coroutine_threadsafe(look(), self._loop).result()
+    def compute(self, tenant: str, computation: Computation) -> Future[Computed]:
+        """Have a worker of the tenant's compute something, which never runs a script."""
+        assert self._pools
+        pools, answer = self._pools, Future[Computed]()
+        answer.set_running_or_notify_cancel()
+        task = ComputeTask(computation, answer.set_result)
+        self._loop.call_soon_threadsafe(lambda: pools.clean(tenant).submit(task))
+        return answer
+
+    def drain(self, seconds: float) -> None:
+        """Start no more jobs, and wait a while for those that are running."""
+        assert self._pools
+        self._ask(self._pools.pause)
+        until_s = time.monotonic() + seconds
+        while any(running for running, _ in self.load().values()) and time.monotonic() < until_s:
+            time.sleep(_GATHER_S)
 
     def close(self) -> None:
         """Commit what has finished and stop the rest, which a later driver runs again."""
@@ -128,138 +145,160 @@ class Driver:
         self._loop.close()
         self._presence.close()
 
+    def _ask(self, question: Callable[[], _T]) -> _T:
+        async def ask() -> _T:
+            return question()
+
+        return asyncio.run_coroutine_threadsafe(ask(), self._loop).result()
+
     # Events
 
     def deliver(self, run: LiveRun, event: Event) -> None:
-        run.events.append(event)
-        self._ready[run.id] = run
-        pool = self._pools.get(run.tree.tenant)
+        run.receive(event)
         can_wait = isinstance(event, messages.Emitted)
-        if isinstance(event, JobEnded | messages.Evaluated | messages.TimerFired):
-            run.requests.pop(event.id, None)
-            run.cancels.pop(event.id, None)
         if isinstance(event, JobEnded):
             self._uncommitted_jobs += 1
             can_wait = (
                 event.outcome.status == "ok"
                 and self._uncommitted_jobs < UNCOMMITTED_JOBS_MAX
-                and pool is not None
-                and pool.has_backlog
+                and self._pools is not None
+                and self._pools.of(run.tree.tenant).has_backlog
             )
         self.save_soon(run.tree, urgent=not can_wait)
 
     def save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
         self._unsaved[tree.root] = tree
-        self._commit_soon(urgent or len(tree.new_entries) > _UNCOMMITTED_ENTRIES_MAX)
-
-    def _commit_soon(self, urgent: bool) -> None:
-        if urgent and not self._commit_is_urgent:
-            if self._commit:
+        if urgent or len(tree.new_entries) > _UNCOMMITTED_ENTRIES_MAX:
+            if self._commit and not self._commit_is_urgent:
                 self._commit.cancel()
-            self._commit, self._commit_is_urgent = self._loop.call_soon(self._advance), True
+            if not self._commit_is_urgent:
+                self._commit, self._commit_is_urgent = self._loop.call_soon(self._advance), True
         elif not self._commit:
             self._commit = self._loop.call_later(_GATHER_S, self._advance)
 
     def _on_wake(self) -> None:
         self._presence.drain()
-        self._has_mail = True
-        self._commit_soon(urgent=True)
+        for (root,) in self.store.query("SELECT DISTINCT root FROM inbox WHERE NOT is_held"):
+            if tree := self._trees.get(root):
+                tree.has_mail = True
+                self.save_soon(tree, urgent=True)
         if self._adopts:
             self._adopt_orphans()
 
     def _adopt_orphans(self) -> None:
-        directory = self.store.directory
         for (owner,) in self.store.query("SELECT DISTINCT owner FROM trees WHERE is_live"):
-            if not is_alive(directory, owner):
+            if not is_alive(self.store.directory, owner):
                 with self.store.transaction() as db:
                     sql = "UPDATE trees SET owner = ? WHERE is_live AND owner IS ? RETURNING root"
                     roots = db.execute(sql, (self.name, owner)).fetchall()
                 for (root,) in roots:
-                    self._load(root)
+                    self._loop.call_soon(self._load, root)
 
-    def _load(self, root: str) -> None:
+    def _load(self, root: str, failure: str | None = None) -> None:
+        """Pick a tree up from the store. With a `failure`, only in order to end it."""
         if root in self._trees:
             return None
+        self.faults.pop(root, None)
         try:
-            tree = Tree(self.store, self.secrets.vault, root)
+            tree = Tree(self.store, self.secrets.vault, root, self.policy_of)
         except Exception as error:
-            return self._let_go([root], error)
-        if not tree.runs:
+            return self._let_go(root, error)
+        if not (top := tree.runs.get(root)):
             return None
         self._trees[root] = tree
-        self._has_mail = True
-        self._commit_soon(urgent=True)
-        for run in tree.runs.values():
-            if run.step == 0:
-                order = tree.order
-                start = messages.Start(
-                    run=root,
-                    input=order.input,
-                    values=order.values,
-                    seed=os.urandom(SEED_BYTES),
-                    timeout_ms=order.timeout_ms,
-                )
-                self.deliver(run, start)
-            else:
-                run.requests = {request.id: request for request in outstanding(run.state)}
-                self._resumed += [(run, request) for request in run.requests.values()]
-
-    def _read_mail(self, db: sqlite3.Connection) -> None:
-        self._has_mail = False
-        mail = db.execute(
-            "SELECT number, root, run, body FROM inbox CROSS JOIN trees USING (root)"
-            " WHERE owner = ? ORDER BY number",
-            (self.name,),
-        )
-        for number, root, id, body in mail.fetchall():
-            if tree := self._trees.get(root):
-                db.execute("DELETE FROM inbox WHERE number = ?", (number,))
-                if run := tree.runs.get(id):
-                    self.deliver(run, unpack(body))
+        if failure:
+            tree.fail(failure)
+        elif top.step == 0:
+            order = tree.order
+            start = messages.Start(
+                run=root,
+                input=order.input,
+                values=order.values,
+                seed=os.urandom(SEED_BYTES),
+                timeout_ms=order.timeout_ms,
+            )
+            top.receive(start)
+        self.save_soon(tree, urgent=True)
 
     # Steps
 
     def _advance(self) -> None:
-        self._commit_is_urgent = True  # What arrives during this commit is part of it.
-        stepper = None
+        self._commit_is_urgent = True  # What arrives during this commit needs no other.
+        trees, stepped = list(self._unsaved.values()), []
+        spent_s: dict[str, float] = defaultdict(float)
         try:
             with self.store.transaction() as db:
-                if self._has_mail:
-                    self._read_mail(db)
-                stepper = Stepper(db, self._ready.values())
-                stepper.take_steps()
-                for tree in self._unsaved.values():
-                    tree.save(db)
-        except Exception as error:
-            self._recover(error, stepper.current if stepper else None)
-            stepper = None
-        resumed = self._resumed
-        self._ready, self._unsaved, self._resumed = {}, {}, []
+                for tree in trees:
+                    if (left_s := _TENANT_SHARE_S - spent_s[tree.tenant]) > 0:
+                        began_s = time.monotonic()
+                        if stepper := self._step_tree(db, tree, began_s + left_s):
+                            stepped.append((tree, stepper))
+                        spent_s[tree.tenant] += time.monotonic() - began_s
+        except StoreError as error:
+            stepped.clear()
+            for tree in trees:
+                self._let_go(tree.root, error)
         self._uncommitted_jobs, self._commit, self._commit_is_urgent = 0, None, False
-        for run, request in (*resumed, *(stepper.to_start if stepper else ())):
-            if request.id in run.requests and self._forker:
-                self._act(run, request)
-        for id in stepper.ended if stepper else ():
-            self._trees.pop(id, None)
+        for tree, _ in stepped:
+            del self._unsaved[tree.root]
+        for tree in list(self._unsaved.values())[:1]:
+            self.save_soon(tree, urgent=True)
+        for tree, stepper in stepped:
+            self._act_on(tree, stepper)
+
+    def _step_tree(self, db: sqlite3.Connection, tree: Tree, until_s: float) -> Stepper | None:
+        """One tree's part of a transaction. If it goes wrong, no other tree suffers."""
+        db.execute("SAVEPOINT tree")
+        try:
+            stepper = Stepper(db, tree, self.observers)
+            if tree.has_mail:
+                tree.read_mail(db)
+            stepper.take_steps(until_s)
+            tree.save(db)
+        except (sqlite3.OperationalError, StoreError):
+            raise
+        except Exception as error:
+            db.execute("ROLLBACK TO tree")
+            db.execute("RELEASE tree")
+            if tree.is_failing:
+                self._let_go(tree.root, error)
+            else:
+                self._drop(tree.root)
+                self._loop.call_soon(self._load, tree.root, _cause(error))
+            return None
+        db.execute("RELEASE tree")
+        return stepper
+
+    def _act_on(self, tree: Tree, stepper: Stepper) -> None:
+        resumed, tree.resumed = tree.resumed, []
+        for run, request in (*resumed, *stepper.to_start):
+            if request.id in run.requests and self._pools and not tree.is_failing:
+                self._act(run, request, self._pools)
+        if not tree.runs:
+            del self._trees[tree.root]
+        elif tree.ready:
+            self.save_soon(tree, urgent=True)
+        for id in stepper.ended:
             self._tell(id)
 
-    def _act(self, run: LiveRun, request: Request) -> None:
+    def _act(self, run: LiveRun, request: Request, pools: Pools) -> None:
         id = request.id
         match request:
             case messages.RunScript():
-                policy = self._policy_of(run.tree.tenant)
-                job = LocalJob(self, run, request, policy)
+                pool = pools.of(run.tree.tenant)
+                job = LocalJob(self, run, request, pool.policy)
                 if kept := run.tree.kept.get(job.fingerprint):
                     return job.repeat(kept)
-                pool = self._pool(run.tree.tenant)
                 run.cancels[id] = lambda: job.cancel(pool)
                 pool.submit(job)
-            case messages.Evaluate():
-                task = ComputeTask(
-                    request.task,
-                    lambda computed: self.deliver(run, messages.Evaluated(id, computed)),
-                )
-                pool = self._pool(run.tree.tenant)
+            case messages.Evaluate(task=computation):
+
+                def answer(computed: Computed) -> None:
+                    for observer in self.observers:
+                        computed = observer.evaluated(run, computation, computed)
+                    self.deliver(run, messages.Evaluated(id, computed))
+
+                pool, task = pools.of(run.tree.tenant), ComputeTask(computation, answer)
                 run.cancels[id] = lambda: pool.cancel(task)
                 pool.submit(task)
             case messages.SetTimer():
@@ -267,48 +306,22 @@ class Driver:
                     request.due_ms, lambda: self.deliver(run, messages.TimerFired(id))
                 )
 
-    def _pool(self, tenant: str) -> Pool:
-        if tenant not in self._pools:
-            assert self._forker
-            policy = self._policy_of(tenant)
-            self._pools[tenant] = Pool(
-                self._forker,
-                self._loop,
-                protected=self._protected,
-                workers_max=policy.workers_max,
-                jobs_per_worker=policy.jobs_per_worker,
-            )
-        return self._pools[tenant]
+    def _let_go(self, root: str, error: Exception) -> None:
+        self._drop(root)
+        advice = f"; the run keeps its finished work: corbie run resume {root}"
+        self.faults[root] = StoreError(_cause(error) + (advice if self.store.durable else ""))
+        self.faults[root].__cause__ = error
+        self._tell(root)
+        if self._adopts:
+            self._loop.call_later(_RETRY_S, self._load, root)
 
-    def _recover(self, error: Exception, culprit: Tree | None) -> None:
-        """A transaction was rolled back, so the trees in it are ahead of the store: drop them.
-
-        If one tree's step was at fault, the others are loaded again.
-        """
-        roots = list(self._unsaved)
-        if culprit is None or isinstance(error, StoreError):
-            return self._let_go(roots, error)
-        self._let_go([culprit.root], error)
-        for root in roots:
-            if self._drop(root):
-                self._loop.call_soon(self._load, root)
-
-    def _let_go(self, roots: list[str], error: Exception) -> None:
-        cause = error if isinstance(error, CorbieError) else f"Corbie itself failed: {error!r}"
-        for root in roots:
-            self._drop(root)
-            advice = f"; the run keeps its finished work: corbie run resume {root}"
-            self.faults[root] = StoreError(f"{cause}{advice if self.store.durable else ''}")
-            self.faults[root].__cause__ = error
-            self._tell(root)
-
-    def _drop(self, root: str) -> bool:
-        tree = self._trees.pop(root, None)
-        for run in (*tree.runs.values(), *tree.changed.values()) if tree else ():
-            run.requests.clear()
-            while run.cancels:
-                run.cancels.popitem()[1]()
-        return tree is not None
+    def _drop(self, root: str) -> None:
+        """Forget a tree whose memory is ahead of the store, and stop all that it has going."""
+        self._unsaved.pop(root, None)
+        if tree := self._trees.pop(root, None):
+            for run in (*tree.runs.values(), *tree.changed.values()):
+                while run.cancels:
+                    run.cancels.popitem()[1]()
 
     def _tell(self, run: str) -> None:
         with self._watchers_lock:
@@ -316,9 +329,16 @@ class Driver:
                 on_end()
 
     def _stop(self) -> None:
-        self._forker = None
-        for pool in self._pools.values():
-            pool.close()
-        if self._unsaved:
-            self._advance()
+        if self._pools:
+            self._pools.close()
+            self._pools = None
+        for _ in range(len(self._unsaved)):  # Each commit saves at least one more tree.
+            if any(tree.new_entries for tree in self._unsaved.values()):
+                self._advance()
+        if self._commit:
+            self._commit.cancel()
         self._loop.stop()
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, CorbieError) else f"Corbie itself failed: {error!r}"

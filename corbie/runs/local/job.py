@@ -40,7 +40,7 @@ class LocalJob(JobTask):
         self._has_begun = True
         self._note("job_started", rules.job_started_fields(self._command))
         try:
-            return rules.build_job(
+            job = rules.build_job(
                 self._command,
                 run=run.id,
                 script=rules.script_of(tree.definition, self._command),
@@ -51,6 +51,9 @@ class LocalJob(JobTask):
             )
         except StoreError as error:
             return Outcome("error", error=str(error))
+        for observer in self._driver.observers:
+            job = observer.beginning(run, job) if isinstance(job, Job) else job
+        return job
 
     def repeat(self, kept: KeptJob) -> None:
         """Do what the job did in the run that this one retries, without running it."""
@@ -80,6 +83,14 @@ class LocalJob(JobTask):
         key = self._emit_keys.key_for(name, value)
         self._driver.deliver(self._run, Emitted(command.id, name, value, key))
 
+    def on_taped(self, entry: bytes) -> None:
+        for observer in self._driver.observers:
+            observer.taped(self._run, self._command.name, entry)
+
+    def on_differs(self, how: str) -> None:
+        for observer in self._driver.observers:
+            observer.differs(self._run, self._command.name, how)
+
     def on_end(self, outcome: Outcome, cost: Cost) -> None:
         self._record_end(outcome, cost)
         self._driver.deliver(self._run, JobEnded(self._command.id, outcome))
@@ -90,6 +101,8 @@ class LocalJob(JobTask):
             self._record_end(Outcome("cancelled"), self.cost())
 
     def _record_end(self, outcome: Outcome, cost: Cost) -> None:
+        for observer in self._driver.observers:
+            observer.ended(self._run, self._command, outcome, self._used)
         self._run.add_cost(cost)
         self._run.note(
             "job_ended",

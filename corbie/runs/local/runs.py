@@ -23,10 +23,11 @@ from corbie.machines.messages import CancelRun, Event, Received, Replied
 from corbie.machines.state import State
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
-from corbie.runs.local import presence
+from corbie.runs.local import presence, usage
 from corbie.runs.local.driver import Driver
+from corbie.runs.local.observer import Observer
 from corbie.runs.local.secrets import StoredSecrets
-from corbie.runs.local.store import OWN_TENANT, Store, hold
+from corbie.runs.local.store import OWN_TENANT, Store
 from corbie.runs.local.tree import Setup, insert_run, stored_definition
 from corbie.runs.model import Entry, Order, Policy, Run, RunStatus, Ticket, now_ms
 
@@ -43,6 +44,11 @@ class LocalRuns(Runs):
         self.driver = driver
         self.tenant = tenant
         self._secrets = driver.secrets if driver else StoredSecrets(store)
+
+    def observe(self, observer: Observer) -> None:
+        """Have `observer` follow every job from now on."""
+        assert self.driver
+        self.driver.observers.append(observer)
 
     # Starting
 
@@ -62,6 +68,8 @@ class LocalRuns(Runs):
         packed, packed_order = pack(definition), pack(order)
         digest = blake3(packed).hexdigest()
         sealed = self._secrets.vault.seal(secrets, id) if secrets else None
+        labels, start_bytes = write_json(order.labels), len(packed) + len(packed_order)
+        bytes_max = self._stored_bytes_max()
         owner = self.driver.name if self.driver else None
         with self.store.transaction() as db:
             sql = "SELECT root FROM trees WHERE tenant = ? AND idempotency_key = ?"
@@ -71,19 +79,20 @@ class LocalRuns(Runs):
                 return str(row[0])
             db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", (digest, packed))
             db.execute(
-                "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?)",
-                (id, self.tenant, owner, digest, sealed, write_json(order.labels), idempotency_key),
+                "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0)",
+                (id, self.tenant, owner, digest, sealed, labels, idempotency_key, start_bytes),
             )
             db.execute("INSERT INTO orders VALUES (?, ?, ?)", (id, order.retry_of, packed_order))
             setup = Setup(definition.top, rules.start_layers(order))
             insert_run(db, id, self.tenant, setup, run, machine.keep_ms)
-            self._hold_blobs(db, id, packed_order)
+            self._hold_blobs(id, packed_order)
             if order.retry_of:
                 db.execute(
                     "INSERT OR IGNORE INTO holds SELECT tenant, hash, ?, size, ? FROM holds"
                     " WHERE holder = ?",
                     (id, now_ms(), order.retry_of),
                 )
+            usage.check_stored(self.store, self.tenant, bytes_max)
         if self.driver:
             self.driver.take(id)
         else:
@@ -249,7 +258,7 @@ class LocalRuns(Runs):
         if not db.execute("SELECT 1 FROM runs WHERE id = ? AND ended_ms IS NULL", (id,)).fetchone():
             return False
         body = pack(event)
-        self._hold_blobs(db, root, body)
+        self._hold_blobs(root, body)
         db.execute("INSERT INTO inbox (root, run, body) VALUES (?, ?, ?)", (root, id, body))
         return True
 
@@ -263,7 +272,9 @@ class LocalRuns(Runs):
     # Blobs and secrets
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
-        return Blob(*self.store.put_blob(self.tenant, holder, chunks), type)
+        return Blob(
+            *usage.put_blob(self.store, self.tenant, holder, chunks, self._stored_bytes_max()), type
+        )
 
     def read_blob(self, blob: Blob) -> Iterator[bytes]:
         return self.store.blobs(self.tenant).read(blob)
@@ -277,15 +288,19 @@ class LocalRuns(Runs):
     def remove_secret(self, name: str) -> None:
         self._secrets.remove(self.tenant, name)
 
+    def _stored_bytes_max(self) -> int | None:
+        return self.driver.policy_of(self.tenant).stored_bytes_max if self.driver else None
+
     def _plain(self, value: Value, root: str, place: str) -> Value:
+        usage.check_stored(self.store, self.tenant, self._stored_bytes_max())
         return orders.plain_data(value, partial(self.put_blob, holder=root), place)
 
-    def _hold_blobs(self, db: sqlite3.Connection, root: str, packed: bytes) -> None:
+    def _hold_blobs(self, root: str, packed: bytes) -> None:
         blobs = self.store.blobs(self.tenant)
         for blob in blobs_packed(packed):
             if blobs.size_of(blob.hash) != blob.size:
                 raise UsageError(f"the blob {blob.hash} does not have {blob.size} bytes")
-            hold(db, self.tenant, root, blob.hash, blob.size)
+            self.store.hold(self.tenant, root, blob.hash, blob.size)
 
     def _row(self, sql: str, id: str) -> Any:
         if not (rows := self.store.query(sql, id)):

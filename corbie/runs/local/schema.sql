@@ -9,7 +9,9 @@ CREATE TABLE trees (
     definition TEXT NOT NULL,
     secrets BLOB,
     labels TEXT NOT NULL,
-    idempotency_key TEXT
+    idempotency_key TEXT,
+    start_bytes INTEGER NOT NULL,  -- Its definition and its order.
+    record_bytes INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX live_trees ON trees (owner) WHERE is_live;
 CREATE UNIQUE INDEX trees_by_key ON trees (tenant, idempotency_key)
@@ -63,14 +65,16 @@ CREATE TABLE tickets (
     PRIMARY KEY (run, value)
 ) WITHOUT ROWID;
 
--- Events from outside that the run's driver has yet to take.
+-- Events that no step has taken yet: from outside, or held back by the driver for a later commit.
 CREATE TABLE inbox (
     number INTEGER PRIMARY KEY,
     root TEXT NOT NULL REFERENCES trees ON DELETE CASCADE,
     run TEXT NOT NULL,
-    body BLOB NOT NULL
+    body BLOB NOT NULL,
+    is_held INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX inbox_by_root ON inbox (root);
+CREATE INDEX inbox_by_run ON inbox (root, is_held, run);
+CREATE INDEX inbox_from_outside ON inbox (root) WHERE NOT is_held;
 
 -- `fingerprint` marks the end of a job that a retry may keep.
 CREATE TABLE record (
@@ -102,3 +106,48 @@ CREATE TABLE secrets (
     sealed BLOB NOT NULL,
     PRIMARY KEY (tenant, name)
 ) WITHOUT ROWID;
+
+CREATE TABLE usage (
+    tenant TEXT PRIMARY KEY,
+    runs INTEGER NOT NULL DEFAULT 0,
+    live_runs INTEGER NOT NULL DEFAULT 0,
+    jobs INTEGER NOT NULL DEFAULT 0,
+    time_ms REAL NOT NULL DEFAULT 0,
+    fuel REAL NOT NULL DEFAULT 0,
+    stored_bytes INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
+CREATE TRIGGER count_new_tree AFTER INSERT ON trees BEGIN
+    INSERT INTO usage (tenant) VALUES (new.tenant) ON CONFLICT DO NOTHING;
+    UPDATE usage
+    SET runs = runs + 1, live_runs = live_runs + 1, stored_bytes = stored_bytes + new.start_bytes
+    WHERE tenant = new.tenant;
+END;
+
+CREATE TRIGGER count_changed_tree AFTER UPDATE OF is_live, record_bytes ON trees BEGIN
+    UPDATE usage
+    SET live_runs = live_runs + new.is_live - old.is_live,
+        stored_bytes = stored_bytes + new.record_bytes - old.record_bytes
+    WHERE tenant = new.tenant;
+END;
+
+CREATE TRIGGER count_removed_tree AFTER DELETE ON trees BEGIN
+    UPDATE usage
+    SET live_runs = live_runs - old.is_live,
+        stored_bytes = stored_bytes - old.start_bytes - old.record_bytes
+    WHERE tenant = old.tenant;
+END;
+
+-- A blob counts once, however many hold it, and as no less than a block of the disk.
+CREATE TRIGGER count_first_hold AFTER INSERT ON holds
+WHEN NOT EXISTS (
+    SELECT 1 FROM holds WHERE tenant = new.tenant AND hash = new.hash AND holder != new.holder
+) BEGIN
+    INSERT INTO usage (tenant) VALUES (new.tenant) ON CONFLICT DO NOTHING;
+    UPDATE usage SET stored_bytes = stored_bytes + max(new.size, 4096) WHERE tenant = new.tenant;
+END;
+
+CREATE TRIGGER count_last_hold AFTER DELETE ON holds
+WHEN NOT EXISTS (SELECT 1 FROM holds WHERE tenant = old.tenant AND hash = old.hash) BEGIN
+    UPDATE usage SET stored_bytes = stored_bytes - max(old.size, 4096) WHERE tenant = old.tenant;
+END;

@@ -6,11 +6,11 @@ a timer) is only collected, for the driver to act on once the transaction has be
 
 import os
 import sqlite3
-from collections import deque
-from collections.abc import Iterable
+import time
 
 from msgspec.structs import replace
 
+from corbie.base.limits import RECORD_CHILD_BYTES
 from corbie.jobs.model import Cost, Outcome
 from corbie.machines.messages import (
     Cancel,
@@ -19,7 +19,6 @@ from corbie.machines.messages import (
     Describe,
     Emitted,
     End,
-    Event,
     JobEnded,
     Note,
     Received,
@@ -30,6 +29,7 @@ from corbie.machines.messages import (
 )
 from corbie.machines.step import step
 from corbie.runs import rules
+from corbie.runs.local.observer import Observer
 from corbie.runs.local.tree import LiveRun, Setup, Tree, insert_run
 from corbie.runs.model import new_run_id, now_ms
 
@@ -37,22 +37,26 @@ SEED_BYTES = 32
 
 
 class Stepper:
-    def __init__(self, db: sqlite3.Connection, runs: Iterable[LiveRun]) -> None:
+    def __init__(self, db: sqlite3.Connection, tree: Tree, observers: list[Observer]) -> None:
         self._db = db
-        self._ready = deque(runs)
+        self._observers = observers
+        self._tree = tree
         self.now_ms = now_ms()
         self.to_start: list[tuple[LiveRun, Request]] = []
         self.ended: list[str] = []
-        self.current: Tree | None = None
-        """The tree whose step is being taken, to blame if that raises."""
 
-    def take_steps(self) -> None:
-        while self._ready:
-            run = self._ready.popleft()
+    def take_steps(self, until_s: float) -> None:
+        """Until no run has events, or time is up: parents and children can talk without end."""
+        tree = self._tree
+        while tree.ready:
+            _, run = tree.ready.popitem(last=False)
             events, run.events = run.events, []
+            if run.held:
+                sql = "DELETE FROM inbox WHERE root = ? AND is_held = 1 AND run = ?"
+                self._db.execute(sql, (tree.root, run.id))
+                run.held = 0
             if not events or run.ended_ms is not None:
                 continue
-            self.current = tree = run.tree
             run.step += 1
             tree.changed[run.id] = run
             if run.step == 1:
@@ -60,11 +64,8 @@ class Stepper:
                 run.note("run_started", {"machine": run.machine.name})
             for command in step(tree.definition, run.setup.machine, run.state, events, self.now_ms):
                 self._carry_out(run, command)
-        self.current = None
-
-    def _deliver(self, run: LiveRun, event: Event) -> None:
-        run.events.append(event)
-        self._ready.append(run)
+            if time.monotonic() > until_s:
+                return
 
     def _carry_out(self, run: LiveRun, command: Command) -> None:
         match command:
@@ -90,7 +91,7 @@ class Stepper:
             cancel()
         if (child := run.children.pop(id, None)) and isinstance(request, StartChild):
             run.note("job_ended", rules.job_ended_fields(request, Outcome("cancelled"), Cost(), []))
-            self._deliver(child, CancelRun())
+            child.receive(CancelRun())
 
     def _describe(self, run: LiveRun, command: Describe) -> None:
         self._set_tickets(run, command.tickets)
@@ -113,9 +114,9 @@ class Stepper:
     def _send(self, run: LiveRun, send: Send) -> None:
         if send.child is not None:
             if child := run.children.get(send.child):
-                self._deliver(child, Received(send.name, "parent", send.data))
+                child.receive(Received(send.name, "parent", send.data))
         elif run.parent and run.setup.request is not None:
-            self._deliver(run.parent, Emitted(run.setup.request, send.name, send.data))
+            run.parent.receive(Emitted(run.setup.request, send.name, send.data))
 
     def _start_child(self, run: LiveRun, command: StartChild) -> None:
         tree = run.tree
@@ -126,11 +127,15 @@ class Stepper:
             command.id,
             [*run.setup.lineage, rules.without_attempt(command.name)],
         )
-        summary = rules.new_run(new_run_id(), machine, self.now_ms, parent=run.id, labels={})
+        id = new_run_id()
+        for observer in self._observers:
+            id = observer.child_id(setup.lineage, id)
+        summary = rules.new_run(id, machine, self.now_ms, parent=run.id, labels={})
         while self._db.execute("SELECT 1 FROM runs WHERE id = ?", (summary.id,)).fetchone():
             summary = replace(summary, id=new_run_id())
         insert_run(self._db, tree.root, tree.tenant, setup, summary, machine.keep_ms)
         child = tree.runs[summary.id] = LiveRun(tree, run, setup, summary)
+        tree.new_bytes += RECORD_CHILD_BYTES
         run.requests[command.id] = command
         run.children[command.id] = child
         run.note("job_started", {**rules.job_started_fields(command), "child": child.id})
@@ -142,7 +147,7 @@ class Stepper:
             timeout_ms=command.timeout_ms,
             depth_left=command.depth_left,
         )
-        self._deliver(child, start)
+        child.receive(start)
 
     def _end(self, run: LiveRun, end: End) -> None:
         self._set_tickets(run, {})
@@ -156,4 +161,4 @@ class Stepper:
             request, outcome = parent.requests.pop(id), rules.outcome_of(end)
             assert isinstance(request, StartChild)
             parent.note("job_ended", rules.job_ended_fields(request, outcome, run.cost, []))
-            self._deliver(parent, JobEnded(id, outcome))
+            parent.receive(JobEnded(id, outcome))

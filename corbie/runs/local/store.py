@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,14 +63,13 @@ class Store:
     def tenants_with_blobs(self) -> list[str]:
         return [path.name[1:] for path in self.directory.glob("blobs/@*")]
 
-    def put_blob(self, tenant: str, holder: str, chunks: Iterable[bytes]) -> tuple[str, int]:
-        """Store contents for as long as `holder` needs them; give their hash and size."""
-
-        def hold_now(digest: str, size: int) -> None:
-            with self.transaction() as db:
-                hold(db, tenant, holder, digest, size)
-
-        return self.blobs(tenant).put(chunks, hold_now)
+    def hold(self, tenant: str, holder: str, digest: str, size: int) -> None:
+        """Inside a transaction: keep a blob for as long as `holder` is kept."""
+        self._db.execute(
+            "INSERT INTO holds VALUES (?, ?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET at_ms = excluded.at_ms",
+            (tenant, digest, holder, size, now_ms()),
+        )
 
     def close(self) -> None:
         with self._lock:
@@ -121,10 +120,3 @@ class Store:
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
             " PRAGMA journal_size_limit = 16777216;"
         )
-
-
-def hold(db: sqlite3.Connection, tenant: str, holder: str, digest: str, size: int) -> None:
-    db.execute(
-        "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?)",
-        (tenant, digest, holder, size, now_ms()),
-    )

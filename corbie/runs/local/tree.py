@@ -1,22 +1,32 @@
 """A top run and its live descendants, in a driver's memory: loading them, and saving changes."""
 
 import sqlite3
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
+from corbie.base.errors import QuotaPassed
+from corbie.base.limits import RECORD_ENTRY_BYTES
 from corbie.base.records import Record, pack, unpack
+from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Cost
-from corbie.machines.messages import Event, Request
+from corbie.jobs.policy import Policy
+from corbie.machines.messages import Evaluated, Event, FailRun, JobEnded, Request, TimerFired
 from corbie.machines.state import State
+from corbie.machines.step import outstanding
 from corbie.permissions.layers import Layer
+from corbie.runs.local import usage
 from corbie.runs.local.kept import KeptJobs
 from corbie.runs.local.store import Store
 from corbie.runs.model import Order, Run, now_ms
 from corbie.runs.vault import Vault
+
+_LAST_STEP_FREE_BYTES = 4096  # A run may end, as by a cancel, though a quota is used up.
+_STATE_TO_RECORD = 4  # One commit may write this many times the record's quota as state.
 
 
 class Setup(Record, frozen=True):
@@ -44,6 +54,8 @@ class LiveRun:
         self.ended_ms: int | None = None
         self.events: list[Event] = []
         """Those that have arrived since its last step."""
+        self.held = 0
+        """How many of `events` are in the store's inbox too."""
         self.requests: dict[int, Request] = {}
         self.cancels: dict[int, Callable[[], None]] = {}
         """For each request that has been acted on, how to take it back."""
@@ -54,18 +66,18 @@ class LiveRun:
         """Add an entry to the record."""
         tree = self.tree
         tree.entry_count += 1
-        tree.new_entries.append(
-            (
-                tree.root,
-                tree.entry_count,
-                self.id,
-                self.step,
-                now_ms(),
-                kind,
-                pack(fields),
-                fingerprint,
-            )
-        )
+        packed = pack(fields)
+        tree.new_bytes += len(packed) + RECORD_ENTRY_BYTES
+        entry = tree.root, tree.entry_count, self.id, self.step, now_ms(), kind, packed, fingerprint
+        tree.new_entries.append(entry)
+
+    def receive(self, event: Event) -> None:
+        """Keep an event for the next step."""
+        self.events.append(event)
+        self.tree.ready[self.id] = self
+        if isinstance(event, JobEnded | Evaluated | TimerFired):
+            self.requests.pop(event.id, None)
+            self.cancels.pop(event.id, None)
 
     def add_used(self, entry: str) -> None:
         if entry not in self._used:
@@ -79,14 +91,19 @@ class LiveRun:
         self.tree.changed[self.id] = self
         if self.parent:
             self.parent.add_cost(cost)
+        else:
+            self.tree.new_cost += cost
 
 
 class Tree:
     """Also the `BlobKeeper` of its jobs."""
 
-    def __init__(self, store: Store, vault: Vault, root: str) -> None:
+    def __init__(
+        self, store: Store, vault: Vault, root: str, policy_of: Callable[[str], Policy]
+    ) -> None:
         self.root = root
         self._store = store
+        self._policy_of = policy_of
         self.tenant, definition, sealed, order, last_entry = store.query(
             "SELECT tenant, definition, secrets, orders.body,"
             " (SELECT max(number) FROM record WHERE root = ?1)"
@@ -98,31 +115,85 @@ class Tree:
         self.secrets = vault.open(sealed, root) if sealed else {}
         self.kept = KeptJobs(store, self.order.retry_of)
         self.entry_count: int = last_entry or 0
-        self.new_entries: list[tuple[object, ...]] = []
-        self.new_used: list[tuple[str, str]] = []
-        self.changed: dict[str, LiveRun] = {}
         self.runs: dict[str, LiveRun] = {}
+        self.ready: OrderedDict[str, LiveRun] = OrderedDict()
+        """The runs that have events."""
+        self.resumed: list[tuple[LiveRun, Request]] = []
+        """What was outstanding in the store, for the driver to act on again."""
+        self.has_mail = True
+        self.is_failing = False
+        # What the store does not have yet:
+        self.new_entries: list[tuple[object, ...]] = []
+        self.new_bytes = 0
+        self.new_used: list[tuple[str, str]] = []
+        self.new_cost = Cost()
+        self.changed: dict[str, LiveRun] = {}
         self._load_runs()
 
     def open(self, blob: Blob) -> int:
         return self._store.blobs(self.tenant).open(blob.hash)
 
     def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
-        return self._store.put_blob(self.tenant, self.root, chunks)
+        bytes_max = self._policy_of(self.tenant).stored_bytes_max
+        return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)
+
+    def is_stalled(self) -> bool:
+        runs = self.runs.values()
+        return not self.ready and all(len(run.requests) == len(run.children) for run in runs)
+
+    def fail(self, error: str) -> None:
+        """End the top run in its next step, and spend nothing on the events that are waiting."""
+        if not self.is_failing and self.root in self.runs:
+            self.is_failing = True
+            for run in self.ready.values():
+                run.events.clear()
+            self.runs[self.root].receive(FailRun(error))
+
+    def read_mail(self, db: sqlite3.Connection) -> None:
+        """Take in the events from outside. They leave the inbox with this transaction."""
+        self.has_mail = False
+        sql = "DELETE FROM inbox WHERE root = ? AND is_held = 0 RETURNING number, run, body"
+        for _, id, body in sorted(db.execute(sql, (self.root,))):
+            if run := self.runs.get(id):
+                run.receive(unpack(body))
 
     def save(self, db: sqlite3.Connection) -> None:
-        """Write what changed since the last call."""
+        """Write what changed since the last call, or raise `QuotaPassed` if it is too much."""
+        policy = self._policy_of(self.tenant)
         db.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.new_entries)
         if self.new_used:
             db.executemany("INSERT OR IGNORE INTO used VALUES (?, ?)", self.new_used)
+        bounded = _bounded_pack(policy.record_bytes_max)
         for run in self.changed.values():
-            _save_run(db, run)
-        if self.root not in self.runs:
+            _save_run(db, run, bounded)
+        for run in self.ready.values():
+            rows = [(self.root, run.id, bounded(event)) for event in run.events[run.held :]]
+            db.executemany("INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)", rows)
+            run.held = len(run.events)
+        if (cost := self.new_cost).jobs:
             db.execute(
-                "UPDATE trees SET is_live = 0, owner = NULL, secrets = NULL WHERE root = ?",
-                (self.root,),
+                "UPDATE usage SET jobs = jobs + ?, time_ms = time_ms + ?, fuel = fuel + ?"
+                " WHERE tenant = ?",
+                (cost.jobs, cost.time_ms, float(cost.fuel), self.tenant),
             )
+        sql = "UPDATE trees SET record_bytes = record_bytes + ?"
+        if not self.runs:
+            sql += ", is_live = 0, owner = NULL, secrets = NULL"
+        sql += " WHERE root = ? RETURNING record_bytes"
+        ((record_bytes,),) = db.execute(sql, (self.new_bytes, self.root)).fetchall()
         self.new_entries, self.new_used, self.changed = [], [], {}
+        new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
+        self._check_quotas(policy, record_bytes, new_bytes)
+
+    def _check_quotas(self, policy: Policy, record_bytes: int, new_bytes: int) -> None:
+        try:
+            if policy.record_bytes_max is not None and record_bytes > policy.record_bytes_max:
+                raise _over_record(policy.record_bytes_max)
+            usage.check_stored(self._store, self.tenant, policy.stored_bytes_max)
+        except QuotaPassed as error:
+            if not self.runs and not self.is_failing and new_bytes > _LAST_STEP_FREE_BYTES:
+                raise  # Its end is undone, so that one last step cannot store any amount.
+            self.fail(str(error))
 
     def _load_runs(self) -> None:
         rows = self._store.query(
@@ -137,9 +208,16 @@ class Tree:
             if step:
                 cells = self._store.query("SELECT key, body FROM cells WHERE run = ?", run.id)
                 run.state = State({key: unpack(body) for key, body in cells})
+                run.requests = {request.id: request for request in outstanding(run.state)}
+                self.resumed += [(run, request) for request in run.requests.values()]
             if run.parent and run.setup.request is not None:
                 run.parent.children[run.setup.request] = run
             self.runs[run.id] = run
+        sql = "SELECT run, body FROM inbox WHERE root = ? AND is_held = 1 ORDER BY number"
+        for id, body in self._store.query(sql, self.root) if self.entry_count else ():
+            if id in self.runs:
+                self.runs[id].receive(unpack(body))
+                self.runs[id].held += 1
 
 
 def insert_run(
@@ -160,7 +238,30 @@ def stored_definition(store: Store, digest: str) -> Definition:
     return definition
 
 
-def _save_run(db: sqlite3.Connection, run: LiveRun) -> None:
+def _bounded_pack(bytes_max: int | None) -> Callable[[object], bytes]:
+    """A `pack` for one commit: a step can copy one large value into many cells."""
+    if bytes_max is None:
+        return pack
+    bytes_left = _STATE_TO_RECORD * bytes_max
+
+    def bounded(value: object) -> bytes:
+        nonlocal bytes_left
+        packed = pack(value)
+        if (bytes_left := bytes_left - len(packed)) < 0:
+            raise _over_record(bytes_max)
+        return packed
+
+    return bounded
+
+
+def _over_record(bytes_max: int) -> QuotaPassed:
+    most = format_size(bytes_max)
+    return QuotaPassed(
+        f"the run passed the quota of {most} for its record; pass large data as blobs"
+    )
+
+
+def _save_run(db: sqlite3.Connection, run: LiveRun, pack: Callable[[object], bytes]) -> None:
     changes = run.state.take_changes().items()
     db.executemany(
         "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",

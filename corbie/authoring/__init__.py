@@ -1,0 +1,1 @@
+"""What helps a person or an assistant to write a machine."""

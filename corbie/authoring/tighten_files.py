@@ -1,0 +1,201 @@
+"""`--tighten --write`: new allow lists in a definition's files, with the rest left as it is."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from corbie.authoring.tighten import Tightened, script_jobs, written
+from corbie.base.errors import CorbieError, InvalidDefinition
+from corbie.base.jsontext import write_json
+from corbie.definitions.fields import TYPES
+from corbie.definitions.load import load_definition, locate
+
+_LINE_CHARACTERS_MAX = 90  # A longer list in a block gets a line for each entry.
+_BOM = "\ufeff"
+_FRAMING = (yaml.StreamStartEvent, yaml.DocumentStartEvent)
+
+
+class _Node(NamedTuple):
+    """A YAML value, with aliases left as they are written. A mapping's `items` alternate."""
+
+    event: Any
+    start: int
+    end: int
+    items: list["_Node"]
+
+    def pairs(self) -> dict[str, tuple["_Node", "_Node"]]:
+        if not isinstance(self.event, yaml.MappingStartEvent):
+            return {}
+        pairs = zip(self.items[::2], self.items[1::2], strict=True)
+        return {getattr(key.event, "value", ""): (key, value) for key, value in pairs}
+
+    def walk(self) -> Iterator["_Node"]:
+        yield self
+        for item in self.items:
+            yield from item.walk()
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def write_lists(path: Path, jobs: list[Tightened]) -> list[Path]:
+    """Give each job its list, and remove the lists that all jobs shared. Gives the changed files.
+
+    The result is loaded again, and undone unless it says just what it should.
+    """
+    positions = locate(path)
+    lists: dict[Path, dict[tuple[int, int], set[str]]] = defaultdict(lambda: defaultdict(set))
+    for job in jobs:
+        file, line, column = positions[job.machine, job.place]
+        lists[file][line - 1, column - 1].update(job.allow)  # An anchor serves several jobs.
+    lists.setdefault(path.resolve(), {})  # Its shared list goes, even if all its jobs are included.
+    before = {file: file.read_bytes() for file in lists}
+    try:
+        for file, by_position in lists.items():
+            _replace(file, _edited(before[file].decode(), by_position).encode())
+        machines = load_definition(path).machines
+        for job in jobs:
+            file, line, column = positions[job.machine, job.place]
+            block = next(b for b in script_jobs(machines[job.machine]) if b.place == job.place)
+            if set(map(written, block.allow or ())) != lists[file][line - 1, column - 1]:
+                raise ValueError(f"{job.place} gets entries from an include or a merge key")
+    except (ValueError, InvalidDefinition, yaml.YAMLError) as error:
+        for file, contents in before.items():
+            _replace(file, contents)
+        raise CorbieError(f"nothing was written: {error}; paste the lists in by hand") from None
+    return [file for file, contents in before.items() if file.read_bytes() != contents]
+
+
+def in_line(entries: list[str]) -> str:
+    """A list as YAML on one line."""
+    return f"[{', '.join(map(_scalar, entries))}]"
+
+
+def _replace(file: Path, contents: bytes) -> None:
+    if file.read_bytes() != contents:
+        draft = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
+        try:
+            draft.write_bytes(contents)
+            draft.chmod(file.stat().st_mode)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _edited(saved: str, lists: dict[tuple[int, int], set[str]]) -> str:
+    is_crlf = "\r\n" in saved
+    text = saved.removeprefix(_BOM).replace("\r\n", "\n")
+    text += "" if text.endswith("\n") else "\n"
+    events = (event for event in yaml.parse(text) if not isinstance(event, _FRAMING))
+    top = _read(next(events), events)
+    edits = []
+    jobs = {_position(node): node for node in reversed(list(top.walk())) if _is_job(node)}
+    for position, entries in lists.items():
+        if position not in jobs:
+            raise ValueError(f"the job on line {position[0] + 1} is not written out there")
+        edits += _set_list(text, jobs[position], sorted(entries))
+    for machine in (top, *(n.pairs()["machine"][1] for n in top.walk() if "machine" in n.pairs())):
+        if machine.pairs().keys() & {*TYPES, "include"}:
+            edits += _set_list(text, machine, [])
+    for start, end, new in sorted(edits, reverse=True):
+        text = text[:start] + new + text[end:]
+    text = text.replace("\n", "\r\n") if is_crlf else text
+    return (_BOM if saved.startswith(_BOM) else "") + text if edits else saved
+
+
+def _read(event: Any, events: Iterator[Any]) -> _Node:
+    items, end = [], event.end_mark.index
+    if isinstance(event, yaml.CollectionStartEvent):
+        while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+            items.append(_read(inner, events))
+        # A block's own end lies past the comments that follow it.
+        closing: Any = inner
+        end = closing.end_mark.index if event.flow_style else items[-1].end
+    return _Node(event, event.start_mark.index, end, items)
+
+
+def _position(node: _Node) -> tuple[int, int]:
+    return node.event.start_mark.line, node.event.start_mark.column
+
+
+def _is_job(node: _Node) -> bool:
+    return isinstance(node.event, yaml.MappingStartEvent | yaml.ScalarEvent)
+
+
+def _set_list(text: str, job: _Node, entries: list[str]) -> list[_Edit]:
+    if isinstance(job.event, yaml.ScalarEvent):
+        anchor, script = re.findall(r"(?s)^(&\S+\s+)?(.*)", text[job.start : job.end])[0]
+        script = script if job.event.style else _scalar(job.event.value)
+        long_form = f"{anchor}{{ script: {script}, allow: {in_line(entries)} }}"
+        return [_Edit(job.start, job.end, long_form)] if entries else []
+    key, old = job.pairs().get("allow", (None, None))
+    if key is None or old is None:
+        return [_added(text, job, entries)] if entries else []
+    if not entries:
+        return [_removed(text, job, key, old)]
+    if isinstance(old.event, yaml.SequenceStartEvent) and not old.event.flow_style:
+        return _set_lines(text, old, entries)
+    if sorted(getattr(item.event, "value", "") for item in old.items or [old]) == entries:
+        return []
+    # Comments inside the old brackets move in front of the new entries.
+    between = "".join(
+        text[a.end : b.start] for a, b in zip(old.items, old.items[1:], strict=False)
+    ) + (
+        text[old.start : old.items[0].start] + text[old.items[-1].end : old.end]
+        if old.items
+        else ""
+    )
+    indent = " " * (key.event.start_mark.column + 2)
+    comments = "".join(f" {comment}\n{indent}" for comment in re.findall("#.*", between))
+    gap = " " if old.start == old.end else ""
+    return [_Edit(old.start, old.end, f"{gap}[{comments}{in_line(entries)[1:]}")]
+
+
+def _added(text: str, job: _Node, entries: list[str]) -> _Edit:
+    if job.event.flow_style:
+        return _Edit(job.items[-1].end, job.items[-1].end, f", allow: {in_line(entries)}")
+    key, value = job.pairs().get("script") or job.items[:2]
+    indent = " " * key.event.start_mark.column
+    lines = f"{indent}allow: {in_line(entries)}\n"
+    if len(lines) > _LINE_CHARACTERS_MAX:
+        lines = f"{indent}allow:\n" + "".join(f"{indent}  - {_scalar(e)}\n" for e in entries)
+    return _Edit(_line_end(text, value.end), _line_end(text, value.end), lines)
+
+
+def _removed(text: str, job: _Node, key: _Node, old: _Node) -> _Edit:
+    if not job.event.flow_style:
+        start, end = text.rfind("\n", 0, key.start) + 1, _line_end(text, old.end)
+        is_alone = text[:start].endswith("\n\n") and text[end : end + 1] == "\n"
+        return _Edit(start, end + is_alone, "")
+    if (at := job.items.index(key)) > 0:
+        return _Edit(job.items[at - 1].end, old.end, "")
+    return _Edit(key.start, job.items[2].start, "")
+
+
+def _set_lines(text: str, old: _Node, entries: list[str]) -> list[_Edit]:
+    """A list with a line for each entry. Those that stay keep their places and their comments."""
+    edits, missing = [], dict.fromkeys(entries)
+    for item in old.items:
+        start = text.rfind("\n", 0, item.start) + 1
+        if missing.pop(getattr(item.event, "value", ""), True):
+            edits.append(_Edit(start, _line_end(text, item.end), ""))
+    lead = text[text.rfind("\n", 0, old.items[0].start) + 1 : old.items[0].start]
+    end = _line_end(text, old.end)
+    return [*edits, _Edit(end, end, "".join(f"{lead}{_scalar(entry)}\n" for entry in missing))]
+
+
+def _line_end(text: str, index: int) -> int:
+    return text.index("\n", index - 1) + 1
+
+
+def _scalar(text: str) -> str:
+    is_plain = re.fullmatch(r"[a-z.][\w./:*@-]*[\w/*]", text, re.ASCII)
+    return text if is_plain else write_json(text)

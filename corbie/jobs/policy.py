@@ -1,0 +1,25 @@
+"""What whoever runs the jobs imposes on every one of them."""
+
+from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.base.records import Record
+from corbie.permissions.layers import Layer
+
+DEFAULT_CEILING = ["network", "fs.read:**", "fs.write:**", "secret:*@*"]
+"""The public network and the scratch directory, with whatever secrets the runs themselves have."""
+
+
+class Policy(Record, frozen=True, kw_only=True):
+    ceiling: Layer | None = None
+    memory_max: int | None = None
+    fuel_max: int | None = None
+    timeout_ms_max: int | None = None
+    workers_max: int = WORKERS_MAX_DEFAULT
+    jobs_per_worker: int | None = None
+    scratch_bytes_max: int | None = None
+    """For each job: its scratch directory and the blobs that it makes."""
+    record_bytes_max: int | None = None
+    """For each top run with all below it: its record, and what one step writes of its state."""
+    stored_bytes_max: int | None = None
+    """For the tenant: its blobs, definitions, inputs and records."""
+    walls: list[str] = []
+    """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""

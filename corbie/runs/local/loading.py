@@ -1,0 +1,34 @@
+"""Checking uploaded files in a worker, where no definition can stall the process that asked."""
+
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from corbie.base.errors import InvalidDefinition, Problem
+from corbie.base.records import unpack
+from corbie.definitions.model import Definition
+from corbie.jobs.model import Apply, Computed, LoadFiles
+
+if TYPE_CHECKING:
+    from corbie.runs.local.driver import Driver
+
+
+def load_in_worker(driver: "Driver", tenant: str, files: LoadFiles) -> Future[Definition]:
+    """The result raises `InvalidDefinition`."""
+    loaded: Future[Definition] = Future()
+
+    def settle(answer: Future[Computed]) -> None:
+        if not loaded.set_running_or_notify_cancel():
+            return
+        computed = answer.result()
+        if computed.error:
+            result = [Problem(files.main, 0, "", f"it could not be checked: {computed.error}")]
+        else:
+            result = unpack(computed.values[0])
+        if isinstance(result, Definition):
+            loaded.set_result(result)
+        else:
+            loaded.set_exception(InvalidDefinition(result))
+
+    task = Apply("corbie.definitions.uploads", "load_packed", files)
+    driver.compute(tenant, task).add_done_callback(settle)
+    return loaded

@@ -1,0 +1,51 @@
+"""What a tenant has used, and the quota on what it stores. Triggers keep the count of bytes."""
+
+from collections.abc import Iterable, Iterator
+
+from corbie.base.errors import QuotaPassed
+from corbie.base.records import Record
+from corbie.base.units import format_size
+from corbie.runs.local.store import Store
+
+
+class Usage(Record, frozen=True):
+    """`runs`, `jobs`, `time_ms` and `fuel` only grow. The other two are as of now."""
+
+    runs: int = 0
+    jobs: int = 0
+    time_ms: float = 0
+    fuel: float = 0
+    stored_bytes: int = 0
+    live_runs: int = 0
+
+
+def usage_of(store: Store, tenant: str) -> Usage:
+    sql = "SELECT runs, jobs, time_ms, fuel, stored_bytes, live_runs FROM usage WHERE tenant = ?"
+    rows = store.query(sql, tenant)
+    return Usage(*rows[0]) if rows else Usage()
+
+
+def check_stored(store: Store, tenant: str, bytes_max: int | None, more_bytes: int = 0) -> None:
+    """Raises `QuotaPassed`. Inside a transaction, what it has written so far counts."""
+    if bytes_max is not None and usage_of(store, tenant).stored_bytes + more_bytes > bytes_max:
+        raise QuotaPassed(f"the quota of {format_size(bytes_max)} of stored bytes is used up")
+
+
+def put_blob(
+    store: Store, tenant: str, holder: str, chunks: Iterable[bytes], bytes_max: int | None
+) -> tuple[str, int]:
+    """Store contents for as long as `holder` needs them, within the quota; give hash and size."""
+
+    def within_quota() -> Iterator[bytes]:
+        size = 0
+        for chunk in chunks:
+            size += len(chunk)
+            check_stored(store, tenant, bytes_max, size)
+            yield chunk
+
+    def hold_now(digest: str, size: int) -> None:
+        with store.transaction():
+            store.hold(tenant, holder, digest, size)
+            check_stored(store, tenant, bytes_max)
+
+    return store.blobs(tenant).put(within_quota(), hold_now)
