@@ -182,8 +182,8 @@ def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
 
         markup = html_to_unicode(page.type, markup)[1].encode()
     markup = markup.removeprefix(b"\xef\xbb\xbf")
-    _check_depth(markup)
     with parsing(job, _EMPTY_DOCUMENT_BYTES + tree_bytes(markup), is_kept=is_kept):
+        _check_depth(markup)
         try:
             root = LexborHTMLParser(markup, scripting=True).root
         except SelectolaxError:
@@ -193,7 +193,7 @@ def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
 
 
 def _check_depth(markup: bytes) -> None:
-    if markup.count(b"<") <= _CONTAINER_DEPTH_MAX:
+    if len(markup) <= len(b"<ul>") * _CONTAINER_DEPTH_MAX:
         return
     depths = accumulate(-1 if slash else 1 for slash in re.findall(_CONTAINER, markup))
     if max(depths, default=0) > _CONTAINER_DEPTH_MAX:

@@ -47,6 +47,7 @@ plugin = Plugin("xml", __doc__)
 _DEPTH_MAX = NESTING_MAX // 2  # An element and its list of children are a level each.
 _ELEMENT_BYTES = 400  # About what Python takes for one, beside its text.
 _RESULT_BYTES_MAX = 8 * WHOLE_BYTES_MAX  # Each element repeats the text of those inside it.
+_ATTRIBUTES_MAX = 1000  # lxml searches them all for each one.
 _INDENT_MAX = 16
 _UNWRITABLE = "[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _TEXT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
@@ -113,6 +114,13 @@ def write(
     return gather(job, map(str.encode, pieces)).decode()
 
 
+class _NothingExternal(etree.Resolver):
+    """libxml2 reads a DTD's file under options that seem unrelated, such as `collect_ids`."""
+
+    def resolve(self, url: str | None, public_id: str | None, context: Any) -> Any:
+        return self.resolve_string("", context)
+
+
 def _root_of(job: Context, contents: Contents) -> etree._Element:
     data = contents.read()
     parser = etree.XMLParser(
@@ -121,9 +129,9 @@ def _root_of(job: Context, contents: Contents) -> etree._Element:
         no_network=True,
         remove_comments=True,
         remove_pis=True,
-        collect_ids=False,
         huge_tree=True,  # Allows long texts. The limit on expanding entities stays.
     )
+    parser.resolvers.add(_NothingExternal())
     with parsing(job, tree_bytes(data)):
         try:
             return etree.fromstring(data, parser)
@@ -185,6 +193,10 @@ class _Copier:
 
 
 def _with_attributes(attrs: dict[str, str], node: etree._Element) -> dict[str, str]:
+    if len(node.attrib) > _ATTRIBUTES_MAX:
+        raise BadInput(
+            f"the element at line {node.sourceline} has over {_ATTRIBUTES_MAX} attributes"
+        )
     for position, (name, value) in enumerate(node.items(), 1):
         if name.startswith("{"):  # Only XPath knows the prefix that was written.
             name = str(_NAME_OF_ATTRIBUTE(node, position=position))

@@ -1,0 +1,126 @@
+import contextlib
+import gzip
+import io
+import random
+import stat
+import tarfile
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corbie.base.errors import BadInput, LimitPassed, NotFound
+
+FORMATS = ["zip", "tar", "tar.gz"]
+FILES = {
+    "é/" + "long" * 40 + ".csv": b"a,b",
+    "empty": b"",
+    "b.bin": random.Random(0).randbytes(900),
+}
+
+
+def zipped(*entries, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, data in entries:
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def tarred(*entries):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, type in entries:
+            info = tarfile.TarInfo(name)
+            info.type = type
+            archive.addfile(info)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_archive_reads_back_here_and_elsewhere(job, format):
+    blob = job("compress.archive", FILES, format=format, as_="blob")
+    data = job.blobs.read(blob)
+    assert data == job("compress.archive", FILES, format=format)
+    assert job("compress.list", blob) == [{"name": n, "size": len(FILES[n])} for n in sorted(FILES)]
+    assert {name: job("compress.read", data, entry=name) for name in FILES} == FILES
+    assert job("compress.read", blob, entry=next(iter(FILES)), as_="blob").type == "text/csv"
+    assert job.error("compress.read", blob, entry="none").startswith("not_found")
+    assert job("compress.list", job("compress.archive", {}, format=format)) == []
+    if format == "zip":
+        assert zipfile.ZipFile(io.BytesIO(data)).read("b.bin") == FILES["b.bin"]
+    else:
+        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+            assert {member.mode for member in archive} == {0o644}
+
+
+def test_only_regular_files_count(job):
+    link = zipfile.ZipInfo("link")
+    link.external_attr = stat.S_IFLNK << 16
+    kinds = [("d", tarfile.DIRTYPE), ("link", tarfile.SYMTYPE), ("a", tarfile.REGTYPE)]
+    for archive in (zipped(("d/", ""), (link, "a"), ("a", "")), tarred(*kinds)):
+        assert job("compress.list", archive) == [{"name": "a", "size": 0}]
+
+
+@pytest.mark.parametrize("name", ["/a", "\\a", "..", "../a", "a/../b", "a\\..\\b"])
+def test_unsafe_names(job, name):
+    assert job.error("compress.archive", {name: ""}).startswith("bad_input")
+    assert job.error("compress.read", zipped(), entry=name).startswith("bad_input")
+    for archive in (zipped((name, "")), tarred((name, tarfile.REGTYPE))):
+        assert job.error("compress.list", archive).startswith("bad_input")
+
+
+def test_damage_is_never_a_shorter_list(job):
+    tar = job("compress.archive", {"a": "1", "b": "2"}, format="tar")
+    packed = gzip.compress(tar)
+    damaged = [tar[:1100], tar[:600], tar[:1030] + b"!" + tar[1031:], packed[:-4]]
+    for archive in (*damaged, b"", b"words", gzip.compress(b"words"), zipped(("a", "1"))[:-9]):
+        assert job.error("compress.list", archive).startswith("bad_input")
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.sampled_from(FORMATS), st.integers(0, 10_000), st.binary(min_size=1, max_size=4))
+def test_any_damage_is_bad_input(job, format, place, junk):
+    data = bytearray(job("compress.archive", FILES, format=format))
+    place %= len(data)
+    data[place : place + len(junk)] = junk
+    with contextlib.suppress(BadInput, NotFound):
+        found = job("compress.read", bytes(data), entry="b.bin")
+        assert found == FILES["b.bin"] or format == "tar"  # tar keeps no sum of the contents.
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.binary(max_size=20), st.integers(0, 60_000), st.integers(1, 3))
+def test_gzip_agrees_with_the_standard_library(job, unit, times, members):
+    data = unit * times
+    assert gzip.decompress(job("compress.gzip", data)) == data
+    assert job("compress.gunzip", gzip.compress(data) * members + bytes(3)) == data * members
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"words", gzip.compress(b"a")[:-1], gzip.compress(b"") + b"x"]
+)
+def test_bad_gzip(job, data):
+    assert job.error("compress.gunzip", data).startswith("bad_input")
+
+
+def test_bombs(job, new_job):
+    bomb = gzip.compress(bytes(1 << 20)) * 10_000
+    assert '{ as: "blob" }' in job.error("compress.gunzip", bomb)
+    assert "64 MiB" in job.error("compress.read", zipped(("a", bytes(65 << 20))), entry="a")
+    unbounded = zipped(("a", "1"), method=zipfile.ZIP_BZIP2)
+    assert "deflate" in job.error("compress.read", unbounded, entry="a")
+    header = tarfile.TarInfo("long")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 32
+    assert "impossible size" in job.error("compress.list", gzip.compress(header.tobuf()) + bomb)
+    with pytest.raises(LimitPassed):
+        new_job(memory=4 << 20)("compress.gunzip", bomb)
+
+
+def test_blobs_stream(new_job):
+    job = new_job(memory=4 << 20)
+    blob = job("compress.gunzip", gzip.compress(bytes(1 << 20)) * 20, as_="blob")
+    for format in FORMATS:
+        archive = job("compress.archive", {"a": blob}, format=format, as_="blob")
+        assert job("compress.read", archive, entry="a", as_="blob") == blob

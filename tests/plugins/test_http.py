@@ -1,0 +1,218 @@
+import email
+import email.policy
+from urllib.parse import quote
+
+import pytest
+
+from corbie.base.errors import Denied, LimitPassed
+
+SECRET = "plüm plum/{plum}?^"
+
+
+@pytest.fixture
+def keyed(new_job, site):
+    entry = f"secret:K@net.unencrypted:{site.address}"
+    return new_job("net:127.0.0.1", entry, secrets={"K": SECRET})
+
+
+@pytest.mark.parametrize(
+    ("written", "query", "sent"),
+    [
+        ('/echo/a b/é/"<>\\^`{|}%41', None, "/echo/a%20b/%C3%A9/%22%3C%3E%5C%5E%60%7B%7C%7D%41"),
+        ('/echo?a b=é"{|}%41#part', None, '/echo?a%20b=%C3%A9"{|}%41'),
+        ("/echo/\r\nX: y", None, "/echo/%0D%0AX:%20y"),
+        ("/echo?z=1", {"b": "x y&", "a": True, "c": 2.0}, "/echo?z=1&a=true&b=x+y%26&c=2"),
+        ("?", {"a": 1}, "/?a=1"),
+    ],
+)
+def test_the_target(job, site, written, query, sent):
+    assert job("http.get", site.url + written, query=query)["url"] == site.url + sent
+    assert site.requests[-1].target == sent
+
+
+@pytest.mark.parametrize(
+    ("options", "type", "body"),
+    [
+        ({}, None, b""),
+        ({"body": "é"}, None, "é".encode()),
+        ({"body": b"\0\xff"}, None, b"\0\xff"),
+        ({"body": {"a": 1}}, None, b'{"a":1}'),
+        ({"json": "a"}, "application/json", b'"a"'),
+        ({"json": False, "headers": {"content-TYPE": "x/y"}}, "x/y", b"false"),
+        ({"form": {"b": "x y", "a": 1}}, "application/x-www-form-urlencoded", b"a=1&b=x+y"),
+    ],
+)
+def test_bodies(job, site, options, type, body):
+    job("http.put", f"{site.url}/echo", **options)
+    seen = site.requests[-1]
+    assert (seen.headers.get("content-type"), seen.body) == (type, body)
+    assert seen.headers["content-length"] == str(len(body))
+
+
+def test_an_upload(job, site):
+    upload = {
+        "z": 1,
+        "raw": b"\xff",
+        "blob": job.blobs.make_bytes(b"a,b", "text/csv"),
+        'a"\r\n': {"data": "text", "name": "n\0.txt"},
+    }
+    job("http.post", f"{site.url}/echo", upload=upload)
+    seen = site.requests[-1]
+    head = f"Content-Type: {seen.headers['content-type']}\r\n\r\n".encode()
+    parts = email.message_from_bytes(head + seen.body).get_payload()
+    assert [(*part.values(), part.get_payload(decode=True)) for part in parts] == [
+        ('form-data; name="a%22%0D%0A"; filename="n%00.txt"', "application/octet-stream", b"text"),
+        ('form-data; name="blob"; filename="blob"', "text/csv", b"a,b"),
+        ('form-data; name="raw"; filename="raw"', "application/octet-stream", b"\xff"),
+        ('form-data; name="z"', b"1"),
+    ]
+
+
+def test_blobs_stream_both_ways_in_little_memory(new_job, site):
+    job = new_job("network", memory=1 << 20)
+    url = f"{site.url}/reply?body=0123456789&times=900000&gzip=whole&type=Text/CSV;charset=x"
+    blob = job("http.get", url, as_="blob")["body"]
+    assert (blob.size, blob.type) == (9_000_000, "text/csv")
+    job("http.post", f"{site.url}/redirect?status=307&to=/reply", body=blob)
+    assert site.requests[-1].body == b"0123456789" * 900_000
+    assert site.requests[-1].headers["content-type"] == "text/csv"
+    with pytest.raises(LimitPassed):
+        job("http.get", url)
+
+
+@pytest.mark.parametrize(
+    ("type", "body", "text"),
+    [
+        ("text/plain;charset=iso-8859-1", b"caf\xe9", "café"),
+        ("text/plain;charset=iso-8859-1", "\ufeffcafé".encode(), "café"),
+        ("text/plain", "café".encode("utf-16"), "café"),
+        ("text/html", b"<meta charset=koi8-r>\xc4\xc1", "<meta charset=koi8-r>да"),
+        ("text/plain;charset=nonsense", "café".encode() + b"\xff", "café\ufffd"),
+    ],
+)
+def test_charsets(job, site, type, body, text):
+    reply = job("http.get", f"{site.url}/reply", query={"type": type, "hex": body.hex()})
+    assert reply["body"] == text
+
+
+@pytest.mark.parametrize(
+    ("status", "method", "then"),
+    [
+        *[(status, "POST", "GET") for status in (301, 302, 303)],
+        *[(status, "POST", "POST") for status in (300, 307, 308)],
+        (302, "PUT", "PUT"),
+        (303, "PUT", "GET"),
+    ],
+)
+def test_what_a_redirect_repeats(job, site, status, method, then):
+    query = {"status": status, "to": "/echo"}
+    reply = job("http.request", f"{site.url}/redirect", method=method.lower(), query=query, json=1)
+    seen = site.requests[-1]
+    assert (reply["url"], seen.method) == (f"{site.url}/echo", then)
+    assert (seen.body, "content-type" in seen.headers) == (
+        (b"", False) if then == "GET" else (b"1", True)
+    )
+
+
+def test_credentials_never_come_back_after_leaving_the_origin(keyed, site, other_site):
+    headers = {"authorization": "a", "Cookie": "c", "X-Key": keyed.secret("K"), "X-Plain": "p"}
+    away = f"{other_site.url}/redirect?to={site.url}/echo"
+    keyed("http.get", f"{site.url}/redirect?to=" + quote(f"/redirect?to={away}"), headers=headers)
+    names = {name.lower() for name in headers}
+    assert site.requests[-2].headers.keys() >= names
+    for seen in (other_site.requests[-1], site.requests[-1]):
+        assert seen.headers.keys() & names == {"x-plain"}
+
+
+@pytest.mark.parametrize("option", ["body", "form", "upload"])
+def test_a_secret_body_does_not_follow_a_redirect(keyed, site, other_site, option):
+    secret, before = keyed.secret("K"), other_site.connections
+    body = {option: secret if option == "body" else {"k": secret}}
+    with pytest.raises(Denied, match=f"secret:K@net.unencrypted:{other_site.address}"):
+        keyed("http.post", f"{site.url}/redirect?status=307&to={other_site.url}/echo", **body)
+    assert other_site.connections == before
+
+
+@pytest.mark.parametrize("start", ["/echo/", "/echo?k="])
+def test_a_secret_in_a_url_is_masked_as_it_was_escaped(keyed, site, start):
+    url = keyed.call("secrets", "text", [site.url + start, keyed.secret("K")])
+    reply = keyed("http.get", url, as_="json")
+    assert "plum" in site.requests[-1].target
+    assert reply["url"] == f"{site.url}{start}[secret K]"
+    assert reply["body"]["target"] == f"{start}[secret K]"
+
+
+@pytest.mark.parametrize(
+    "start", ["", "http://", "http://127.0.0.1:", "http://@A@", "http://@A@/#"]
+)
+def test_a_secret_outside_the_path_and_query(keyed, site, start):
+    url = keyed.call("secrets", "text", [start.replace("@A@", site.address), keyed.secret("K")])
+    assert keyed.error("http.get", url).startswith("bad_input")
+
+
+@pytest.mark.parametrize("charset", ["latin1", "utf-16", "shift_jis"])
+def test_another_charset_does_not_unmask_a_secret(keyed, site, charset):
+    query = {"body": keyed.secret("K"), "type": f"text/plain;charset={charset}"}
+    text = keyed("http.get", f"{site.url}/reply", query=query)["body"]
+    assert text.encode("utf-16-le" if charset == "utf-16" else charset) == b"[secret K]"
+
+
+@pytest.mark.parametrize("form", ["bytes", "blob"])
+def test_an_echoed_secret_is_not_given_as_bytes(keyed, site, form):
+    query = {"body": keyed.secret("K"), "gzip": "whole"}
+    assert keyed.error("http.get", f"{site.url}/reply", query=query, as_=form).startswith("failed")
+
+
+@pytest.mark.parametrize(
+    ("call", "url", "options"),
+    [
+        *[("get", url, {}) for url in ("", "127.0.0.1", "file:///x", "http://", "http://a b/")],
+        *[("get", f"http://127.0.0.1:{port}/", {}) for port in ("0", "65536", "x", "1:2")],
+        ("get", "http://me:hunter2@@A@/", {}),
+        ("get", "ftp://me:hunter2@@A@/", {}),
+        ("get", None, {"body": ""}),
+        ("head", None, {"json": 1}),
+        ("get", None, {"method": "POST"}),
+        ("request", None, {"method": "GET /x"}),
+        ("post", None, {"body": "", "form": {}}),
+        *[
+            ("get", None, {"headers": {name: "1"}})
+            for name in ("host", "Content-Length", "TRANSFER-ENCODING", "Trailer", "Connection")
+        ],
+        *[("get", None, {"headers": {name: "1"}}) for name in ("", "a b", "a:", "é", "a\n")],
+        *[("get", None, {"headers": {"a": value}}) for value in ("a\r", "a\nb: c", "\0", [1])],
+        ("post", None, {"upload": {"f": {"data": "x"}}}),
+        ("post", None, {"upload": {"f": {"data": "x", "name": "n", "size": 1}}}),
+        ("post", None, {"upload": {"f": {"data": "x", "name": "n", "type": "a\r\nb"}}}),
+    ],
+)
+def test_bad_input_does_nothing(new_job, site, call, url, options):
+    job = new_job("net:127.0.0.1")
+    url = site.url if url is None else url.replace("@A@", site.address)
+    error = job.error(f"http.{call}", url, **options)
+    assert error.startswith("bad_input")
+    assert "hunter2" not in error
+    assert job.used == []
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "error"),
+    [
+        ("/drip", {"timeout": 0.15}, "timeout"),
+        ("/drip?in=headers", {"timeout": "150ms"}, "timeout"),
+        ("/slow?seconds=9", {"timeout": 0.05}, "timeout"),
+        ("/endless", {}, "bad_input: the contents are over 64 MiB"),
+        ("/reply?body=0123456789&times=7000000&gzip=whole", {}, "bad_input: the contents are over"),
+        ("/cut", {}, "failed"),
+        ("/cut", {"as": "blob"}, "failed"),
+        ("/reply?body=some-words&gzip=cut", {}, "failed"),
+        ("/reply?body=plain&header=Content-Encoding:gzip", {}, "failed"),
+        ("/reply?status=502&body=<", {"as": "json"}, "bad_input: the response (status 502)"),
+        ("/hops?left=21", {}, "refused"),
+        ("/redirect?to=file:///x", {}, "refused"),
+        ("/redirect?to=http://[", {}, "refused"),
+    ],
+)
+def test_failures_leave_the_job_able_to_go_on(job, site, target, options, error):
+    assert job.error("http.get", site.url + target, **options).startswith(error)
+    assert job("http.get", f"{site.url}/reply?body=next")["body"] == "next"
