@@ -13,6 +13,7 @@ from corbie.base.jsontext import parse_json, quote, write_json
 from corbie.base.values import Value
 from corbie.definitions.model import Agent, Machine, Shape
 from corbie.jobs.model import Outcome
+from corbie.machines.building import Builder
 from corbie.machines.cells import AgentWork, Owner
 from corbie.machines.jobs import job_templates
 from corbie.machines.messages import End
@@ -31,9 +32,14 @@ _CUT_OFF = (
 
 class AgentStepper(Stepper[Agent]):
     def __init__(
-        self, machine: Agent, state: State, now_ms: int, machines: dict[str, Machine]
+        self,
+        machine: Agent,
+        state: State,
+        now_ms: int,
+        builder: Builder,
+        machines: dict[str, Machine],
     ) -> None:
-        super().__init__(machine, state, now_ms)
+        super().__init__(machine, state, now_ms, builder)
         self._machines = machines
 
     def begin(self) -> None:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from corbie.base.values import Value
 from corbie.definitions.model import Flow, Stage
 from corbie.jobs.model import Outcome
+from corbie.machines.building import Builder
 from corbie.machines.cells import FlowWork, NodeStatus, Owner, Signal, StageLinks, StageState
 from corbie.machines.items import Items
 from corbie.machines.links import (
@@ -35,8 +36,8 @@ from corbie.machines.templates import Scope
 
 
 class FlowStepper(Stepper[Flow]):
-    def __init__(self, machine: Flow, state: State, now_ms: int) -> None:
-        super().__init__(machine, state, now_ms)
+    def __init__(self, machine: Flow, state: State, now_ms: int, builder: Builder) -> None:
+        super().__init__(machine, state, now_ms, builder)
         self._items_by_stage: dict[str, Items] = {}
 
     def begin(self) -> None:
@@ -181,7 +182,9 @@ class FlowStepper(Stepper[Flow]):
         if self._status(name) != "running":
             return  # From an item of a stage that has failed.
         is_reader = index is None and self.machine.stages[name].each is not None
-        if signal.kind == "emitted":
+        if signal.kind == "timer":
+            self._flow.stirred.append(name)
+        elif signal.kind == "emitted":
             if is_reader:
                 self._add_item(name, signal.value)
             else:

@@ -9,19 +9,20 @@ result:<stage>:<i>      `{output}` or `{error}`, if anything reads the stage's o
 import re
 
 from corbie.base.jsontext import quote
-from corbie.base.limits import MIB
+from corbie.base.limits import MIB, WINDOW_ITEMS
 from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.definitions.model import Expression, Flow
 from corbie.jobs.model import Outcome
+from corbie.machines.building import ELEMENT_BYTES
 from corbie.machines.cells import NodeProgress, Owner, StageLinks, StageState
 from corbie.machines.jobs import job_templates
 from corbie.machines.requests import open_requests
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import error_of, run_error
-from corbie.machines.templates import UNKNOWN, as_text, build, expressions_in, look_up
+from corbie.machines.templates import UNKNOWN, as_text, expressions_in, look_up
 
-WINDOW_ITEMS = 256  # Running at once, unless `concurrency` says otherwise. Well above any pool.
+_STEP_BYTES = 4 * MIB  # Of items' inputs. Past this, the next step goes on filling the window.
 _FIRST_BATCH_ROWS = 16  # Few, until the size of a row is known.
 _BATCH_ROWS = 1024
 _BATCHES = 16  # A long list takes this many, so what its items share is handed over no more often.
@@ -93,7 +94,7 @@ class Items:
             return True
         templates = job_templates(self._job)
         expressions = list(expressions_in(templates))
-        scope = self._run.scope(expressions)
+        scope, builder = self._run.scope(expressions), self._run.builder
         for index, item in enumerate(self._slice(first, end), first):
             scope["item"] = item
             values = [look_up(expression, scope) for expression in expressions]
@@ -104,9 +105,17 @@ class Items:
                 for at, value in computed.items():
                     values[at] = value
             owner = Owner(self._name, f"{self._name}.{index}", index)
-            self._run.jobs.start(self._job, owner, iter(build(templates, values)))
+            self._run.jobs.start(self._job, owner, iter(builder.build(templates, values)))
             self._stage.items_started += 1
+            if builder.built_bytes > _STEP_BYTES:
+                self._go_on_in_another_step()
+                break
         return True
+
+    def _go_on_in_another_step(self) -> None:
+        handle = f"more:{self._name}"
+        if not self._run.requests.by_handle(handle):
+            self._run.requests.set_timer(self._run.now_ms, Owner(self._name, "", handle=handle))
 
     def compute_batch(self) -> None:
         """Have a worker evaluate, for many items ahead, what cannot be looked up."""
@@ -115,6 +124,7 @@ class Items:
         expressions = list(expressions_in(job_templates(self._job)))
         if any(re.search(_READS_CLOCK, expression.source) for expression in expressions):
             end = min(end, self._window_end)  # The time must be that of the item's own start.
+        self._run.builder.count(ELEMENT_BYTES * (end - first) * len(expressions))
         rows = [{"item": item} for item in self._slice(first, end)]
         scope = self._run.scope(expressions)
         unknown = [

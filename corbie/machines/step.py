@@ -1,6 +1,7 @@
 """One step of a run of any type. It does no I/O, reads no clock and runs no JavaScript."""
 
 from corbie.definitions.model import Definition, Flow, Statechart
+from corbie.machines.building import Builder
 from corbie.machines.flow import FlowStepper
 from corbie.machines.messages import Command, Event, Request
 from corbie.machines.requests import open_requests
@@ -8,21 +9,30 @@ from corbie.machines.state import State
 
 
 def step(
-    definition: Definition, machine: str, state: State, events: list[Event], now_ms: int
+    definition: Definition,
+    machine: str,
+    state: State,
+    events: list[Event],
+    now_ms: int,
+    *,
+    bytes_max: int | None = None,
 ) -> list[Command]:
-    """Decide what follows from `events`, and change `state` in place. `Start` comes first."""
+    """Decide what follows from `events`, and change `state` in place. `Start` comes first.
+
+    `bytes_max` is a tenant's quota on the values that one step builds, which bounds its time too.
+    """
     if state.get("ended"):
         return []
     model = definition.machines[machine]
     if isinstance(model, Flow):
-        return FlowStepper(model, state, now_ms).step(events)
+        return FlowStepper(model, state, now_ms, Builder(bytes_max)).step(events)
     if isinstance(model, Statechart):
         from corbie.machines.statechart import ChartStepper
 
-        return ChartStepper(model, state, now_ms).step(events)
+        return ChartStepper(model, state, now_ms, Builder(bytes_max)).step(events)
     from corbie.machines.agent import AgentStepper
 
-    return AgentStepper(model, state, now_ms, definition.machines).step(events)
+    return AgentStepper(model, state, now_ms, Builder(bytes_max), definition.machines).step(events)
 
 
 def outstanding(state: State) -> list[Request]:

@@ -19,6 +19,7 @@ from corbie.base.units import format_duration
 from corbie.base.values import Value
 from corbie.definitions.model import Common, Expression, Shape, Template
 from corbie.jobs.model import Computed, Expressions, Fit
+from corbie.machines.building import Builder
 from corbie.machines.cells import NodeProgress, OpenRequest, RunFacts, Signal, Tally
 from corbie.machines.jobs import Jobs, duration_of
 from corbie.machines.messages import (
@@ -44,7 +45,6 @@ from corbie.machines.templates import (
     UNKNOWN,
     Scope,
     as_text,
-    build,
     expressions_in,
     holds,
     look_up,
@@ -65,7 +65,8 @@ class Stepper(Generic[M]):
 
     jobs: Jobs
 
-    def __init__(self, machine: M, state: State, now_ms: int) -> None:
+    def __init__(self, machine: M, state: State, now_ms: int, builder: Builder) -> None:
+        self.builder = builder
         self.machine = machine
         self.state = state
         self.now_ms = now_ms
@@ -113,7 +114,7 @@ class Stepper(Generic[M]):
             (row,) = self.compute([expressions[at] for at in unknown], scope, [{}])
             for at, value in zip(unknown, row, strict=True):
                 values[at] = value
-        return build(templates, values)
+        return self.builder.build(templates, values)
 
     def which_hold(self, conditions: list[Expression | None]) -> list[bool]:
         """An absent condition holds."""

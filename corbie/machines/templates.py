@@ -1,36 +1,22 @@
-"""Building values from templates, and reading plain paths exactly as JavaScript would."""
+"""The expressions in templates, and reading plain paths exactly as JavaScript would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from corbie.base.jsontext import write_json
-from corbie.base.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX
-from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Expression, Template, Text
-from corbie.machines.stops import run_error
 
 UNKNOWN = object()
 """Stands for a value that only a worker can give."""
 
 Scope = dict[str, Value]
 
-_ELEMENT_BYTES = 16  # What one element of a list or a map counts for, besides its text.
 _INDEX_DIGITS_MAX = 9
 _INHERITED = frozenset(
     {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "valueOf"}
     | {"toLocaleString", "toString", "__proto__"}
     | {"__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__"}
 )
-
-
-class _TooLarge(Exception):
-    def __str__(self) -> str:
-        return f"is larger than {format_size(EXPRESSION_MEMORY_BYTES)}; pass large data as a blob"
-
-
-class _TooDeep(Exception):
-    def __str__(self) -> str:
-        return f"is nested deeper than {NESTING_MAX} levels"
 
 
 def expressions_in(template: Template) -> Iterator[Expression]:
@@ -43,22 +29,6 @@ def expressions_in(template: Template) -> Iterator[Expression]:
     elif kind is list or kind is dict:
         for part in template.values() if kind is dict else template:
             yield from expressions_in(part)
-
-
-def build(templates: list[Template], values: Iterable[Value]) -> list[Value]:
-    """Each of `templates`, with `values` in place of their expressions."""
-    remaining = iter(values)
-    built = []
-    for template in templates:
-        try:
-            value = _fill(template, remaining)
-            if type(value) is dict or type(value) is list:
-                _check_bounds(value)
-        except (_TooLarge, _TooDeep) as fault:
-            place = next((f"{found.place}: " for found in expressions_in(template)), "")
-            raise run_error(f"{place}the value {fault}") from None
-        built.append(value)
-    return built
 
 
 def as_text(value: Value) -> str:
@@ -120,45 +90,3 @@ def part_read(value: Value, paths: list[list[str]]) -> Value:
 
 def _is_index(key: str) -> bool:
     return key.isdecimal() and len(key) <= _INDEX_DIGITS_MAX and str(int(key)) == key
-
-
-def _fill(template: Template, values: Iterator[Value]) -> Value:
-    kind = type(template)
-    if kind is Expression:
-        return next(values)
-    if kind is dict:
-        return {key: _fill(part, values) for key, part in template.items()}
-    if kind is list:
-        return [_fill(part, values) for part in template]
-    if kind is Text:
-        pieces, size = [], 0
-        for piece in template.pieces:
-            pieces.append(as_text(_fill(piece, values)))
-            if (size := size + len(pieces[-1])) > EXPRESSION_MEMORY_BYTES:
-                raise _TooLarge
-        return "".join(pieces)
-    return template
-
-
-def _check_bounds(value: Value) -> None:
-    """A statechart can feed a template its own result, which would grow without end."""
-    level, size = [value], 0
-    for _ in range(NESTING_MAX):
-        below = []
-        for parent in level:
-            size += len(parent) * _ELEMENT_BYTES
-            if type(parent) is dict:
-                size += sum(map(len, parent))
-                parent = parent.values()
-            for child in parent:
-                kind = type(child)
-                if kind is str:
-                    size += len(child)
-                elif kind is dict or kind is list:
-                    below.append(child)
-            if size > EXPRESSION_MEMORY_BYTES:
-                raise _TooLarge
-        if not below:
-            return
-        level = below
-    raise _TooDeep

@@ -2,10 +2,9 @@
 
 import pytest
 
-from corbie.base.limits import DEFERRED_EVENTS_MAX
+from corbie.base.limits import DEFERRED_EVENTS_MAX, WINDOW_ITEMS
 from corbie.base.records import pack
 from corbie.machines import messages as m
-from corbie.machines.items import WINDOW_ITEMS
 from corbie.machines.view import Edge, NodeProgress, graph, progress
 from tests.machines.world import World, load
 
@@ -220,10 +219,17 @@ def test_a_schedule_keeps_its_times_and_its_size():
 
 
 def test_a_value_cannot_double_without_end(monkeypatch):
-    monkeypatch.setattr("corbie.machines.templates.EXPRESSION_MEMORY_BYTES", 10_000)
+    monkeypatch.setattr("corbie.machines.building.EXPRESSION_MEMORY_BYTES", 10_000)
     for output in (["${states.a.output}"] * 2, "x${states.a.output}${states.a.output}"):
         world = started(chart(a={"output": output, "on": {"done": "a"}})).run()
         assert "is larger than" in world.top.end.error
+
+
+def test_large_inputs_fill_the_window_over_several_steps():
+    job = {"machine": chart(waiting={}), "input": "${input}"}
+    world = started(flow(a={"each": list(range(9)), "job": job}), "x" * 2_000_000).run()
+    assert len(world.given(m.StartChild)) == 9
+    assert len(world.given(m.SetTimer)) == 3
 
 
 def test_the_graph_and_the_progress_of_a_flow():

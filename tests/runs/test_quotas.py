@@ -101,7 +101,7 @@ def test_a_definition_cannot_swamp_the_driver(driver, runs, tmp_path, machine):
     lay_out(tmp_path, {"m.yaml": machine, "a.js": "return 1"})
     id = runs.start(tmp_path / "m.yaml", input={"n": list(range(200)), "big": "x" * 100_000})
     assert LocalRuns(driver.store, driver, "bystander").run(tmp_path / "a.js").output == 1
-    assert "for its record" in runs.wait(id, 30).error
+    assert "passed the quota of 1MB" in runs.wait(id, 30).error
 
 
 def test_stored_bytes_are_counted_refused_and_given_back(runs, tmp_path):

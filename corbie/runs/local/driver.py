@@ -9,7 +9,6 @@ import os
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -32,11 +31,11 @@ from corbie.runs.local.stepper import SEED_BYTES, Stepper
 from corbie.runs.local.store import Store
 from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LiveRun, Tree
+from corbie.runs.local.turns import Turns
 from corbie.runs.vault import key_file_in
 
 _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
 _UNCOMMITTED_ENTRIES_MAX = 1000
-_TENANT_SHARE_S = 0.005  # Of one commit. What a tenant has left over waits for the next.
 _RETRY_S = 15  # Before a driver that adopts tries again a tree that it had to let go.
 _T = TypeVar("_T")
 
@@ -67,6 +66,7 @@ class Driver:
         ours = [str(store.directory), str(key_file_in(store.directory)), *protected]
         self._pools = Pools(forker, self._loop, policy_of, ours) if forker else None
         self._timers = Timers(self._loop)
+        self._turns = Turns()
         self._adopts = adopts
         self._presence = Presence(store.directory, adopts=adopts)
         self.name = self._presence.name
@@ -225,15 +225,13 @@ class Driver:
     def _advance(self) -> None:
         self._commit_is_urgent = True  # What arrives during this commit needs no other.
         trees, stepped = list(self._unsaved.values()), []
-        spent_s: dict[str, float] = defaultdict(float)
         try:
             with self.store.transaction() as db:
                 for tree in trees:
-                    if (left_s := _TENANT_SHARE_S - spent_s[tree.tenant]) > 0:
-                        began_s = time.monotonic()
-                        if stepper := self._step_tree(db, tree, began_s + left_s):
+                    if until_s := self._turns.begin(tree.tenant):
+                        if stepper := self._step_tree(db, tree, until_s):
                             stepped.append((tree, stepper))
-                        spent_s[tree.tenant] += time.monotonic() - began_s
+                        self._turns.end(tree.tenant, is_hosted=tree.policy.ceiling is not None)
         except StoreError as error:
             stepped.clear()
             for tree in trees:
@@ -241,8 +239,9 @@ class Driver:
         self._uncommitted_jobs, self._commit, self._commit_is_urgent = 0, None, False
         for tree, _ in stepped:
             del self._unsaved[tree.root]
+        self._turns.next_commit()
         for tree in list(self._unsaved.values())[:1]:
-            self.save_soon(tree, urgent=True)
+            self.save_soon(tree, urgent=bool(stepped))
         for tree, stepper in stepped:
             self._act_on(tree, stepper)
 

@@ -62,7 +62,10 @@ class Stepper:
             if run.step == 1:
                 run.summary = replace(run.summary, status="running", waiting_on=[])
                 run.note("run_started", {"machine": run.machine.name})
-            for command in step(tree.definition, run.setup.machine, run.state, events, self.now_ms):
+            machine, bytes_max = run.setup.machine, tree.policy.record_bytes_max
+            for command in step(
+                tree.definition, machine, run.state, events, self.now_ms, bytes_max=bytes_max
+            ):
                 self._carry_out(run, command)
             if time.monotonic() > until_s:
                 return

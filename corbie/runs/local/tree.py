@@ -130,11 +130,15 @@ class Tree:
         self.changed: dict[str, LiveRun] = {}
         self._load_runs()
 
+    @property
+    def policy(self) -> Policy:
+        return self._policy_of(self.tenant)
+
     def open(self, blob: Blob) -> int:
         return self._store.blobs(self.tenant).open(blob.hash)
 
     def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
-        bytes_max = self._policy_of(self.tenant).stored_bytes_max
+        bytes_max = self.policy.stored_bytes_max
         return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)
 
     def is_stalled(self) -> bool:
@@ -159,7 +163,7 @@ class Tree:
 
     def save(self, db: sqlite3.Connection) -> None:
         """Write what changed since the last call, or raise `QuotaPassed` if it is too much."""
-        policy = self._policy_of(self.tenant)
+        policy = self.policy
         db.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.new_entries)
         if self.new_used:
             db.executemany("INSERT OR IGNORE INTO used VALUES (?, ?)", self.new_used)
