@@ -98,14 +98,16 @@ class Fetch:
 
     def _complete_url(self, line: Line) -> None:
         """Put in the secrets and the query, which belong to the first hop alone."""
+        masker = self._job.masker
+        # Any of them may come back in a redirect, and so in `url` with our own escapes.
+        for name in {name for secret in self._secrets() for name in secret.names}:
+            for escape in (escape_target, escape_query):
+                masker.learn(escape(line.reveal(self._job.secret(name))), placeholder([name]))
         if handle := self._secret_url:
-            text, masker = line.reveal(handle), self._job.masker
+            text = line.reveal(handle)
             sent, mark, fragment = text.partition("#")
             if masker.text(text) != masker.text(sent) + mark + fragment:
                 raise BadInput('a secret in a URL cannot hold or follow "#"; use secrets.encoded')
-            for name in handle.names:
-                for escape in (escape_target, escape_query):
-                    masker.learn(escape(line.reveal(self._job.secret(name))), placeholder([name]))
             self._url = parse_url(text)
         if self._query:
             target = self._url.target

@@ -22,7 +22,7 @@ return html.text("<h1>Tides</h1><script>track()</script><p>High   water<br>at <b
 
 import re
 from itertools import accumulate
-from typing import Annotated
+from typing import Annotated, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
@@ -45,6 +45,7 @@ _EMPTY_DOCUMENT_BYTES = 100 * KIB
 _SELECTOR_CHARACTERS_MAX = 16 * KIB
 # HTML's parsing rules search the open elements at each of these tags, so time grows as the square.
 _CONTAINER_DEPTH_MAX = 100_000
+_STRETCH_BYTES = 128 * KIB
 _CONTAINER = rb"(?i)<(/?)(?:div|[uod]l|section|article|aside|nav|main|blockquote|center|pre)[\s/>]"
 
 _SCOPE = r"""(?is)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|(:scope)(?![\w-])"""
@@ -125,7 +126,8 @@ class Element(_Searchable):
     @property
     def attrs(self) -> dict[str, str]:
         """Its attributes. One without a value is empty text."""
-        return {name: value or "" for name, value in self._node.attributes.items()}
+        attrs: dict[str, Any] = self._node.attributes
+        return {n: v or "" for n, v in attrs.items()} if None in attrs.values() else attrs
 
     @property
     def text(self) -> str:
@@ -193,7 +195,10 @@ def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
 
 
 def _check_depth(markup: bytes) -> None:
-    if len(markup) <= len(b"<ul>") * _CONTAINER_DEPTH_MAX:
+    # Counting tags of every kind, a stretch at a time, clears nearly any page far sooner.
+    stretches = (markup[at : at + _STRETCH_BYTES] for at in range(0, len(markup), _STRETCH_BYTES))
+    unclosed = accumulate(part.count(b"<") - 2 * part.count(b"</") for part in stretches)
+    if max(unclosed, default=0) < _CONTAINER_DEPTH_MAX // 2:
         return
     depths = accumulate(-1 if slash else 1 for slash in re.findall(_CONTAINER, markup))
     if max(depths, default=0) > _CONTAINER_DEPTH_MAX:

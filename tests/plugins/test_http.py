@@ -1,5 +1,4 @@
 import email
-import email.policy
 from urllib.parse import quote
 
 import pytest
@@ -148,6 +147,13 @@ def test_a_secret_in_a_url_is_masked_as_it_was_escaped(keyed, site, start):
 def test_a_secret_outside_the_path_and_query(keyed, site, start):
     url = keyed.call("secrets", "text", [start.replace("@A@", site.address), keyed.secret("K")])
     assert keyed.error("http.get", url).startswith("bad_input")
+
+
+def test_a_secret_in_a_redirect_is_masked_as_it_was_escaped(new_job, site):
+    job = new_job("network", "secret:K@*", secrets={"K": "plum {plum} plum"})
+    to = job.call("secrets", "text", ["/reply?k=", job.secret("K")])
+    reply = job("http.get", f"{site.url}/redirect", query={"to": to})
+    assert reply["url"] == f"{site.url}/reply?k=[secret K]"
 
 
 @pytest.mark.parametrize("charset", ["latin1", "utf-16", "shift_jis"])
