@@ -1,13 +1,13 @@
 """`--save`: an output's blobs as files, each named after its place in the output."""
 
 import itertools
-import mimetypes
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from blake3 import blake3
 
+from corbie.base.media import extension_of
 from corbie.base.values import Blob, Value
 from corbie.runs.base import Runs
 
@@ -16,14 +16,13 @@ _NAME_CHARACTERS_MAX = 50  # At four bytes each, within any file system's limit.
 
 def save_blobs(runs: Runs, output: Value, directory: Path) -> list[Path]:
     """A script chose the names, so none leaves `directory`, is hidden, or replaces a file."""
-    extension_of = mimetypes.MimeTypes().guess_extension
     saved = []
     for place, blob in _blobs(output, ()):
         directory.mkdir(parents=True, exist_ok=True)
         name = re.sub(r"[^\w.-]+", "_", "-".join(place))[-_NAME_CHARACTERS_MAX:].strip(".-")
         path = directory / (name or "output")
         if not path.suffix:
-            path = path.with_suffix(extension_of(blob.type.partition(";")[0]) or "")
+            path = path.with_suffix(extension_of(blob.type))
         saved.append(_write(runs, blob, path))
     return saved
 

@@ -11,6 +11,7 @@ import msgspec
 from corbie.base import limits
 from corbie.base.errors import BadInput, CallError, Denied, Failed, JobStopped, NotFound
 from corbie.base.jsontext import quote
+from corbie.base.media import BYTES_TYPE
 from corbie.base.records import unpack
 from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
@@ -207,9 +208,7 @@ class JobHost:
                 if kind is dict or kind is list:
                     pending.append(item)
                 elif kind is bytes:
-                    parent[key] = self._store(
-                        self._blobs.make_bytes(item, "application/octet-stream")
-                    )
+                    parent[key] = self._store(self._blobs.make_bytes(item, BYTES_TYPE))
                 elif kind is Blob:
                     self._store(item)
         return top[0]

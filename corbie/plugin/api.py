@@ -30,11 +30,11 @@ from corbie.base.errors import (
     Timeout,
 )
 from corbie.base.jsontext import parse_json, quote, write_json
+from corbie.base.media import BYTES_TYPE, type_of_file
 from corbie.base.values import Blob, Value
 from corbie.permissions.guard import ANYWHERE, Destination, checked_host, to_host
 from corbie.plugin.checking import Between, Doc, Mismatch, Via
 from corbie.plugin.contents import (
-    BYTES_TYPE,
     Contents,
     Form,
     Formed,
@@ -44,7 +44,6 @@ from corbie.plugin.contents import (
     gather,
     in_form,
     number_text,
-    type_of_file,
 )
 from corbie.plugin.context import Context
 from corbie.plugin.declaring import Exposed, Plugin, method

@@ -1,14 +1,13 @@
 """Contents going into a call, and the forms in which they come out."""
 
 import io
-import os
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import Any, Literal, TypeAlias
 
 from corbie.base.errors import BadInput
 from corbie.base.jsontext import parse_json, write_json
 from corbie.base.limits import MIB, WHOLE_BYTES_MAX
+from corbie.base.media import BYTES_TYPE
 from corbie.base.values import Blob, Value
 from corbie.plugin.context import Context
 
@@ -16,16 +15,6 @@ WholeForm = Literal["text", "bytes", "json"]
 Form = Literal["text", "bytes", "json", "blob"]
 Formed: TypeAlias = Any
 """Text, bytes, data or a blob, as the option `as` says."""
-
-BYTES_TYPE = "application/octet-stream"
-_EXTRA_TYPES = {
-    ".jsonl": "application/jsonl",
-    ".ndjson": "application/jsonl",
-    ".yaml": "application/yaml",
-    ".yml": "application/yaml",
-    ".md": "text/markdown",
-    ".log": "text/plain",
-}
 
 
 class Contents:
@@ -104,11 +93,6 @@ def decode(data: bytes, form: WholeForm) -> Formed:
     return parse_json(data) if form == "json" else data
 
 
-def type_of_file(name: str) -> str:
-    """The media type that a file's extension gives, the same on every computer."""
-    return _types().get(os.path.splitext(name)[1].lower(), BYTES_TYPE)
-
-
 def number_text(number: float) -> str:
     """A number in plain decimal, with no exponent and no `.0`."""
     if isinstance(number, int):
@@ -116,12 +100,3 @@ def number_text(number: float) -> str:
     from decimal import Decimal
 
     return format(Decimal(repr(number + 0.0)), "f").removesuffix(".0")
-
-
-@cache
-def _types() -> dict[str, str]:
-    import mimetypes
-
-    # The public table takes in /etc/mime.types as soon as any library asks it something.
-    built_in: dict[str, str] = mimetypes._types_map_default  # type: ignore[attr-defined]
-    return built_in | _EXTRA_TYPES

@@ -10,6 +10,7 @@ from typing import Self, Unpack
 from msgspec.structs import replace
 
 from corbie.base.errors import UsageError
+from corbie.base.media import type_of_file
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.machines.view import Node, NodeProgress
@@ -49,8 +50,6 @@ class Runs(ABC):
         put = partial(self.put_blob, holder=id)
         input = orders.plain_data(options.get("input"), put, "input")
         if files := options.get("input_files"):
-            from corbie.plugin.contents import type_of_file
-
             input = {} if input is None else input
             if not isinstance(input, dict):
                 raise UsageError("the input must be a map, for files to be put into it")

@@ -8,6 +8,7 @@ from typing import TypedDict, TypeVar
 
 from corbie.base.errors import UsageError
 from corbie.base.limits import MIB, NESTING_MAX
+from corbie.base.media import BYTES_TYPE
 from corbie.base.units import parse_duration, parse_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.load import load_definition, load_script
@@ -118,7 +119,7 @@ def plain_data(
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
     if isinstance(value, bytes | bytearray):
-        return put([bytes(value)], "application/octet-stream")
+        return put([bytes(value)], BYTES_TYPE)
     if depth >= NESTING_MAX:
         raise UsageError(f"{place[:80]}: nested deeper than {NESTING_MAX} levels")
     if isinstance(value, list | tuple):

@@ -1,0 +1,33 @@
+"""Media types and the extensions that stand for them, the same on every computer."""
+
+import os
+from functools import cache
+
+BYTES_TYPE = "application/octet-stream"
+_EXTRA_TYPES = {
+    ".jsonl": "application/jsonl",
+    ".ndjson": "application/jsonl",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+    ".md": "text/markdown",
+    ".log": "text/plain",
+}
+
+
+def type_of_file(name: str) -> str:
+    return _types().get(os.path.splitext(name)[1].lower(), BYTES_TYPE)
+
+
+def extension_of(type: str) -> str:
+    """The usual one, with its dot, or nothing."""
+    wanted = type.partition(";")[0].strip().lower()
+    return next((extension for extension, its in _types().items() if its == wanted), "")
+
+
+@cache
+def _types() -> dict[str, str]:
+    import mimetypes
+
+    # The public table takes in /etc/mime.types as soon as any library asks it something.
+    built_in: dict[str, str] = mimetypes._types_map_default  # type: ignore[attr-defined]
+    return built_in | _EXTRA_TYPES
