@@ -1,4 +1,4 @@
-"""Each example runs, runs again once it has been tightened, and replays with its servers stopped."""
+"""Each example runs, runs again once tightened, and replays with its servers stopped."""
 
 import json
 import shutil

@@ -9,12 +9,12 @@ from typing import Annotated
 
 from corbie.base.errors import BadInput, CallError, Failed, NotFound, NotPermitted
 from corbie.base.jsontext import quote
+from corbie.base.media import type_of_file
 from corbie.base.values import Blob
 from corbie.blobs.job import CHUNK_BYTES
 from corbie.permissions.guard import PathKind
 from corbie.permissions.realpaths import open_real
 from corbie.plugin.checking import Via
-from corbie.plugin.contents import type_of_file
 from corbie.plugin.context import Context
 
 _ERRORS: dict[int | None, type[CallError]] = {
