@@ -11,13 +11,14 @@ from typing import Annotated
 import typer
 
 from corbie.base.errors import CorbieError, InvalidDefinition, UsageError
+from corbie.cli.quick import quicken_typer
 from corbie.cli.terminal import tell
 
 # Each is a module here with a `register(app)`. Only the one that was asked for is imported.
 _COMMANDS = (
     *("init", "check", "test", "manual", "mcp"),
     *("run", "secret", "gc"),
-    *("serve", "tenant", "worker"),
+    *("serve", "tenant", "machine", "worker"),
 )
 
 
@@ -27,11 +28,12 @@ def run(words: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    app = _app(words[0] if words else "")
+    quicken_typer()
+    command = typer.main.get_command(_app(words[0] if words else ""))
     gc.freeze()
     gc.enable()
     try:
-        app(words, prog_name="corbie")
+        command(words, prog_name="corbie")
     except SystemExit as exit:
         return exit.code if isinstance(exit.code, int) else 1
     except InvalidDefinition as error:
@@ -54,7 +56,6 @@ def _app(command: str) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
-        pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     app.callback()(_corbie)

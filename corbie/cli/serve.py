@@ -1,0 +1,50 @@
+"""`corbie serve`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from corbie import api
+from corbie.base.errors import UsageError, needing_extra
+from corbie.base.units import parse_duration
+from corbie.cli.flags import AsJson, StorePath
+from corbie.cli.terminal import answer
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(serve)
+
+
+def serve(
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to listen. Port 0 takes a free one.")
+    ] = "127.0.0.1:8420",
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="WALL", help="Serve without this wall: landlock, seccomp or limits."),
+    ] = None,
+    drain: Annotated[
+        str, Option(metavar="DURATION", help="How long running jobs may go on after SIGTERM.")
+    ] = "30s",
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Host the runs of the store's tenants over HTTP, with a web page."""
+    try:
+        drain_s = parse_duration(drain) / 1000
+    except ValueError as error:
+        raise UsageError(f"--drain: {error}") from None
+    with needing_extra("server"):
+        from corbie.server import serving
+
+    walls = serving.choose_walls(without or [])
+
+    def announce(url: str) -> None:
+        text = f"listening on {url}; walls up: {', '.join(['wasm', *walls])}"
+        down = f"; walls down: {', '.join(without)}" if without else ""
+        answer({"url": url, "walls": walls}, text + down, as_json=as_json)
+
+    serving.serve(
+        store or api.default_store(), listen=listen, walls=walls, drain_s=drain_s, on_ready=announce
+    )

@@ -1,0 +1,1 @@
+"""The hosting server: tenants, and their runs over HTTP."""

@@ -1,0 +1,121 @@
+"""Work on behalf of one tenant, within its share of the server."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from corbie.base.limits import KIB
+from corbie.base.units import format_size
+from corbie.runs.base import Runs
+from corbie.server.errors import Rejected
+from corbie.server.host import Host
+from corbie.server.shares import REQUEST_CPU_S
+from corbie.server.tenants import Tenant
+
+SLOW_S = 5  # How long a request's head, or a pause in its body, may take.
+
+_BODY_BYTES_PER_S_MIN = 16 * KIB
+_T = TypeVar("_T")
+
+
+class Work:
+    def __init__(self, host: Host, tenant: Tenant) -> None:
+        self.host = host
+        self.tenant = tenant
+        self.share = host.share_of(tenant)
+        self._cpu_s = -REQUEST_CPU_S  # Not yet charged. A request's first share is paid for.
+
+    @property
+    def runs(self) -> Runs:
+        return self.host.engine.runs(self.tenant.id)
+
+    @property
+    def reader(self) -> Runs:
+        """Only within `aside`."""
+        return self.host.engine.reader(self.tenant.id)
+
+    async def aside(self, action: Callable[[], _T]) -> _T:
+        """Do something that may block, on one of the few threads that a tenant gets at once."""
+
+        def timed() -> _T:
+            with self.timing():
+                return action()
+
+        async with self.share.threads:
+            await self.share.repay()
+            try:
+                return await asyncio.get_running_loop().run_in_executor(self.host.threads, timed)
+            finally:
+                self.settle()
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        began_s = time.thread_time()
+        try:
+            yield
+        finally:
+            self._cpu_s += time.thread_time() - began_s
+
+    def settle(self) -> None:
+        """Charge the tenant for what has been timed."""
+        if self._cpu_s > 0:
+            self.share.charge(self._cpu_s)
+            self._cpu_s = 0
+
+
+class Call(Work):
+    """One request with a good token."""
+
+    def __init__(self, host: Host, request: Request) -> None:
+        self.request = request
+        super().__init__(host, _tenant_of(host, request))
+
+    def check_token(self) -> None:
+        """For a request that lasts, since its token may have been revoked."""
+        _tenant_of(self.host, self.request)
+
+    @property
+    def declared_bytes(self) -> int | None:
+        """The size of the body, unless it comes in chunks."""
+        headers = self.request.headers
+        return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
+
+    async def chunks(self, bytes_max: int) -> AsyncIterator[bytes]:
+        """The body, for as long as it is neither too large nor too slow."""
+        loop, stream = asyncio.get_running_loop(), self.request.stream()
+        began_s, size = loop.time(), 0
+        while max(size, self.declared_bytes or 0) <= bytes_max:
+            try:
+                due_s = min(loop.time(), began_s + size / _BODY_BYTES_PER_S_MIN) + SLOW_S
+                async with asyncio.timeout_at(due_s):
+                    chunk = await anext(stream, b"")
+            except TimeoutError:
+                raise Rejected(408, "too_slow", "the request's body came too slowly") from None
+            if not chunk:
+                return
+            if (size := size + len(chunk)) <= bytes_max:
+                yield chunk
+        raise Rejected(413, "too_large", f"the body is larger than {format_size(bytes_max)}")
+
+
+async def pause(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for an event, and clear it. Gives whether it came in time."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    has_come = event.is_set()
+    event.clear()
+    return has_come
+
+
+def _tenant_of(host: Host, request: Request) -> Tenant:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Rejected(401, "unauthorised", "send a token in the header Authorization: Bearer")
+    if not (tenant := host.tenants.with_token(token.strip())):
+        raise Rejected(401, "unauthorised", "the server does not know this token, or revoked it")
+    return tenant

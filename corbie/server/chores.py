@@ -1,0 +1,95 @@
+"""What the server does unasked: start scheduled runs, report stuck ones, collect old ones."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from msgspec.structs import asdict
+
+from corbie.base.errors import QuotaPassed, UnknownName
+from corbie.runs.model import new_run_id, now_ms
+from corbie.server import starting
+from corbie.server.call import Work
+from corbie.server.errors import Rejected
+from corbie.server.forms import MACHINE_LABEL, SCHEDULE_LABEL, Plan
+from corbie.server.host import Host
+from corbie.server.log import log, log_fault
+from corbie.server.schedules import Due, next_time_ms
+
+_TICK_S = 1
+_COLLECT_S = 300
+_MISSED_MS = 60_000  # A time that is later than this was missed.
+
+
+async def do_chores(host: Host) -> None:
+    """Until it is cancelled."""
+    reported: set[str] = set()
+    # Before any collecting, which could remove the run that shows a time to have been served.
+    await _start_due_runs(host)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_keep_collecting(host))
+        while True:
+            await asyncio.sleep(_TICK_S - time.time() % _TICK_S)
+            await _start_due_runs(host)
+            faults = host.engine.faults()
+            for run in faults.keys() - reported:
+                log_fault(faults[run], run=run)
+            reported = set(faults)
+
+
+async def _keep_collecting(host: Host) -> None:
+    while True:
+        with _logging_faults():
+            log("collected", **asdict(await asyncio.to_thread(host.engine.collect)))
+        await asyncio.sleep(_COLLECT_S)
+
+
+async def _start_due_runs(host: Host) -> None:
+    with _logging_faults():
+        for due in await asyncio.to_thread(host.schedules.due):
+            with _logging_faults():
+                if tenant := host.tenants.with_id(due.tenant):
+                    await asyncio.to_thread(partial(_serve_time, Work(host, tenant), due))
+
+
+def _serve_time(work: Work, due: Due) -> None:
+    """The key names the time, so a crash before the schedule moves on starts no second run."""
+    try:
+        plan = work.host.schedules.named(due.tenant, due.name)
+    except UnknownName:
+        return
+    key = f"schedule:{due.name}:{due.due_ms}"
+    run, skipped = starting.earlier_run(work, key, key), None
+    if not run and not (skipped := _reason_to_skip(work, due, plan)):
+        try:
+            definition = work.host.machines.definition(due.tenant, plan.machine)
+            own = {MACHINE_LABEL: plan.machine, SCHEDULE_LABEL: due.name}
+            order = starting.order_of(work, plan, dict(own))
+            run = starting.submit(work, new_run_id(), definition, order, {}, key, key)
+        except (QuotaPassed, Rejected, UnknownName) as error:
+            skipped = str(error)
+    work.host.schedules.advance(due, plan, run, skipped)
+    log("schedule", tenant=work.tenant.name, schedule=due.name, run=run, skipped=skipped)
+
+
+def _reason_to_skip(work: Work, due: Due, plan: Plan) -> str | None:
+    now = now_ms()
+    if plan.missed == "skip" and due.due_ms < now - _MISSED_MS:
+        recent_ms = next_time_ms(plan.cron, plan.zone, now - _MISSED_MS)
+        if recent_ms is None or recent_ms > now:
+            return "the time was missed"
+    with suppress(UnknownName):
+        if plan.overlap == "skip" and due.last_run and work.reader.show(due.last_run).is_live:
+            return f"the run {due.last_run} was still going"
+    return None
+
+
+@contextmanager
+def _logging_faults() -> Iterator[None]:
+    """A chore that fails is tried again when its time next comes."""
+    try:
+        yield
+    except Exception as error:
+        log_fault(error)

@@ -1,0 +1,112 @@
+"""Where the runs live. The rest of the server knows only `Engine`."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from corbie import api
+from corbie.base.values import Blob
+from corbie.definitions.model import Definition
+from corbie.jobs.forker import Forker
+from corbie.jobs.model import LoadFiles
+from corbie.runs.base import Runs
+from corbie.runs.local.collect import Collected, collect
+from corbie.runs.local.driver import Driver
+from corbie.runs.local.loading import load_in_worker
+from corbie.runs.local.runs import LocalRuns
+from corbie.runs.local.store import Store
+from corbie.runs.local.usage import Usage, usage_of
+from corbie.runs.model import Policy
+
+
+class Engine(Protocol):
+    """A tenant is given by its ID. All but `watching` and `load_files` may block."""
+
+    def runs(self, tenant: str) -> Runs:
+        """For starting and steering runs."""
+
+    def reader(self, tenant: str) -> Runs:
+        """For reading on this thread, without holding up whatever drives the runs."""
+
+    def watching(self, run: str, on_end: Callable[[], None]) -> AbstractContextManager[None]:
+        """In the block, some thread may call `on_end` to say that the run has ended."""
+
+    def run_with_key(self, tenant: str, idempotency_key: str) -> str | None: ...
+
+    def blob(self, tenant: str, hash: str) -> Blob:
+        """Raises `UnknownName`."""
+
+    def load_files(self, tenant: str, files: LoadFiles) -> Future[Definition]: ...
+
+    def usage(self, tenant: str) -> Usage: ...
+
+    def jobs(self) -> tuple[int, int]:
+        """How many are running and how many are queued, over all tenants."""
+
+    def faults(self) -> dict[str, Exception]:
+        """Why a run cannot be driven for now, by its ID."""
+
+    def collect(self) -> Collected: ...
+
+    def drain(self, seconds: float) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class LocalEngine:
+    """Runs in the server's own store, driven by this process."""
+
+    def __init__(self, store: Store, forker: Forker, policy_of: Callable[[str], Policy]) -> None:
+        self._store = store
+        self._threads = threading.local()
+        self._driver = Driver(
+            store, forker, policy_of=policy_of, protected=api.own_paths(), adopts=True
+        )
+
+    def runs(self, tenant: str) -> Runs:
+        return LocalRuns(self._store, self._driver, tenant)
+
+    def reader(self, tenant: str) -> Runs:
+        return LocalRuns(self._reading(), self._driver, tenant)
+
+    def watching(self, run: str, on_end: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._driver.watching(run, on_end)
+
+    def run_with_key(self, tenant: str, idempotency_key: str) -> str | None:
+        sql = "SELECT root FROM trees WHERE tenant = ? AND idempotency_key = ?"
+        rows = self._reading().query(sql, tenant, idempotency_key)
+        return rows[0][0] if rows else None
+
+    def blob(self, tenant: str, hash: str) -> Blob:
+        return Blob(hash, self._store.blobs(tenant).size_of(hash), "")
+
+    def load_files(self, tenant: str, files: LoadFiles) -> Future[Definition]:
+        return load_in_worker(self._driver, tenant, files)
+
+    def usage(self, tenant: str) -> Usage:
+        return usage_of(self._reading(), tenant)
+
+    def jobs(self) -> tuple[int, int]:
+        loads = self._driver.load().values()
+        return sum(running for running, _ in loads), sum(queued for _, queued in loads)
+
+    def faults(self) -> dict[str, Exception]:
+        return dict(self._driver.faults)
+
+    def collect(self) -> Collected:
+        return collect(self._store)
+
+    def drain(self, seconds: float) -> None:
+        self._driver.drain(seconds)
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _reading(self) -> Store:
+        """This thread's own connection, which neither waits for a commit nor delays one."""
+        if not hasattr(self._threads, "store"):
+            self._threads.store = Store(self._store.directory)
+        store: Store = self._threads.store
+        return store

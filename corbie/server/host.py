@@ -1,0 +1,63 @@
+"""What all requests share."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+from corbie.runs.local.store import Store
+from corbie.server.engine import Engine
+from corbie.server.machines import Machines
+from corbie.server.metrics import Metrics
+from corbie.server.policies import Policies
+from corbie.server.schedules import Schedules
+from corbie.server.shares import Share
+from corbie.server.tenants import Tenant, Tenants
+
+_THREADS_MAX = 24
+_UPLOAD_THREADS_MAX = 256
+
+
+class Host:
+    def __init__(self, store: Store, tenants: Tenants, policies: Policies, engine: Engine) -> None:
+        self.tenants = tenants
+        self.engine = engine
+        self.machines = Machines(store)
+        self.schedules = Schedules(store)
+        self.metrics = Metrics()
+        self.threads = ThreadPoolExecutor(_THREADS_MAX, "request")
+        self.upload_threads = ThreadPoolExecutor(_UPLOAD_THREADS_MAX, "upload")
+        """Apart from the rest, because these wait for their clients."""
+        self.is_closing = False
+        self._policies = policies
+        self._shares: dict[str, Share] = {}
+        self._waits: set[asyncio.Event] = set()
+
+    def share_of(self, tenant: Tenant) -> Share:
+        """For a tenant that has just been read, whose ceiling and quotas hold from now on."""
+        self._policies.learn(tenant.id, tenant)
+        if not (share := self._shares.get(tenant.id)):
+            share = self._shares[tenant.id] = Share(tenant.quotas)
+        share.quotas = tenant.quotas
+        return share
+
+    @contextmanager
+    def watching(self, run: str) -> Iterator[asyncio.Event]:
+        """An event that is set when the run may have ended, or the server is closing."""
+        event = asyncio.Event()
+        wake: Callable[[], None] = partial(
+            asyncio.get_running_loop().call_soon_threadsafe,  # type: ignore[assignment]
+            event.set,
+        )
+        self._waits.add(event)
+        try:
+            with self.engine.watching(run, wake):
+                yield event
+        finally:
+            self._waits.remove(event)
+
+    def end_waits(self) -> None:
+        self.is_closing = True
+        for event in self._waits:
+            event.set()

@@ -1,0 +1,78 @@
+"""The server's log: a JSON object a line, on standard error.
+
+A thread writes it, so a reader that stalls costs lines but never holds up a request. Nothing that
+a client or a script wrote is logged: no path, query, header or body, and no exception's text.
+"""
+
+import logging
+import os
+import queue
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+import msgspec
+
+from corbie.base.errors import StoreError
+from corbie.runs.model import format_time, now_ms
+
+_WAITING_LINES_MAX = 20_000
+_GATHER_S = 0.05
+_FLUSH_S = 0.5
+
+_lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+
+def log(event: str, **fields: object) -> None:
+    if _lines.qsize() < _WAITING_LINES_MAX:
+        _lines.put(msgspec.json.encode({"at": format_time(now_ms()), "event": event, **fields}))
+
+
+def log_fault(error: BaseException, **fields: object) -> None:
+    """Where it was raised. Only a `StoreError` gives its text, which holds nothing of a user's."""
+    frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+    is_plain = isinstance(error, StoreError) and not isinstance(error.__cause__, _FROM_VALUES)
+    log(
+        "fault",
+        error=str(error) if is_plain else type(error.__cause__ or error).__name__,
+        stack=[f"{frame.filename}:{frame.lineno}" for frame in frames],
+        **fields,
+    )
+
+
+_FROM_VALUES = (ValueError, LookupError, TypeError)
+
+
+class Writer(logging.Handler):
+    """Writes the log until it is closed. It takes in what libraries report as errors, too."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self._thread = threading.Thread(target=_write, name="log", daemon=True)
+        self._thread.start()
+        logging.getLogger().addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            log_fault(record.exc_info[1])
+        else:
+            log("fault", stack=[f"{record.pathname}:{record.lineno}"])
+
+    def close(self) -> None:
+        logging.getLogger().removeHandler(self)
+        _lines.put(b"")
+        self._thread.join(_FLUSH_S)
+
+
+def _write() -> None:
+    while True:
+        lines = [_lines.get()]
+        time.sleep(_GATHER_S)
+        lines += [_lines.get() for _ in range(_lines.qsize())]
+        text = b"".join(line + b"\n" for line in lines if line)
+        with suppress(OSError):
+            while text:
+                text = text[os.write(2, text) :]
+        if not all(lines):
+            return

@@ -1,0 +1,92 @@
+"""What uvicorn leaves unbounded: the size of a request's head, and the time that it may take."""
+
+import asyncio
+from http import HTTPStatus
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from corbie.base.limits import KIB
+from corbie.server.call import SLOW_S
+from corbie.server.errors import Rejected, response_to
+
+CONNECTIONS_MAX = 4096
+
+_HEAD_BYTES_MAX = 32 * KIB
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """A timer runs whenever the client owes bytes that no call is waiting for.
+
+    That is the next request's head, or the rest of a body that was refused. Such a body is read
+    and dropped for a while, since a client that is still sending might miss the answer otherwise.
+    """
+
+    _timer: asyncio.TimerHandle | None = None
+    _is_in_head = False
+    _unparsed_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_timer()
+        if len(self.connections) > CONNECTIONS_MAX:
+            self._refuse(Rejected(503, "unavailable", "the server has too many connections"))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self.transport.is_closing():
+            return
+        is_pending = self._unparsed_bytes > 0
+        self._unparsed_bytes += len(data)
+        super().data_received(data)
+        if is_pending and self._unparsed_bytes > _HEAD_BYTES_MAX:
+            self._refuse_large_head()
+        elif not self.cycle or self.cycle.response_complete:
+            self._start_timer()
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._is_in_head = True
+
+    def on_headers_complete(self) -> None:
+        size = len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
+        if size > _HEAD_BYTES_MAX:
+            self._refuse_large_head()
+            raise ValueError("the head is too large")  # Stops the parser.
+        self._stop_timer()
+        self._is_in_head, self._unparsed_bytes = False, 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed_bytes = 0
+        super().on_body(body)
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(Rejected(400, "bad_request", "the request is not valid HTTP"))
+
+    def _start_timer(self) -> None:
+        self._timer = self._timer or self.loop.call_later(SLOW_S, self._time_out)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _time_out(self) -> None:
+        if self._is_in_head:
+            self._refuse(Rejected(408, "too_slow", "the request's head came too slowly"))
+        self.transport.close()
+
+    def _refuse_large_head(self) -> None:
+        self._refuse(Rejected(431, "too_large", "the request's line and headers are too large"))
+
+    def _refuse(self, refusal: Rejected) -> None:
+        if self.transport.is_closing():
+            return
+        response, status = response_to(refusal), HTTPStatus(refusal.status)
+        headers = [*self.server_state.default_headers, *response.raw_headers]
+        lines = [f"HTTP/1.1 {status.value} {status.phrase}".encode(), *map(b": ".join, headers)]
+        self.transport.write(b"\r\n".join([*lines, b"connection: close", b"", response.body]))
+        self.transport.close()

@@ -1,0 +1,1 @@
+"""The calls of the HTTP API, each declared beside its code."""

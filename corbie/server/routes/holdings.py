@@ -1,0 +1,97 @@
+"""What a tenant holds beside runs and machines: blobs, secrets and its account."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+
+import msgspec
+from starlette.responses import Response, StreamingResponse
+
+from corbie.runs.remote_blobs import BlobForm, Hash, MediaType
+from corbie.server.call import Call
+from corbie.server.forms import Account, Secret, Short
+from corbie.server.routing import Operations
+
+_BYTES = "application/octet-stream"
+
+operations = Operations()
+
+
+@operations.add("POST", "/blobs", status=201, takes=_BYTES)
+async def upload_blob(call: Call) -> BlobForm:
+    """Store the body as a blob, whose type is the request's Content-Type.
+
+    Put the answer into an input, and name its place in `blobs`. Until a run takes the blob, it
+    is kept for a day.
+    """
+    type = msgspec.convert(call.request.headers.get("content-type") or _BYTES, MediaType)
+    loop, quotas = asyncio.get_running_loop(), call.tenant.quotas
+    body = call.chunks(quotas.stored)
+
+    async def next_chunk() -> bytes:
+        return await anext(body, b"")
+
+    def chunks() -> Iterator[bytes]:
+        while chunk := asyncio.run_coroutine_threadsafe(next_chunk(), loop).result():
+            yield chunk
+
+    def store() -> BlobForm:
+        with call.timing():
+            blob = call.runs.put_blob(chunks(), type)
+        return BlobForm(blob.hash, blob.size, blob.type)
+
+    with call.share.holding("uploads"):
+        return await loop.run_in_executor(call.host.upload_threads, store)
+
+
+@operations.add("GET", "/blobs/{hash}", gives=_BYTES)
+async def download_blob(call: Call, hash: Hash) -> Response:
+    """Download a blob.
+
+    It always comes as an attachment of plain bytes, so that no browser shows it as a page.
+    """
+    blob = await call.aside(lambda: call.host.engine.blob(call.tenant.id, hash))
+
+    async def chunks() -> AsyncIterator[bytes]:
+        contents = call.runs.read_blob(blob)
+        while chunk := await call.aside(lambda: next(contents, b"")):
+            yield chunk
+
+    headers = {
+        "content-length": str(blob.size),
+        "content-disposition": f'attachment; filename="{hash}"',
+        "content-security-policy": "sandbox",
+    }
+    return StreamingResponse(chunks(), headers=headers, media_type=_BYTES)
+
+
+@operations.add("GET", "/secrets")
+async def list_secrets(call: Call) -> list[str]:
+    """List the names of the stored secrets. No call gives a value back."""
+    return await call.aside(lambda: call.reader.secret_names())
+
+
+@operations.add("PUT", "/secrets/{name}")
+async def set_secret(call: Call, name: Short, body: Secret) -> None:
+    """Store a secret for all runs, encrypted."""
+
+    def store() -> None:
+        with call.share.changing:
+            if name not in (names := call.runs.secret_names()):
+                call.tenant.quotas.check("secrets", len(names) + 1)
+            call.runs.set_secret(name, body.value)
+
+    await call.aside(store)
+
+
+@operations.add("DELETE", "/secrets/{name}")
+async def remove_secret(call: Call, name: Short) -> None:
+    """Remove a stored secret."""
+    await call.aside(lambda: call.runs.remove_secret(name))
+
+
+@operations.add("GET", "/usage")
+async def show_usage(call: Call) -> Account:
+    """Read the tenant's name, ceiling, quotas and usage."""
+    tenant = call.tenant
+    usage = await call.aside(lambda: call.host.engine.usage(tenant.id))
+    return Account(tenant.name, tenant.allow, tenant.deny, tenant.quotas, usage)

@@ -1,0 +1,203 @@
+"""Reading runs, and waiting for them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+from starlette.responses import Response, StreamingResponse
+
+from corbie.base.errors import UnknownName, UsageError
+from corbie.base.jsontext import quote, write_json
+from corbie.base.records import pack
+from corbie.runs.base import PAGE_ENTRIES
+from corbie.runs.model import RunStatus, Ticket
+from corbie.runs.remote_blobs import places_of
+from corbie.server.call import Call, pause
+from corbie.server.errors import Rejected
+from corbie.server.forms import (
+    NOTE_LABEL,
+    HostedEntry,
+    HostedNode,
+    HostedOrder,
+    HostedRun,
+    Line,
+    RunPage,
+    Short,
+    given_labels,
+)
+from corbie.server.routing import Operations
+
+RunId = Annotated[str, Meta(min_length=1, description="A run's ID, or any unique ending of it.")]
+Wait = Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for the run's end.")]
+After = Annotated[
+    int,
+    Meta(ge=-(2**53), le=2**53, description="An entry's number. Below 0, counted from the end."),
+]
+Statuses = Annotated[tuple[RunStatus, ...], Meta(max_length=16)]
+LabelPairs = Annotated[tuple[Line, ...], Meta(max_length=32, description="Each is KEY=VALUE.")]
+PageSize = Annotated[int, Meta(ge=1, le=PAGE_ENTRIES)]
+
+_LOOK_S = 1  # Between looks at a run that says nothing, at its client, and at the client's token.
+_FIRST_LOOK_S = 0.05
+_HEARTBEAT_S = 15
+
+operations = Operations()
+
+
+@operations.add("GET", "/runs")
+async def list_runs(
+    call: Call,
+    status: Statuses = (),
+    label: LabelPairs = (),
+    before: Short | None = None,
+    limit: PageSize = 50,
+) -> RunPage:
+    """List top runs."""
+    return await _list(call, None, status, label, before, limit)
+
+
+@operations.add("GET", "/runs/{id}/children")
+async def list_children(
+    call: Call,
+    id: RunId,
+    status: Statuses = (),
+    label: LabelPairs = (),
+    before: Short | None = None,
+    limit: PageSize = 50,
+) -> RunPage:
+    """List the runs that a run started."""
+    return await _list(call, id, status, label, before, limit)
+
+
+async def _list(
+    call: Call, id: str | None, status: Statuses, pairs: LabelPairs, before: str | None, limit: int
+) -> RunPage:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise UsageError(f"label {quote(bad[0])}: write a key, then =, then its value")
+    labels = dict(pair.split("=", 1) for pair in pairs)
+
+    def read() -> RunPage:
+        runs = call.reader.ls(
+            statuses=status, labels=labels, parent=id, before=before, limit=limit + 1
+        )
+        next = runs[limit - 1].id if len(runs) > limit else None
+        return RunPage(list(map(HostedRun.of, runs[:limit])), next)
+
+    return await call.aside(read)
+
+
+@operations.add("GET", "/runs/{id}")
+async def show_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
+    """Read a run, or wait for its end."""
+    run = await call.aside(lambda: HostedRun.of(call.reader.show(id)))
+    if not (wait and run.is_live):
+        return run
+    with call.host.watching(run.id) as ended:
+        ended.set()  # It may have ended before the watch began.
+        return await wait_for(call, run.id, ended, wait)
+
+
+async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
+    """The run once it has ended, or as it is when time is up or the server is closing."""
+    until_s = time.monotonic() + seconds
+    while True:
+        if not await pause(ended, min(until_s - time.monotonic(), _LOOK_S)):
+            call.check_token()
+        run = await show_run(call, id)
+        is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
+        if is_over or await call.request.is_disconnected():
+            return run
+
+
+@operations.add("GET", "/runs/{id}/record")
+async def read_record(
+    call: Call, id: RunId, after: After = 0, limit: PageSize = PAGE_ENTRIES
+) -> list[HostedEntry]:
+    """Read a page of a run's record.
+
+    A top run's record includes the entries of all the runs below it.
+    """
+    return await call.aside(
+        lambda: list(map(HostedEntry.of, call.reader.record(id, after=after, limit=limit)))
+    )
+
+
+@operations.add("GET", "/runs/{id}/stream", gives="text/event-stream")
+async def stream_record(
+    call: Call, id: RunId, after: After = 0, last_event_id: After | None = None
+) -> Response:
+    """Follow a run's record, as server-sent events.
+
+    Each `entry` event has a HostedEntry as its data and the entry's number as its ID. The last
+    event is `end`, with the HostedRun. If the stream stops before that, ask again with `after`.
+    """
+    id = (await show_run(call, id)).id
+    events = _events(call, id, after if last_event_id is None else last_event_id)
+    headers = {"x-accel-buffering": "no"}
+    return StreamingResponse(events, headers=headers, media_type="text/event-stream")
+
+
+async def _events(call: Call, id: str, after: int) -> AsyncIterator[str]:
+    def read() -> tuple[str, bool]:
+        nonlocal after
+        run = call.reader.show(id)  # First: once it has ended, its record is whole.
+        entries = call.reader.record(id, after=after)
+        after = entries[-1].number if entries else after
+        text = "".join(
+            f"id: {entry.number}\nevent: entry\ndata: {write_json(HostedEntry.of(entry))}\n\n"
+            for entry in entries
+        )
+        if text or run.is_live:
+            return text, False
+        return f"event: end\ndata: {write_json(HostedRun.of(run))}\n\n", True
+
+    quiet_s = 0.0
+    with call.host.watching(id) as ended, suppress(Rejected, UnknownName):
+        while not call.host.is_closing:
+            call.check_token()
+            text, is_last = await call.aside(read)
+            if text:
+                yield text
+                if is_last:
+                    return
+                quiet_s = 0
+                continue
+            look_s = min(max(quiet_s / 2, _FIRST_LOOK_S), _LOOK_S)
+            await pause(ended, look_s)
+            if (quiet_s := quiet_s + look_s) % _HEARTBEAT_S < look_s:
+                yield ":\n\n"
+
+
+@operations.add("GET", "/runs/{id}/nodes")
+async def list_nodes(call: Call, id: RunId) -> list[HostedNode]:
+    """Read a run's graph, and how far it has come in each node."""
+    nodes = await call.aside(lambda: call.reader.nodes(id))
+    return [HostedNode(**asdict(node), progress=progress) for node, progress in nodes]
+
+
+@operations.add("GET", "/runs/{id}/tickets")
+async def list_tickets(call: Call, id: RunId) -> list[Ticket]:
+    """List the open tickets of a run and of those below it."""
+    return await call.aside(lambda: call.reader.tickets(id))
+
+
+@operations.add("GET", "/runs/{id}/order")
+async def read_order(call: Call, id: RunId) -> HostedOrder:
+    """Read what the top run above a run was started with."""
+
+    def read() -> HostedOrder:
+        definition, order = call.reader.order_of(id)
+        fields = asdict(replace(order, labels=given_labels(order.labels)))
+        del fields["source"]
+        return HostedOrder(
+            **fields,
+            blobs=places_of(order.input),
+            note=order.labels.get(NOTE_LABEL),
+            definition=pack(definition),
+        )
+
+    return await call.aside(read)

@@ -1,0 +1,122 @@
+"""Starting and steering runs."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from corbie.base.errors import UsageError
+from corbie.definitions.model import Definition
+from corbie.runs.model import Order, new_run_id
+from corbie.server import starting
+from corbie.server.call import Call
+from corbie.server.forms import MACHINE_LABEL, NOTE_LABEL, Answer, Event, HostedRun, Retry, Start
+from corbie.server.routes.reading import RunId, Wait, show_run, wait_for
+from corbie.server.routing import Operations
+
+_KEY = "While its run is kept, the same request gives that run, and any other request a 409."
+Key = Annotated[str, Meta(min_length=1, max_length=256, description=_KEY)]
+
+operations = Operations()
+
+
+@operations.add("POST", "/runs", status=201)
+async def start_run(
+    call: Call, body: Start, wait: Wait = 0, idempotency_key: Key | None = None
+) -> HostedRun:
+    """Start a run.
+
+    Once this answers, the run is on the disk, and it goes on even if the server is killed.
+    """
+    if (body.machine is None) == (body.upload is None):
+        raise UsageError("give either machine, the name of a registered one, or upload")
+
+    def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
+        own = {MACHINE_LABEL: body.machine, NOTE_LABEL: body.note}
+        order = starting.order_of(call, body, own, body.blobs)
+        return uploaded or call.host.machines.definition(call.tenant.id, body.machine or ""), order
+
+    return await _begin(call, body, prepare, wait, idempotency_key)
+
+
+@operations.add("POST", "/runs/{id}/retry", status=201)
+async def retry_run(
+    call: Call, id: RunId, body: Retry, wait: Wait = 0, idempotency_key: Key | None = None
+) -> HostedRun:
+    """Start a run that keeps the finished jobs of a failed or cancelled one."""
+
+    def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
+        old = call.reader.show(id)
+        if old.parent or old.status not in ("failed", "cancelled"):
+            why = f"a child of {old.parent}" if old.parent else old.status
+            raise UsageError(f"only a top run that failed can be retried, and {old.id} is {why}")
+        definition, order = call.reader.order_of(old.id)
+        labels = dict(order.labels)
+        if uploaded:
+            labels.pop(MACHINE_LABEL, None)
+        elif MACHINE_LABEL in labels:
+            definition = call.host.machines.definition(call.tenant.id, labels[MACHINE_LABEL])
+        return uploaded or definition, replace(order, labels=labels, retry_of=old.id)
+
+    return await _begin(call, body, prepare, wait, idempotency_key)
+
+
+async def _begin(
+    call: Call,
+    body: Start | Retry,
+    prepare: Callable[[Definition | None], tuple[Definition, Order]],
+    wait: float,
+    given_key: str | None,
+) -> HostedRun:
+    id, key = new_run_id(), given_key and f"client:{given_key}"
+    uploaded = await starting.load(call, body.upload) if body.upload else None
+
+    def store() -> str:
+        fingerprint = starting.fingerprint_of(call, call.request.path_params, body) if key else ""
+        if key and (earlier := starting.earlier_run(call, key, fingerprint)):
+            return earlier
+        return starting.submit(call, id, *prepare(uploaded), body.secrets, key, fingerprint)
+
+    if not wait:
+        return await call.aside(lambda: HostedRun.of(call.reader.show(store())))
+    with call.host.watching(id) as ended:
+        if (stored := await call.aside(store)) == id:
+            return await wait_for(call, id, ended, wait)
+    return await show_run(call, stored, wait)
+
+
+@operations.add("POST", "/runs/{id}/cancel")
+async def cancel_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
+    """Cancel a run and everything below it.
+
+    A run that has ended stays as it is. With `wait`, the answer shows the run once it has stopped.
+    """
+    id = (await show_run(call, id)).id
+    await call.aside(lambda: call.runs.cancel(id))
+    return await show_run(call, id, wait)
+
+
+@operations.add("POST", "/runs/{id}/send")
+async def send_event(call: Call, id: RunId, body: Event) -> None:
+    """Send an event to a statechart."""
+
+    def send() -> None:
+        data = starting.value_of(call, "data", body.data, body.blobs)
+        call.runs.send(call.reader.show(id).id, body.event, data)
+
+    await call.aside(send)
+
+
+@operations.add("POST", "/runs/{id}/reply")
+async def answer_ticket(call: Call, id: RunId, body: Answer) -> None:
+    """Answer an open ticket of this run.
+
+    A ticket takes one answer; a second gets a 404.
+    """
+
+    def reply() -> None:
+        answer = starting.value_of(call, "answer", body.answer, body.blobs)
+        call.runs.reply(call.reader.show(id).id, body.ticket, answer)
+
+    await call.aside(reply)

@@ -1,0 +1,102 @@
+"""Schedules as the store keeps them, and the times that a cron line gives."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from cronsim import CronSim, CronSimError
+from msgspec.structs import asdict
+
+from corbie.base.clock import zone_named
+from corbie.base.errors import UnknownName, UsageError
+from corbie.base.jsontext import quote
+from corbie.runs.local.store import Store
+from corbie.runs.model import format_time, now_ms
+from corbie.server.forms import Plan, Schedule
+from corbie.server.tenants import Tenant
+
+_CRON_ADVICE = 'write minute, hour, day, month and weekday, like "30 7 * * mon-fri"'
+
+
+class Due(NamedTuple):
+    tenant: str
+    name: str
+    due_ms: int
+    last_run: str | None
+
+
+def next_time_ms(cron: str, zone: str, after_ms: int) -> int | None:
+    """The first time after `after_ms`, if there is one. Raises `UsageError`."""
+    try:
+        start = datetime.fromtimestamp(after_ms // 1000, zone_named(zone))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    try:
+        if len(cron.split()) != 5 or not cron.isascii():
+            raise CronSimError("it must have five fields")
+        # From within an hour that the clocks repeat, a fixed time in it comes out as past.
+        times = (round(time.timestamp()) * 1000 for time in CronSim(cron, start))
+        return next((ms for ms in times if ms > after_ms), None)
+    except (CronSimError, ValueError) as error:
+        text = f"{quote(cron)} is not a cron line: {str(error).lower()}; {_CRON_ADVICE}"
+        raise UsageError(text) from None
+
+
+class Schedules:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def put(self, tenant: Tenant, name: str, plan: Plan) -> Schedule:
+        if (due_ms := next_time_ms(plan.cron, plan.zone, now_ms())) is None:
+            raise UsageError(f"the cron line {quote(plan.cron)} gives no time")
+        with self._store.transaction() as db:
+            sql = "SELECT count(*) FROM schedules WHERE tenant = ? AND name != ?"
+            tenant.quotas.check("schedules", db.execute(sql, (tenant.id, name)).fetchone()[0] + 1)
+            # A time that has just come is kept, so that replacing a schedule loses no run.
+            db.execute(
+                "INSERT INTO schedules (tenant, name, machine, due_ms, body)"
+                " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+                " SET machine = ?3, body = ?5, due_ms = iif(due_ms <= ?6, due_ms, ?4)",
+                (tenant.id, name, plan.machine, due_ms, msgspec.json.encode(plan), now_ms()),
+            )
+            return self.named(tenant.id, name)
+
+    def all(self, tenant: str) -> list[Schedule]:
+        return self._select("ORDER BY name", tenant)
+
+    def named(self, tenant: str, name: str) -> Schedule:
+        if not (found := self._select("AND name = ?", tenant, name)):
+            raise UnknownName(f"there is no schedule {name}")
+        return found[0]
+
+    def remove(self, tenant: str, name: str) -> None:
+        with self._store.transaction() as db:
+            self.named(tenant, name)
+            db.execute("DELETE FROM schedules WHERE tenant = ? AND name = ?", (tenant, name))
+
+    def due(self) -> list[Due]:
+        sql = "SELECT tenant, name, due_ms, last_run FROM schedules WHERE due_ms <= ?"
+        return [Due(*row) for row in self._store.query(sql, now_ms())]
+
+    def advance(self, due: Due, plan: Plan, run: str | None, skipped: str | None) -> None:
+        """Note what came of a time, and set the next one that is still ahead."""
+        next_ms = next_time_ms(plan.cron, plan.zone, now_ms())
+        with self._store.transaction() as db:
+            db.execute(
+                "UPDATE schedules SET due_ms = ?, last_run = ifnull(?, last_run), skipped = ?"
+                " WHERE tenant = ? AND name = ? AND due_ms = ?",
+                (next_ms, run, skipped, due.tenant, due.name, due.due_ms),
+            )
+
+    def _select(self, rest: str, *parameters: str) -> list[Schedule]:
+        sql = f"SELECT name, due_ms, last_run, skipped, body FROM schedules WHERE tenant = ? {rest}"
+        return [
+            Schedule(
+                **asdict(msgspec.json.decode(body, type=Plan)),
+                name=name,
+                next=due_ms and format_time(due_ms),
+                last_run=last_run,
+                skipped=skipped,
+            )
+            for name, due_ms, last_run, skipped, body in self._store.query(sql, *parameters)
+        ]

@@ -1,0 +1,140 @@
+"""The life of the server process: walls, listening, and draining."""
+
+import asyncio
+import os
+import re
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+import uvloop
+
+from corbie.base.errors import CorbieError, UsageError
+from corbie.base.jsontext import quote
+from corbie.jobs.forker import Forker
+from corbie.jobs.walls import WALLS, available_walls
+from corbie.runs.local.store import Store
+from corbie.server.app import HEADERS, make_app
+from corbie.server.chores import do_chores
+from corbie.server.engine import Engine, LocalEngine
+from corbie.server.host import Host
+from corbie.server.log import Writer, log
+from corbie.server.policies import Policies
+from corbie.server.protocol import BoundedProtocol
+from corbie.server.tenants import Tenants
+
+_UNREAD_MS = 30_000  # How long a client may leave an answer unread.
+_IDLE_S = 75  # Longer than a proxy keeps a spare connection.
+_LAST_ANSWERS_S = 5
+_DESCRIPTORS = 65_536
+
+
+def choose_walls(without: list[str]) -> list[str]:
+    """Every wall but those in `without`. Raises if this computer lacks one of them."""
+    if unknown := set(without) - set(WALLS):
+        raise UsageError(f"there is no wall {quote(min(unknown))}; there are {', '.join(WALLS)}")
+    walls = [wall for wall in WALLS if wall not in without]
+    if missing := [wall for wall in walls if wall not in available_walls()]:
+        flags = " ".join(f"--without {wall}" for wall in missing)
+        raise CorbieError(
+            f"this kernel cannot confine workers with {' and '.join(missing)}, so a script that"
+            f" escaped from wasm could reach other tenants' data. To serve all the same: {flags}"
+        )
+    return walls
+
+
+def serve(
+    directory: Path,
+    *,
+    listen: str,
+    walls: list[str],
+    drain_s: float,
+    on_ready: Callable[[str], None],
+) -> None:
+    """Serve until SIGTERM, or until Ctrl-C, which is raised. `on_ready` is given the URL."""
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listener(listen))
+        forker = stack.enter_context(closing(Forker()))
+        _raise_descriptor_limit()
+        store = stack.enter_context(closing(Store(directory)))
+        # On a connection of their own, so that checking a token never waits for a commit.
+        tenants = Tenants(stack.enter_context(closing(Store(directory))))
+        policies = Policies(tenants, walls)
+        stack.enter_context(closing(Writer()))
+        engine: Engine = LocalEngine(store, forker, policies.of)
+        stack.callback(engine.close)
+        server = _Server(Host(store, tenants, policies, engine), drain_s)
+        address, port = listener.getsockname()[:2]
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        log("started", url=url, walls=walls, pid=os.getpid())
+        server.on_ready = lambda: on_ready(url)
+        uvloop.new_event_loop().run_until_complete(server.serve([listener]))
+        log("stopped")
+    if server.force_exit:
+        raise KeyboardInterrupt
+
+
+class _Server(uvicorn.Server):
+    on_ready: Callable[[], None]
+
+    def __init__(self, host: Host, drain_s: float) -> None:
+        config = uvicorn.Config(
+            make_app(host),
+            http=BoundedProtocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            headers=HEADERS,
+            timeout_keep_alive=_IDLE_S,
+        )
+        super().__init__(config)
+        self._host = host
+        self._drain_s = drain_s
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._chores = asyncio.create_task(do_chores(self._host))
+        self.on_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.should_exit = True
+        self.force_exit |= sig == signal.SIGINT
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Take no more requests, let running jobs finish, then answer whoever still waits."""
+        log("draining")
+        self._chores.cancel()
+        answered = asyncio.create_task(super().shutdown(sockets))
+        drained = asyncio.create_task(asyncio.to_thread(self._host.engine.drain, self._drain_s))
+        while not (drained.done() or self.force_exit):
+            await asyncio.wait([drained], timeout=0.1)
+        self._host.end_waits()
+        await asyncio.wait([answered], timeout=_LAST_ANSWERS_S)
+
+
+def _listener(listen: str) -> socket.socket:
+    found = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]+)):([0-9]{1,5})", listen)
+    if not found or int(found[3]) > 65535:
+        raise UsageError(f"--listen {quote(listen)}: write HOST:PORT, like 127.0.0.1:8420")
+    family = socket.AF_INET6 if found[1] else socket.AF_INET
+    try:
+        listener = socket.create_server((found[1] or found[2], int(found[3])), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise CorbieError(f"cannot listen on {listen}: {cause}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MS)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))

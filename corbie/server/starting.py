@@ -1,0 +1,144 @@
+"""From a request's fields to a definition, an order and a stored run."""
+
+import asyncio
+import posixpath
+
+import msgspec
+from blake3 import blake3
+from msgspec import Raw
+from msgspec.structs import asdict, replace
+
+from corbie.base.errors import BadInput, UsageError
+from corbie.base.jsontext import parse_json, quote
+from corbie.base.records import pack
+from corbie.base.values import Value
+from corbie.definitions.model import Definition
+from corbie.jobs.model import LoadFiles
+from corbie.permissions.entries import parse_entry
+from corbie.runs import orders
+from corbie.runs.model import Order
+from corbie.runs.remote_blobs import with_blobs
+from corbie.server.call import Work
+from corbie.server.errors import Rejected
+from corbie.server.forms import (
+    OWN_LABEL,
+    REQUEST_LABEL,
+    Retry,
+    ScriptOptions,
+    Settings,
+    Start,
+    Upload,
+)
+
+_NO_PLACES = Raw(b"null")
+
+
+def value_of(work: Work, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
+    """A client's JSON as a value. Its size is checked before anything is built from it."""
+    if max(len(given), len(places)) > work.tenant.quotas.input:
+        text = f"{name}: {work.tenant.quotas.passed('input')}; pass large data as a blob"
+        raise Rejected(413, "too_large", text)
+    try:
+        return with_blobs(parse_json(bytes(given)), parse_json(bytes(places)), name)
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+
+
+def order_of(
+    work: Work, settings: Settings, own_labels: dict[str, str | None], places: Raw = _NO_PLACES
+) -> Order:
+    """It has no `source`, so nothing will ever read a file on the server for it."""
+    _check_entries([*(settings.allow or ()), *settings.deny])
+    if ours := [key for key in settings.labels if key.startswith(OWN_LABEL)]:
+        raise UsageError(f"the label {quote(ours[0])}: those with {OWN_LABEL} are the server's")
+    return Order(
+        input=value_of(work, "input", settings.input, places),
+        values=settings.values,
+        allow=settings.allow,
+        deny=settings.deny,
+        timeout_ms=settings.timeout_ms,
+        labels=settings.labels | {key: text for key, text in own_labels.items() if text},
+    )
+
+
+async def load(work: Work, upload: Upload) -> Definition:
+    """Check uploaded files in one of the tenant's workers, unless it has just been done."""
+    tenant, cache = work.tenant.id, work.host.machines.cache
+    with work.timing():
+        digest = blake3(msgspec.json.encode(upload)).hexdigest()
+    if not (definition := cache.get(tenant, digest)):
+        with work.share.holding("uploads"):
+            files = await work.aside(lambda: _files_of(upload))
+            loaded = definition = await asyncio.wrap_future(
+                work.host.engine.load_files(tenant, files)
+            )
+            await work.aside(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
+    return definition
+
+
+def fingerprint_of(work: Work, target: dict[str, str], body: Start | Retry) -> str:
+    """Tells requests apart, however their JSON is laid out. Secrets count only by their names."""
+    fields = {
+        name: value_of(work, name, field) if isinstance(field, Raw) else field
+        for name, field in asdict(body).items()
+        if name != "note"
+    }
+    fields["secrets"] = sorted(body.secrets)
+    return blake3(msgspec.json.encode([target, fields], order="sorted")).hexdigest(16)
+
+
+def earlier_run(work: Work, key: str, fingerprint: str) -> str | None:
+    """The run that the same request has already started, if it is still kept."""
+    id = work.host.engine.run_with_key(work.tenant.id, key)
+    return id and _same_request(work, id, fingerprint)
+
+
+def submit(
+    work: Work,
+    id: str,
+    definition: Definition,
+    order: Order,
+    secrets: dict[str, str],
+    key: str | None,
+    fingerprint: str,
+) -> str:
+    """Store a run within the tenant's quotas. Gives the ID of an earlier one with the same key."""
+    secrets = orders.checked_secrets(secrets)
+    order = replace(order, labels={**order.labels, REQUEST_LABEL: fingerprint})
+    with work.share.changing:
+        live = work.host.engine.usage(work.tenant.id).live_runs
+        work.tenant.quotas.check("queued_runs", live + 1)
+        stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
+    return id if stored == id else _same_request(work, stored, fingerprint)
+
+
+def _same_request(work: Work, id: str, fingerprint: str) -> str:
+    if work.reader.show(id).labels.get(REQUEST_LABEL) != fingerprint:
+        text = f"this idempotency key was used for another request, which started {id}"
+        raise Rejected(409, "conflict", text)
+    return id
+
+
+def _files_of(upload: Upload) -> LoadFiles:
+    for name in (upload.main, *upload.files):
+        is_outside = name.startswith("/") or ".." in name.split("/")
+        if is_outside or "\0" in name or posixpath.normpath(name) != name:
+            raise UsageError(f"{quote(name)} cannot name a file; write a path like jobs/add.js")
+    script = None
+    if orders.is_script(upload.main):
+        options = upload.script or ScriptOptions()
+        _check_entries([*options.allow, *options.deny])
+        script = asdict(options)
+    elif upload.script:
+        raise UsageError("script applies only when main is a .js file")
+    return LoadFiles(
+        {name: text.encode() for name, text in upload.files.items()}, upload.main, script
+    )
+
+
+def _check_entries(entries: list[str]) -> None:
+    for entry in entries:
+        try:
+            parse_entry(entry)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
