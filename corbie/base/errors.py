@@ -98,6 +98,9 @@ class Failed(CallError):
     code = "failed"
 
 
+CALL_ERRORS = {kind.code: kind for kind in CallError.__subclasses__()}
+
+
 class JobStopped(BaseException):
     """Ends the job from the host side. Not an `Exception`, so that no library swallows it."""
 

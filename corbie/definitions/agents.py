@@ -4,6 +4,7 @@ import re
 
 from corbie.base.jsontext import quote
 from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.base.services import ADDRESSES, service_of
 from corbie.base.values import Value
 from corbie.definitions.common import read_description, read_shape
 from corbie.definitions.fields import AGENT_LIMITS, MACHINE_TOOL, MODEL, TOOL
@@ -17,8 +18,6 @@ from corbie.definitions.spots import Spot
 from corbie.permissions.entries import check_secret_name
 from corbie.reading.shapes import check_shape, declared_names, is_json_schema
 
-_ADDRESSES = {"anthropic": "https://api.anthropic.com", "openai-chat": "https://api.openai.com"}
-_SERVICE_OF_PREFIX = {"claude": "anthropic", "gpt": "openai-chat"}
 _PORTS = {"http": 80, "https": 443}
 # With any of these, a schema can declare names that its `properties` do not list.
 _OPEN_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties")
@@ -54,12 +53,12 @@ def _prompt(spot: Spot, scope: Scope) -> Template:
 def _turn(spot: Spot, jobs: Jobs) -> JobBlock:
     fields = spot.fields(MODEL)
     name = fields["name"].literal() if "name" in fields else None
-    inferred = [s for prefix, s in _SERVICE_OF_PREFIX.items() if (name or "").startswith(prefix)]
+    inferred = service_of(name or "")
     if name and not inferred and "service" not in fields:
-        spot.report(f'the model {quote(name)} needs a "service": {" or ".join(_ADDRESSES)}')
-    service = fields["service"].choice(*_ADDRESSES) if "service" in fields else None
-    service = service or next(iter(inferred or _ADDRESSES))
-    scheme, endpoint = _endpoint(_ADDRESSES[service])
+        spot.report(f'the model {quote(name)} needs a "service": {" or ".join(ADDRESSES)}')
+    service = fields["service"].choice(*ADDRESSES) if "service" in fields else None
+    service = service or inferred or next(iter(ADDRESSES))
+    scheme, endpoint = _endpoint(ADDRESSES[service])
     address = None
     if "address" in fields and (address := fields["address"].literal()):
         scheme, endpoint = fields["address"].parsed(_endpoint, (scheme, endpoint))

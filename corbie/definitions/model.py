@@ -151,7 +151,7 @@ class Tool(Record, frozen=True, kw_only=True):
 
 class Agent(Common, frozen=True, kw_only=True):
     turn: JobBlock
-    """The built-in job that makes one model call, with its derived permissions and restarts.
+    """The built-in job that makes one model call, with its derived permissions.
 
     Its input is `turn.input` (model, service, address, reply_tokens, and secret, the key's name)
     plus conversation, system and tools. Its output is `llm.chat`'s result.

@@ -10,14 +10,13 @@ from collections.abc import Callable
 from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.base.errors import CallError, Denied, JobStopped, LimitPassed, Refusal
+from corbie.base.errors import CALL_ERRORS, CallError, Denied, JobStopped, LimitPassed, Refusal
 from corbie.base.jsontext import write_json
 from corbie.base.records import Record, pack, unpack
 from corbie.base.values import Blob, Handle, HostObject, Value
 from corbie.jobs.model import Outcome, Unplayable
 
 _SHOWN_CHARACTERS_MAX = 160
-_CALL_ERRORS = {kind.code: kind for kind in CallError.__subclasses__()}
 
 
 class Tape(Record, frozen=True, kw_only=True):
@@ -149,7 +148,7 @@ class Player(_Reel):
         if taped.refusal:
             raise Denied(taped.refusal)
         if taped.error is not None:
-            raise _CALL_ERRORS.get(taped.code or "", LimitPassed)(taped.error)
+            raise CALL_ERRORS.get(taped.code or "", LimitPassed)(taped.error)
         return _mapped(taped.reply, self._stand_in)
 
     def now_ms(self) -> float:

@@ -3,6 +3,7 @@
 import contextlib
 
 from corbie.base.errors import (
+    CALL_ERRORS,
     BadInput,
     CallError,
     Denied,
@@ -61,7 +62,7 @@ class Session(Context):
                 return self.mask(getattr(target[0], what))
             return self.mask(what.run(self, args, *target))
         except CallError as error:
-            raise type(error)(self.mask(str(error))) from None
+            raise CALL_ERRORS[error.code](self.mask(str(error))) from None
         except Denied as denied:
             refusal = denied.refusal
             parts = self.mask([refusal.refused, refusal.layer, refusal.fix])

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
+from corbie.base.services import ADDRESSES
 from corbie.plugin.api import BadInput, Doc, Secret, Value, parse_json, write_json
 from corbie.plugin.secrets import joined
 
@@ -276,13 +277,13 @@ def _read_chat(reply: Value) -> Answer:
 
 SERVICES = {
     "anthropic": Service(
-        "https://api.anthropic.com",
+        ADDRESSES["anthropic"],
         "/messages",
         _anthropic_headers,
         _write_anthropic,
         _read_anthropic,
     ),
     "openai-chat": Service(
-        "https://api.openai.com", "/chat/completions", _chat_headers, _write_chat, _read_chat
+        ADDRESSES["openai-chat"], "/chat/completions", _chat_headers, _write_chat, _read_chat
     ),
 }

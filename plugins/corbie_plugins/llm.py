@@ -37,6 +37,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 import msgspec
 
+from corbie.base.services import service_of
 from corbie.plugin.api import (
     BadInput,
     Between,
@@ -101,7 +102,9 @@ def chat(
 ) -> Answer:
     """The model's next reply."""
     deadline = Deadline(timeout)
-    spoken = SERVICES[service or _service_of(model)]
+    if not (name := service or service_of(model)):
+        raise BadInput(f'the model {quote(model)} needs a service: "anthropic" or "openai-chat"')
+    spoken = SERVICES[name]
     _check_conversation(conversation)
     if not model:
         raise BadInput("the model's name is empty")
@@ -116,14 +119,6 @@ def chat(
         return spoken.read(parse_json(reply))
     except (BadInput, msgspec.ValidationError) as error:
         raise Refused(f"{url.authority} did not answer as a model service does: {error}") from None
-
-
-def _service_of(model: str) -> str:
-    if model.startswith("claude"):
-        return "anthropic"
-    if model.startswith("gpt"):
-        return "openai-chat"
-    raise BadInput(f'the model {quote(model)} needs a service: "anthropic" or "openai-chat"')
 
 
 def _check_conversation(conversation: list[Part]) -> None:

@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from corbie.plugin.api import BadInput, Contents, Context, Plugin, Value, gather
 from corbie.plugin.checking import kind_of
 from corbie.reading.scalars import reads_as_text
-from corbie.reading.yaml import YamlError, parse_yaml
+from corbie.reading.yaml import parse_yaml
 
 plugin = Plugin("yaml", __doc__)
 
@@ -40,10 +40,7 @@ def parse(job: Context, contents: Contents) -> Value:
     """One document as plain data. An empty one is null."""
     data = contents.read()
     job.borrow(len(data) + _VALUE_BYTES * (data.count(b"\n") + data.count(b",")))
-    try:
-        return parse_yaml(data)
-    except YamlError as error:
-        raise BadInput(str(error)) from None
+    return parse_yaml(data)
 
 
 @plugin.call(errors={BadInput: "the data holds bytes, a blob or a handle"})

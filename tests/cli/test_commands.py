@@ -188,3 +188,12 @@ def test_the_live_view_on_a_terminal(tmp_path):
     os.close(ours)
     assert process.returncode == 0
     assert all(text in screen.decode() for text in ("4/10", "3/3", "━", "\x1b[32mdone"))
+
+
+def test_a_short_run_imports_nothing_heavy(tmp_path):
+    lay_out(tmp_path, {"a.js": "", "f.yaml": "flow: f\nstages: { a: { job: ./a.js } }"})
+    flags = "--input", "1", "--value", "a=b", "--save", "out"
+    done = corbie("test", "f.yaml", *flags, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
+    assert "typer" in imported
+    assert not imported & {"pydantic", "rich", "httpx", "jsonschema", "wasmtime", "tree_sitter"}
