@@ -56,7 +56,7 @@ def test_all_problems_come_at_once_and_nothing_runs(tmp_path):
         ("\ufeff#!/usr/bin/env corbie\r\nrequire('./lib.js')", "#!/bin/node\r\nreturn", []),
         ("require('./lib.js')", "\nif (true) {\n", ["lib.js:2"]),
         ("require('./lib.js')", "\nawait 1\n", ["lib.js:2"]),
-        ("require('./lib.js')\r\nconst input = 1", "", ["a.js:2"]),
+        ("require('./lib.js')\r\nconst a", "", ["a.js:2"]),
         ("require('./lib.js')\nwith (input) {}", "let a\nlet a", ["a.js:2", "lib.js:2"]),
     ],
 )

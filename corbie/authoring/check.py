@@ -1,0 +1,196 @@
+"""Finds the machines among some files and directories, and all that is wrong with them."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+import msgspec
+
+from corbie.authoring.review import Review, review_of
+from corbie.authoring.syntax import ScriptFile, syntax_problems
+from corbie.base.errors import InvalidDefinition, Problem
+from corbie.base.limits import DEFINITION_BYTES_MAX
+from corbie.definitions.fields import TYPES
+from corbie.definitions.files import DiskFiles, Unreadable
+from corbie.definitions.load import _load, load_script
+from corbie.definitions.model import Definition
+from corbie.reading.yaml import YamlError, parse_yaml
+from corbie.runs.orders import is_script
+
+_SKIPPED_SHOWN_MAX = 10
+_FOREIGN_DIRECTORIES = ("node_modules", "__pycache__", "site-packages")
+_TYPE_KEY = re.compile(rf"""(?m)(?:^|[{{,]\s*)["']?(?:{"|".join(TYPES)})["']?\s*:""")
+_INCLUDE_KEY = re.compile(r"""(?m)(?:^|[{,]\s*)["']?include["']?\s*:""")
+_MODULE_STATEMENT = re.compile(r"""(?m)^(?:import[\s{*"']|export[\s{*])""")
+
+
+class Report(msgspec.Struct):
+    problems: list[Problem]
+    reviews: list[Review]
+    """Of each machine or script that has no problem."""
+    skipped: list[str]
+    """Files in a directory that are neither a machine nor used by one."""
+
+    def skipped_text(self) -> str:
+        shown, rest = self.skipped[:_SKIPPED_SHOWN_MAX], self.skipped[_SKIPPED_SHOWN_MAX:]
+        more = f" and {len(rest):,} more" if rest else ""
+        return f"not machines, so not checked: {', '.join(shown)}{more}"
+
+
+class _Candidate(DiskFiles):
+    """A file that may be a machine or a script, and what came of loading it."""
+
+    def __init__(self, path: Path, root: Path | None) -> None:
+        super().__init__(path, Path(), root, is_script=is_script(str(path)))
+        self.path = path
+        self.root = root
+        self.real = os.path.realpath(self.context / self.main)
+        self.texts: dict[str, str] = {}
+        """Every file that was read for it."""
+        self.definition: Definition | None = None
+        self.problems: list[Problem] = []
+
+    def read(self, path: str, bytes_max: int) -> bytes:
+        contents = super().read(path, bytes_max)
+        self.texts[path] = contents.decode(json.detect_encoding(contents), errors="replace")
+        return contents
+
+    def own_text(self) -> str:
+        try:
+            self.read(self.main, DEFINITION_BYTES_MAX)
+        except Unreadable:
+            return ""
+        return self.texts[self.main]
+
+    def load(self) -> "_Candidate":
+        try:
+            if is_script(str(self.path)):
+                self.definition = load_script(self.path, root=self.root)
+            else:
+                self.definition = _load(self, self.main)[0]
+        except InvalidDefinition as error:
+            self.problems = error.problems
+        return self
+
+    def scripts(self) -> list[ScriptFile]:
+        if self.definition is None:
+            return [
+                ScriptFile(self.shown(path), text)
+                for path, text in self.texts.items()
+                if is_script(path)
+            ]
+        return [
+            ScriptFile(self.shown(path), source, is_required=path != script.main)
+            for script in self.definition.scripts.values()
+            for path, source in script.sources.items()
+            if not path.startswith("corbie:")
+        ]
+
+    def uses(self) -> set[str]:
+        """The real paths of the other files that it is made of."""
+        read = {os.path.realpath(self.context / path) for path in self.texts}
+        return (read | {os.path.realpath(each.file) for each in self.scripts()}) - {self.real}
+
+
+def check(paths: Sequence[str], *, root: Path | None = None, types: bool = False) -> Report:
+    """Check without running anything. With `root`, no file outside that directory is read.
+
+    `types` adds what the TypeScript compiler finds in the scripts.
+    """
+    report = Report([], [], [])
+    chosen: list[_Candidate] = []
+    for path in map(Path, dict.fromkeys(paths)):
+        if _is_directory(path, root):
+            found = _choose([_Candidate(file, root) for file in _files_in(path)], report.skipped)
+            chosen += found
+            if not found:
+                report.problems.append(Problem(str(path), 0, "", "it holds no machine or script"))
+        else:
+            chosen.append(_Candidate(path, root).load())
+    scripts = [script for each in chosen for script in each.scripts()]
+    faults = syntax_problems(scripts)
+    if types:
+        from corbie.authoring.typecheck import type_problems
+
+        broken = {fault.file for fault in faults}
+        faults += type_problems([script for script in scripts if script.file not in broken])
+    faults_by_file: dict[str, list[Problem]] = {}
+    for fault in faults:
+        faults_by_file.setdefault(fault.file, []).append(fault)
+    for each in chosen:
+        in_scripts = (faults_by_file.get(script.file, []) for script in each.scripts())
+        problems = [*each.problems, *(fault for found in in_scripts for fault in found)]
+        report.problems += problems
+        if each.definition and not problems:
+            report.reviews.append(review_of(str(each.path), each.definition))
+    report.problems = list(dict.fromkeys(report.problems))
+    return report
+
+
+def _is_directory(path: Path, root: Path | None) -> bool:
+    """Outside `root` nothing is, so that the loader refuses everything there in the same words."""
+    if not os.path.isdir(path):
+        return False
+    return root is None or path.resolve().is_relative_to(root.resolve())
+
+
+def _files_in(directory: Path) -> Iterator[Path]:
+    for parent, below, names in os.walk(directory):
+        below[:] = sorted(d for d in below if d[0] != "." and d not in _FOREIGN_DIRECTORIES)
+        for name in sorted(names):
+            if name[0] != "." and (name.lower().endswith((".yaml", ".yml")) or is_script(name)):
+                yield Path(parent, name)
+
+
+def _choose(files: list[_Candidate], skipped: list[str]) -> list[_Candidate]:
+    """Of a directory's files, the machines and scripts that stand on their own, loaded."""
+    machines = [each for each in files if not is_script(str(each.path)) and _is_machine(each)]
+    used = {real for each in machines for real in each.uses()}
+    scripts = [
+        each.load()
+        for each in files
+        if is_script(str(each.path))
+        and each.real not in used
+        and (text := each.own_text())
+        and not _MODULE_STATEMENT.search(text)
+    ]
+    uses = {each.real: each.uses() for each in (*machines, *scripts)}
+    # A load reads all of a circle of files, so each of those uses the others. They all stand alone.
+    parts = {part for real, its in uses.items() for part in its if real not in uses.get(part, ())}
+    skipped += [
+        str(each.path) for each in files if each.real not in uses and each.real not in parts
+    ]
+    return [
+        *(each for each in machines if each.definition or each.real not in parts),
+        *(each for each in scripts if each.real not in parts),
+    ]
+
+
+def _is_machine(candidate: _Candidate) -> bool:
+    """Loads it, if it or a file that it includes names a type."""
+    text = candidate.own_text()
+    if not _looks_like_machine(text) and not _INCLUDE_KEY.search(text):
+        return False
+    return any(map(_looks_like_machine, candidate.load().texts.values()))
+
+
+def _looks_like_machine(text: str) -> bool:
+    """Other YAML has keys such as `agent` too, so a machine must also have a field of its type."""
+    if not _TYPE_KEY.search(text):
+        return False
+    try:
+        top = parse_yaml(text.encode())
+    except YamlError:
+        return True
+    for type, block in TYPES.items():
+        if isinstance(top, dict) and not isinstance(top.get(type, {}), dict):
+            others = top.keys() - {type}
+            near = [*block.required, "include"]
+            if any(get_close_matches(key.lower(), near, 1, 0.7) for key in others):
+                return True
+            if isinstance(top[type], str) and others <= block.fields.keys():
+                return True
+    return False

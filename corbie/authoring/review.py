@@ -1,0 +1,165 @@
+"""What each job of a machine may touch, laid out for a person to review."""
+
+import json
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from corbie.base.limits import DEPTH_DEFAULT
+from corbie.definitions.model import Agent, Definition, Expression, Flow, JobBlock, Machine, Text
+from corbie.definitions.scripts import TURN_SCRIPT
+
+_GROUPS = {
+    "all": "any file, host, program and variable",
+    "disk": "reads and writes any file",
+    "network": "any host",
+    "exec": "any program",
+    "env": "any variable",
+}
+_SUBJECTS = {
+    "fs.read": "file",
+    "fs.write": "file",
+    "net": "host",
+    "net.unencrypted": "host",
+    "exec": "program",
+    "env": "variable",
+}
+_COMPUTED = "\0"  # Stands for an expression; no entry can hold it.
+
+
+class JobReview(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A script's job, or one that `starts` a machine, whose jobs then follow one level deeper."""
+
+    job: str
+    machine: str
+    depth: int
+    script: str | None = None
+    starts: str | None = None
+    is_repeat: bool = False
+    """The jobs of the machine that it starts were listed earlier."""
+    allow: list[str] | None
+    """Of a job that starts a machine: a limit on all below it, or None."""
+    deny: list[str]
+    broad: dict[str, str] = {}
+    """The allow entries that deserve a second look, and why."""
+
+
+class Review(msgspec.Struct):
+    file: str
+    type: str
+    machine: str
+    jobs: list[JobReview]
+
+
+def review_of(file: str, definition: Definition) -> Review:
+    top = definition.machines[definition.top]
+    if isinstance(top, Flow) and top.is_bare_script:
+        return Review(file, "script", top.name, [])
+    jobs, seen = [], {definition.top}
+    path = [(top, jobs_of(top))]
+    while path:
+        machine, rest = path[-1]
+        if (found := next(rest, None)) is None:
+            path.pop()
+            continue
+        name, job = found
+        review = JobReview(
+            job=name,
+            machine=machine.name,
+            depth=len(path) - 1,
+            allow=None if job.allow is None else list(map(written, job.allow)),
+            deny=job.deny,
+        )
+        jobs.append(review)
+        if job.machine is None:
+            review.script = _script_of(job, definition)
+            review.broad = {written(e): why for e in job.allow or () if (why := _breadth(e))}
+            continue
+        child = definition.machines[job.machine]
+        review.starts = f"{_type_of(child)} {child.name}"
+        review.is_repeat = job.machine in seen
+        if not review.is_repeat:
+            seen.add(job.machine)
+            path.append((child, jobs_of(child)))
+    return Review(file, _type_of(top), top.name, jobs)
+
+
+def review_lines(review: Review, warn: Callable[[str], str] = str) -> Iterator[str]:
+    """Lines in which no text of the machine's can pose as another. `warn` marks the broad ones."""
+    yield f"{_plain(review.file)}: {review.type} {review.machine}"
+    if review.type == "script":
+        yield "  touches only what --allow grants it"
+    elif not review.jobs:
+        yield "  starts no job"
+    for job in review.jobs:
+        indent = "  " * (1 + min(job.depth, DEPTH_DEFAULT))
+        if job.starts:
+            yield f"{indent}{job.job} starts {job.starts}{', listed above' * job.is_repeat}"
+        else:
+            yield f"{indent}{job.job} runs {_plain(job.script or '')}"
+        if job.allow == []:
+            yield f"{indent}  {'limited to' if job.starts else 'touches'} nothing"
+        for entry in dict.fromkeys(job.allow or ()):
+            line = f"{'limited to' if job.starts else 'allow'} {_plain(entry)}"
+            why = job.broad.get(entry)
+            yield f"{indent}  {warn(f'{line}  <-- BROAD: {why}') if why else line}"
+        for entry in dict.fromkeys(job.deny):
+            yield f"{indent}  deny {_plain(entry)}"
+
+
+def jobs_of(machine: Machine) -> Iterator[tuple[str, JobBlock]]:
+    if isinstance(machine, Flow):
+        yield from ((name, stage.job) for name, stage in machine.stages.items())
+    elif isinstance(machine, Agent):
+        yield "turn", machine.turn
+        yield from ((name, tool.job) for name, tool in machine.tools.items())
+    else:
+        for name, state in machine.states.items():
+            yield from ({name: state.job} if state.job else state.jobs).items()
+
+
+def _type_of(machine: Machine) -> str:
+    return type(machine).__name__.lower()
+
+
+def _script_of(job: JobBlock, definition: Definition) -> str:
+    if isinstance(job.script, Expression):
+        return f"the script in ${{{job.script.source}}}, which is not known until then"
+    main = definition.scripts[job.script or ""].main
+    return f"the model {job.input['model']}" if main == TURN_SCRIPT.main else main
+
+
+def written(entry: str | Text) -> str:
+    if isinstance(entry, str):
+        return entry
+    return "".join(p if isinstance(p, str) else f"${{{p.source}}}" for p in entry.pieces)
+
+
+def _breadth(entry: str | Text) -> str | None:
+    pieces = [entry] if isinstance(entry, str) else entry.pieces
+    text = "".join(piece if isinstance(piece, str) else _COMPUTED for piece in pieces)
+    if text in _GROUPS:
+        return _GROUPS[text]
+    is_secret = text.startswith("secret:")
+    kind, _, scope = (text.partition("@")[2] if is_secret else text).partition(":")
+    lead = "the secret may go to " * is_secret
+    if kind == "*":
+        return f"{lead}any place that the job may reach"
+    subject = _SUBJECTS.get(kind, "place")
+    fixed = scope.rsplit(":", 1)[0] if subject == "host" else scope
+    if not (fixed := fixed.strip("/.")).strip(f"*/.{_COMPUTED}") and _COMPUTED in fixed:
+        return f"{lead}whichever {subject} the run is given"
+    if subject == "file":
+        if scope.startswith("/") and "**" in scope and not fixed.strip("*/."):
+            return f"{lead}any file"
+        if ".." in scope.split("/"):
+            return f"{lead}a path with .. in it"
+        if scope.startswith("/") and scope.endswith("/**") and fixed.count("/") == 1:
+            return f"{lead}a whole top-level directory"
+    elif ("*" in fixed and not fixed.strip("*/.")) or (subject == "host" and fixed.endswith("/0")):
+        return f"{lead}any {subject}"
+    return None
+
+
+def _plain(text: str) -> str:
+    return text if text.isprintable() else json.dumps(text)

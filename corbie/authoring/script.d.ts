@@ -1,0 +1,118 @@
+// What a Corbie script can use. `corbie init` writes this file, and writes over any change to it.
+
+declare namespace Corbie {
+  /** Contents of any size, which stay outside the script's memory. See `blobs`. */
+  interface Blob {
+    readonly type: string
+    /** in bytes */
+    readonly size: number
+  }
+
+  const isSecret: unique symbol
+
+  /** A handle to a secret. A script passes it on, and cannot read it. */
+  interface Secret {
+    readonly [isSecret]: true
+  }
+
+  /** Text, bytes, a blob, or other data, which is written as JSON. */
+  type Contents = string | number | boolean | bigint | object | null
+
+  /** The result that the option `as` asks for. */
+  type Formed<As> = As extends "text"
+    ? string
+    : As extends "bytes"
+      ? Uint8Array
+      : As extends "blob"
+        ? Blob
+        : any
+
+  interface Require {
+    /** A plugin, by name. */
+    <Name extends keyof Plugins>(name: Name): Plugins[Name]
+    /** The exports of one of the job's JavaScript files, or the data of a YAML or JSON file. */
+    (path: string): any
+  }
+}
+
+/** The job's input. */
+declare const input: any
+
+declare const job: {
+  /** The job's name, with `@2` and so on added after a restart. */
+  readonly name: string
+  /** The number of this attempt, from 1. */
+  readonly attempt: number
+  /** The same in every attempt of this job, and different in every other job. */
+  readonly request: string
+  /** The run's ID. */
+  readonly instance: string
+}
+
+/** Sends the machine a named value while the script runs. */
+declare function emit(name: string, value?: unknown): void
+
+/** Writes a line to the run's record. */
+declare function log(...values: unknown[]): void
+
+/** Writes to the run's record how far the script has come. */
+declare function progress(done: number, total?: number): void
+
+declare const require: Corbie.Require
+
+declare const console: Record<
+  "assert" | "debug" | "dir" | "error" | "info" | "log" | "table" | "warn",
+  typeof log
+>
+
+declare function atob(base64: string): string
+declare function btoa(text: string): string
+declare function structuredClone<T>(value: T): T
+
+declare class TextEncoder {
+  readonly encoding: string
+  encode(text?: string): Uint8Array
+  encodeInto(text: string, into: Uint8Array): { read: number; written: number }
+}
+
+declare class TextDecoder {
+  constructor(encoding?: string, options?: { fatal?: boolean; ignoreBOM?: boolean })
+  readonly encoding: string
+  decode(bytes?: ArrayBuffer | ArrayBufferView, options?: { stream?: boolean }): string
+}
+
+declare class URL {
+  constructor(url: string | URL, base?: string | URL)
+  static canParse(url: string | URL, base?: string | URL): boolean
+  static parse(url: string | URL, base?: string | URL): URL | null
+  href: string
+  protocol: string
+  username: string
+  password: string
+  host: string
+  hostname: string
+  port: string
+  pathname: string
+  search: string
+  hash: string
+  readonly origin: string
+  readonly searchParams: URLSearchParams
+  toJSON(): string
+}
+
+declare class URLSearchParams {
+  constructor(query?: string | Record<string, unknown> | Iterable<unknown[]>)
+  readonly size: number
+  append(name: string, value: unknown): void
+  set(name: string, value: unknown): void
+  delete(name: string, value?: string): void
+  get(name: string): string | null
+  getAll(name: string): string[]
+  has(name: string, value?: string): boolean
+  sort(): void
+  forEach(visit: (value: string, name: string) => void): void
+  keys(): IterableIterator<string>
+  values(): IterableIterator<string>
+  entries(): IterableIterator<[string, string]>
+  [Symbol.iterator](): IterableIterator<[string, string]>
+}

@@ -1,0 +1,61 @@
+"""`corbie mcp`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corbie.base.errors import UsageError, needing_extra
+from corbie.base.jsontext import quote
+from corbie.cli.printing import entry_text, run_text
+from corbie.cli.terminal import tell
+
+_TIMEOUT_DEFAULT = "1m"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(mcp)
+
+
+def mcp(
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COMMAND", help="test: let the assistant run what it writes."),
+    ] = None,
+    ceiling: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ENTRY", help="Let its runs use this beside the public network."),
+    ] = None,
+    timeout: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help=f"The deadline of each run ({_TIMEOUT_DEFAULT})."),
+    ] = None,
+    _: Annotated[bool, typer.Option("--json", help="MCP is always JSON.")] = False,
+) -> None:
+    """Serve the manual, check and test to an assistant, on standard input and output."""
+    for command in allow or ():
+        if command not in ("manual", "check", "test"):
+            raise UsageError(
+                f"--allow {quote(command)}: the only command to allow is test;"
+                " a permission entry goes after --ceiling"
+            )
+    may_test = "test" in (allow or ())
+    if (ceiling or timeout) and not may_test:
+        raise UsageError("--ceiling and --timeout need --allow test")
+    from corbie.mcp.trials import Trials
+
+    trials = None
+    if may_test:
+        trials = Trials(ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text)
+    with needing_extra("mcp"):
+        from corbie.mcp.server import server_for
+
+    if sys.stdin.isatty():
+        tell("Waiting for an MCP client. To connect one, see: corbie manual assistants")
+    # The SDK would wait for its read of standard input. Workers end when this process does.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os._exit(130))
+    server_for(Path.cwd(), trials).run()
