@@ -1,0 +1,5 @@
+"""Every row, in the order in which they are shown."""
+
+from benchmarks.rows import flows, plugins, sandbox, starting
+
+ROWS = {row.name: row for group in (sandbox, starting, flows, plugins) for row in group.ROWS}

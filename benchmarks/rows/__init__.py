@@ -1,0 +1,1 @@
+"""The rows, one module for each group. `benchmarks.catalogue` lists them."""
