@@ -2,22 +2,58 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from blake3 import blake3
 from msgspec.structs import asdict, replace
 
-from corbie.base.errors import Denied
-from corbie.base.records import pack
+from corbie.base.errors import Denied, UnknownName, UsageError
+from corbie.base.jsontext import quote
+from corbie.base.limits import RESERVED_EVENTS
+from corbie.base.records import pack, unpack
+from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition, Flow, Machine
 from corbie.jobs.model import Cost, Outcome, Script
 from corbie.jobs.wire import Job
-from corbie.machines.messages import End, RunScript, StartChild
+from corbie.machines.messages import End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
 from corbie.runs.model import Order, Policy, Run, format_time
 
+SEED_BYTES = 32
 _MASKED_BYTES_MIN = 3
+
+
+def start_event(root: str, order: Order) -> Start:
+    return Start(
+        run=root,
+        input=order.input,
+        values=order.values,
+        seed=os.urandom(SEED_BYTES),
+        timeout_ms=order.timeout_ms,
+    )
+
+
+def check_event_name(event: str) -> None:
+    if event in RESERVED_EVENTS:
+        raise UsageError(f"the name {quote(event)} is kept for Corbie's own events")
+
+
+def has_ended(id: str) -> UnknownName:
+    return UnknownName(f"the run {id} has ended, so it takes no event")
+
+
+def no_such_ticket(id: str) -> UnknownName:
+    return UnknownName(
+        f"the run {id} has no such open ticket: it was answered, or its state was left."
+        f" The open ones: corbie run show {id} --tickets"
+    )
+
+
+def over_record_text(bytes_max: int) -> str:
+    most = format_size(bytes_max)
+    return f"the run passed the quota of {most} for its record; pass large data as blobs"
 
 
 def start_layers(order: Order) -> list[Layer]:
@@ -150,6 +186,18 @@ def job_started_fields(command: RunScript | StartChild) -> dict[str, Value]:
     return {"job": command.name, "node": command.node, "id": command.id}
 
 
+def log_fields(command: RunScript, text: str) -> dict[str, Value]:
+    return {"job": command.name, "text": text}
+
+
+def progress_fields(command: RunScript, done: float, total: float | None) -> dict[str, Value]:
+    return {"job": command.name, "done": done, "total": total}
+
+
+def emit_fields(command: RunScript, name: str, value: Value) -> dict[str, Value]:
+    return {"job": command.name, "id": command.id, "name": name, "value": value}
+
+
 def job_ended_fields(
     command: RunScript | StartChild, outcome: Outcome, cost: Cost, used: list[str]
 ) -> dict[str, Value]:
@@ -184,6 +232,33 @@ def fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> 
 
 def without_attempt(job: str) -> str:
     return job.partition("@")[0]
+
+
+class KeptJob(NamedTuple):
+    emits: list[tuple[str, Value]]
+    output: Value
+    used: list[str]
+
+
+def kept_jobs(entries: Iterable[tuple[str, str, bytes, bytes | None]]) -> dict[bytes, KeptJob]:
+    """What a retry keeps, from the old record: each entry's run, kind, fields and fingerprint."""
+    kept = {}
+    emits: dict[tuple[str, int], list[tuple[str, Value]]] = {}
+    for run, kind, packed, fingerprint in entries:
+        if kind not in ("job_started", "emit", "job_ended"):
+            continue
+        fields = unpack(packed)
+        job = run, fields.get("id")
+        if kind == "job_started":  # After a crash it starts again, and repeats its emits.
+            emits[job] = []
+        elif job not in emits:  # Its start has passed its `keep:`, and so may some emits.
+            continue
+        elif kind == "emit":
+            emits[job].append((fields["name"], fields["value"]))
+        elif fingerprint:
+            used = fields.get("used", [])
+            kept[fingerprint] = KeptJob(emits.pop(job), fields.get("output"), used)
+    return kept
 
 
 class EmitKeys:

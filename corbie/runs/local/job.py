@@ -11,7 +11,6 @@ from corbie.jobs.wire import Job
 from corbie.machines.messages import Emitted, JobEnded, RunScript
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
-from corbie.runs.local.kept import KeptJob
 from corbie.runs.local.tree import LiveRun
 from corbie.runs.model import Policy
 
@@ -55,7 +54,7 @@ class LocalJob(JobTask):
             job = observer.beginning(run, job) if isinstance(job, Job) else job
         return job
 
-    def repeat(self, kept: KeptJob) -> None:
+    def repeat(self, kept: rules.KeptJob) -> None:
         """Do what the job did in the run that this one retries, without running it."""
         self._note("job_started", {**rules.job_started_fields(self._command), "kept": True})
         for entry in kept.used:
@@ -70,16 +69,14 @@ class LocalJob(JobTask):
         self._driver.save_soon(self._run.tree)
 
     def on_log(self, text: str) -> None:
-        self._note("log", {"job": self._command.name, "text": text})
+        self._note("log", rules.log_fields(self._command, text))
 
     def on_progress(self, done: float, total: float | None) -> None:
-        self._note("progress", {"job": self._command.name, "done": done, "total": total})
+        self._note("progress", rules.progress_fields(self._command, done, total))
 
     def on_emit(self, name: str, value: Value) -> None:
         command = self._command
-        self._run.note(
-            "emit", {"job": command.name, "id": command.id, "name": name, "value": value}
-        )
+        self._run.note("emit", rules.emit_fields(command, name, value))
         key = self._emit_keys.key_for(name, value)
         self._driver.deliver(self._run, Emitted(command.id, name, value, key))
 

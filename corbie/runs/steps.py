@@ -1,0 +1,154 @@
+"""Taking the steps of a tree's runs, and carrying out the commands that stay inside the tree.
+
+What reaches outside (a job, a computation, a timer) is only collected, for a driver to act on.
+"""
+
+from abc import ABC, abstractmethod
+
+from msgspec.structs import replace
+
+from corbie.base.limits import RECORD_CHILD_BYTES
+from corbie.jobs.model import Cost, Outcome
+from corbie.machines.messages import (
+    Cancel,
+    CancelRun,
+    Command,
+    Describe,
+    Emitted,
+    End,
+    JobEnded,
+    Note,
+    Received,
+    Request,
+    Send,
+    Start,
+    StartChild,
+)
+from corbie.machines.step import step
+from corbie.runs import rules
+from corbie.runs.local.tree import LiveRun, Setup
+from corbie.runs.model import Run
+
+
+class Steps(ABC):
+    """Steps at one moment. A driver's subclass supplies chance, and keeps what they make."""
+
+    def __init__(self, now_ms: int, values: dict[str, str], bytes_max: int | None) -> None:
+        self.now_ms = now_ms
+        self._values = values
+        self._bytes_max = bytes_max
+        self.to_start: list[tuple[LiveRun, Request]] = []
+        self.ended: list[str] = []
+
+    @abstractmethod
+    def child_id(self, setup: Setup) -> str:
+        """An ID that no run has."""
+
+    @abstractmethod
+    def child_seed(self, id: str) -> bytes: ...
+
+    @abstractmethod
+    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> LiveRun: ...
+
+    @abstractmethod
+    def set_tickets(self, run: LiveRun, tickets: dict[str, str]) -> None:
+        """Called while the run's summary still has the old ones."""
+
+    def step_run(self, run: LiveRun) -> None:
+        """One step, over all the events that the run has."""
+        events, run.events = run.events, []
+        if not events or run.ended_ms is not None:
+            return
+        run.step += 1
+        run.tree.changed[run.id] = run
+        if run.step == 1:
+            run.summary = replace(run.summary, status="running", waiting_on=[])
+            run.note("run_started", {"machine": run.machine.name})
+        definition, machine = run.tree.definition, run.setup.machine
+        for command in step(
+            definition, machine, run.state, events, self.now_ms, bytes_max=self._bytes_max
+        ):
+            self._carry_out(run, command)
+
+    def _carry_out(self, run: LiveRun, command: Command) -> None:
+        match command:
+            case Cancel():
+                self._cancel(run, command.id)
+            case Note():
+                run.note(command.kind, command.fields)
+            case Describe():
+                self._describe(run, command)
+            case Send():
+                self._send(run, command)
+            case End():
+                self._end(run, command)
+            case StartChild():
+                self._start_child(run, command)
+            case _:
+                run.requests[command.id] = command
+                self.to_start.append((run, command))
+
+    def _cancel(self, run: LiveRun, id: int) -> None:
+        request = run.requests.pop(id, None)
+        if cancel := run.cancels.pop(id, None):
+            cancel()
+        if (child := run.children.pop(id, None)) and isinstance(request, StartChild):
+            run.note("job_ended", rules.job_ended_fields(request, Outcome("cancelled"), Cost(), []))
+            child.receive(CancelRun())
+
+    def _describe(self, run: LiveRun, command: Describe) -> None:
+        self.set_tickets(run, command.tickets)
+        run.summary = replace(
+            run.summary,
+            status="waiting" if command.waiting_on else "running",
+            title=command.title,
+            waiting_on=command.waiting_on,
+            tickets=command.tickets,
+        )
+
+    def _send(self, run: LiveRun, send: Send) -> None:
+        if send.child is not None:
+            if child := run.children.get(send.child):
+                child.receive(Received(send.name, "parent", send.data))
+        elif run.parent and run.setup.request is not None:
+            run.parent.receive(Emitted(run.setup.request, send.name, send.data))
+
+    def _start_child(self, run: LiveRun, command: StartChild) -> None:
+        tree = run.tree
+        machine = tree.definition.machines[command.machine]
+        setup = Setup(
+            command.machine,
+            rules.child_layers(run.machine, run.setup.layers, command),
+            command.id,
+            [*run.setup.lineage, rules.without_attempt(command.name)],
+        )
+        id = self.child_id(setup)
+        summary = rules.new_run(id, machine, self.now_ms, parent=run.id, labels={})
+        child = tree.runs[id] = self.add_child(run, setup, summary)
+        tree.new_bytes += RECORD_CHILD_BYTES
+        run.requests[command.id] = command
+        run.children[command.id] = child
+        run.note("job_started", {**rules.job_started_fields(command), "child": child.id})
+        start = Start(
+            run=child.id,
+            input=command.input,
+            values=self._values,
+            seed=self.child_seed(child.id),
+            timeout_ms=command.timeout_ms,
+            depth_left=command.depth_left,
+        )
+        child.receive(start)
+
+    def _end(self, run: LiveRun, end: End) -> None:
+        self.set_tickets(run, {})
+        run.summary = rules.ended_run(run.summary, end, self.now_ms)
+        run.ended_ms = self.now_ms
+        run.note("run_ended", rules.run_ended_fields(end))
+        del run.tree.runs[run.id]
+        self.ended.append(run.id)
+        parent, id = run.parent, run.setup.request
+        if parent and id is not None and parent.children.pop(id, None):
+            request, outcome = parent.requests.pop(id), rules.outcome_of(end)
+            assert isinstance(request, StartChild)
+            parent.note("job_ended", rules.job_ended_fields(request, outcome, run.cost, []))
+            parent.receive(JobEnded(id, outcome))
