@@ -1,0 +1,91 @@
+"""`corbie worker`: run the steps and jobs of a Temporal cluster's runs."""
+
+import shlex
+import signal
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from corbie import api
+from corbie.base.errors import UsageError, needing_extra
+from corbie.base.limits import WORKERS_MAX_DEFAULT
+from corbie.cli import flags
+from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
+from corbie.cli.terminal import answer, tell
+from corbie.jobs.policy import Policy
+from corbie.permissions.entries import parse_entry
+from corbie.permissions.layers import Layer
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(worker)
+
+
+@with_flags(pool=flags.pool_flags)
+def worker(
+    temporal: Annotated[
+        str, Option(metavar="ADDRESS", help="The Temporal cluster's host:port.", show_default=False)
+    ],
+    pool: dict[str, int],
+    tag: Annotated[
+        list[str] | None, Option("--tag", metavar="TAG", help="Also take jobs that need this tag.")
+    ] = None,
+    ceiling: Annotated[
+        list[str] | None,
+        Option(metavar="ENTRY", help="Let jobs here do no more than these entries allow."),
+    ] = None,
+    store: StorePath = None,
+    blobs: SharedBlobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Work for a Temporal cluster until interrupted."""
+    import asyncio
+
+    with needing_extra("temporal"):
+        from corbie.runs.temporal.worker import work
+
+    own = Policy(
+        ceiling=_ceiling(ceiling) if ceiling else None,
+        workers_max=pool.get("workers", WORKERS_MAX_DEFAULT),
+        jobs_per_worker=pool.get("jobs_per_worker"),
+    )
+
+    def on_ready(queue: str) -> None:
+        if not ceiling:
+            tell("This worker has no --ceiling: a job here may do whatever its run allows it.")
+        data = {"temporal": temporal, "queue": queue, "tags": tag or []}
+        answer(data, f"working for {temporal} on the queue {queue}", as_json=as_json)
+
+    async def until_interrupted() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await work(
+            temporal,
+            store=store or api.default_store(),
+            blobs=blobs,
+            tags=tag or (),
+            own=own,
+            protected=api.own_paths(),
+            on_ready=on_ready,
+            stop=stop,
+        )
+
+    # Not `asyncio.run`, which would wait for calls to a cluster that may have gone.
+    asyncio.new_event_loop().run_until_complete(until_interrupted())
+
+
+def _ceiling(entries: list[str]) -> Layer:
+    for entry in entries:
+        try:
+            parse_entry(entry)
+        except ValueError as error:
+            raise UsageError(f"--ceiling: {error}") from None
+    given = "".join(f" --ceiling {shlex.quote(entry)}" for entry in entries)
+    return Layer(
+        kind="ceiling",
+        name="the ceiling of the worker",
+        allow=entries,
+        widen=f"corbie worker{given} --ceiling {{entry}}",
+    )

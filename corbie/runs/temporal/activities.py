@@ -1,0 +1,203 @@
+"""What a worker does for workflows: run their jobs and computations, and publish for them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import cache, lru_cache
+from typing import TypeVar
+
+from msgspec.structs import replace
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from corbie.base.errors import StoreError, UnknownName
+from corbie.base.records import pack, unpack
+from corbie.blobs.shared import SharedStore, Unreachable
+from corbie.definitions.model import Definition
+from corbie.jobs.forker import Forker
+from corbie.jobs.model import Computed, Outcome
+from corbie.jobs.policy import Policy
+from corbie.jobs.pool import Pool
+from corbie.jobs.task import ComputeTask
+from corbie.jobs.wire import Job
+from corbie.runs import rules
+from corbie.runs.temporal.batch import Batch
+from corbie.runs.temporal.messages import (
+    Assignment,
+    Bulletin,
+    Inquiry,
+    Publication,
+    Questions,
+    Solutions,
+)
+from corbie.runs.temporal.shelf import Shelf
+from corbie.runs.vault import Vault
+
+BEAT_S = 2
+_FORSAKEN_S = 30  # A batch that no workflow has asked after for this long is stopped.
+_DEFINITIONS_CACHED = 64
+_T = TypeVar("_T")
+
+
+class Activities:
+    """`own` holds this worker's ceiling and its bounds on processes, beside each tenant's."""
+
+    def __init__(
+        self,
+        store: SharedStore,
+        vault: Vault,
+        forker: Forker,
+        *,
+        queue: str,
+        own: Policy,
+        protected: list[str],
+    ) -> None:
+        self._store = store
+        self._vault = vault
+        self._forker = forker
+        self._queue = queue
+        self._own = own
+        self._protected = protected
+        self._pools: dict[tuple[str, bytes], Pool] = {}
+        self._batches: dict[str, Batch] = {}
+        self._asked_s: dict[str, float] = {}
+        self._is_closed = False
+        self._definition: Callable[[str, str], Definition] = lru_cache(_DEFINITIONS_CACHED)(
+            lambda tenant, digest: self._shelf(tenant).definition(digest)
+        )
+
+    @activity.defn
+    async def take(self, assignment: Assignment) -> Bulletin:
+        # To give up halfway would lose the news of jobs that have run, and it takes only moments.
+        return await _beating(self._take(assignment), is_cancellable=False)
+
+    @activity.defn
+    async def follow(self, inquiry: Inquiry) -> Bulletin:
+        key = inquiry.key
+        if not (batch := self._batches.get(key)):
+            tree = inquiry.tenant, inquiry.root
+            return Bulletin(*tree, worker=self._queue, key=key, news=[], held=[])
+        return await _beating(
+            batch.follow(inquiry.cursor, inquiry.wanted),
+            on_beat=lambda: self._asked_s.update({key: time.monotonic()}),
+        )
+
+    @activity.defn
+    async def compute(self, questions: Questions) -> Solutions:
+        pool, loop = self._pool(questions.tenant, questions.policy), asyncio.get_running_loop()
+        answers: list[asyncio.Future[Computed]] = []
+        tasks = []
+        for computation in questions.computations:
+            answers.append(loop.create_future())
+            tasks.append(ComputeTask(computation, answers[-1].set_result))
+            pool.submit(tasks[-1])
+        try:
+            await _beating(asyncio.wait(answers, timeout=questions.patience_s))
+        finally:
+            for task, answer in zip(tasks, answers, strict=True):
+                if not answer.done():
+                    pool.cancel(task)
+        computed = [answer.result() if answer.done() else None for answer in answers]
+        return Solutions(questions.tenant, questions.root, computed)
+
+    @activity.defn
+    async def publish(self, publication: Publication) -> None:
+        await _beating(asyncio.to_thread(self._shelf(publication.tenant).publish, publication))
+
+    def stop_forsaken(self) -> None:
+        for key, asked_s in list(self._asked_s.items()):
+            if time.monotonic() - asked_s > _FORSAKEN_S:
+                del self._asked_s[key]
+                if batch := self._batches.pop(key, None):
+                    batch.stop_all_but(set())
+
+    def close(self) -> None:
+        """Stop every job. Whoever is asking learns at once that it must find another worker."""
+        self._is_closed = True
+        for batch in self._batches.values():
+            batch.stop_all_but(set())
+        for pool in self._pools.values():
+            pool.close()
+
+    async def _take(self, assignment: Assignment) -> Bulletin:
+        lane, jobs = await asyncio.to_thread(self._build_jobs, assignment)
+        pool = self._pool(assignment.tenant, assignment.charter.policy)
+        batch = Batch(assignment, self._shelf(assignment.tenant), pool, self._queue)
+        self._batches[batch.key] = batch
+        bulletin = await batch.start(lane, jobs)
+        if bulletin and bulletin.held:
+            self._asked_s[batch.key] = time.monotonic()
+        else:
+            del self._batches[batch.key]
+        if not bulletin:
+            raise _not_now("no process is free")
+        return bulletin
+
+    def _build_jobs(self, assignment: Assignment) -> tuple[object, list[tuple[Job | Outcome, int]]]:
+        charter, shelf = assignment.charter, self._shelf(assignment.tenant)
+        ceilings = [self._own.ceiling] if self._own.ceiling else []
+        run_secrets = cache(
+            lambda: shelf.run_secrets(assignment.root) if charter.has_secrets else {}
+        )
+        stored_secret, jobs = cache(shelf.secret), []
+        for run, layers, command in map(unpack, assignment.jobs):
+            try:
+                job = rules.build_job(
+                    command,
+                    run=run,
+                    script=rules.script_of(
+                        self._definition(assignment.tenant, charter.definition), command
+                    ),
+                    layers=layers + ceilings,
+                    policy=charter.policy,
+                    run_secrets=run_secrets(),
+                    stored_secret=stored_secret,
+                )
+            except Unreachable:
+                raise
+            except (StoreError, UnknownName) as error:
+                job = Outcome("error", error=str(error))
+            jobs.append((job, rules.least(command.timeout_ms, charter.policy.timeout_ms_max) or 0))
+        return (assignment.machine, command.node), jobs
+
+    def _shelf(self, tenant: str) -> Shelf:
+        return Shelf(self._store, self._vault, tenant)
+
+    def _pool(self, tenant: str, policy: Policy) -> Pool:
+        """Each run keeps the policy that it started under, so a tenant may have several pools."""
+        if self._is_closed:
+            raise _not_now("the worker is stopping")
+        if (key := (tenant, pack(policy))) not in self._pools:
+            policy = replace(
+                policy,
+                workers_max=min(policy.workers_max, self._own.workers_max)
+                if tenant
+                else self._own.workers_max,
+                jobs_per_worker=rules.least(policy.jobs_per_worker, self._own.jobs_per_worker),
+            )
+            loop = asyncio.get_running_loop()
+            self._pools[key] = Pool(self._forker, loop, protected=self._protected, policy=policy)
+        return self._pools[key]
+
+
+def _not_now(why: str) -> ApplicationError:
+    """Temporal queues the activity again, which adds nothing to the history."""
+    return ApplicationError(why, category=ApplicationErrorCategory.BENIGN)
+
+
+async def _beating(
+    work: Awaitable[_T], *, is_cancellable: bool = True, on_beat: Callable[[], None] = lambda: None
+) -> _T:
+    """Do `work`, and let Temporal hear from this worker meanwhile."""
+    task = asyncio.ensure_future(work)
+    while True:
+        on_beat()
+        try:
+            await asyncio.wait([task], timeout=BEAT_S)
+        except asyncio.CancelledError:
+            if is_cancellable:
+                task.cancel()
+                raise
+        if task.done():
+            return task.result()
+        activity.heartbeat()

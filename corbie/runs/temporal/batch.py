@@ -1,0 +1,148 @@
+"""A batch of jobs, from its worker's side: running them, and keeping their news."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from corbie.base.limits import MIB
+from corbie.base.records import pack
+from corbie.base.values import Blob, Value
+from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.pool import Pool
+from corbie.jobs.task import JobTask
+from corbie.jobs.wire import Job
+from corbie.permissions.layers import may_use_network
+from corbie.runs import rules
+from corbie.runs.temporal.messages import Assignment, Bulletin
+from corbie.runs.temporal.shelf import Shelf
+
+_ROOM_S = 1  # For a batch's first job to find a process, before another worker may have it.
+_HOLD_S = 0.25  # For its other jobs.
+_GATHER_S = 0.05  # How long an emit or a result waits for others to travel with.
+_CHATTER_S = 0.4  # And a log line or progress.
+_BULLETIN_NEWS_MAX = 4000
+_BULLETIN_BYTES_MAX = 4 * MIB
+
+
+class Batch:
+    """Also the `BlobKeeper` of its jobs."""
+
+    def __init__(self, assignment: Assignment, shelf: Shelf, pool: Pool, worker: str) -> None:
+        self.key = os.urandom(8).hex()
+        self._tenant, self._root = assignment.tenant, assignment.root
+        self._shelf = shelf
+        self._pool = pool
+        self._worker = worker
+        self._tasks: dict[int, _Task] = {}
+        """Those that have not ended."""
+        self._queued: set[int] = set()
+        self._news: list[tuple[int, bytes]] = []
+        self._cursor = 0
+        self._urgent_until = 0
+        self._changed = asyncio.Event()
+
+    def open(self, blob: Blob) -> int:
+        return self._shelf.open_blob(blob.hash)
+
+    def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+        return self._shelf.put_blob(self._root, chunks)
+
+    async def start(self, lane: object, jobs: list[tuple[Job | Outcome, int]]) -> Bulletin | None:
+        """Start as many as find a process soon, each with its timeout. None if not even one did."""
+        self._tasks = {
+            number: _Task(self, number, (self._root, lane), *job) for number, job in enumerate(jobs)
+        }
+        self._queued = set(self._tasks)
+        for task in list(self._tasks.values()):
+            self._pool.submit(task)
+        await self._until(lambda: bool(self._news) or not self._queued, _ROOM_S)
+        if self._news:
+            await self._until(lambda: not self._queued, _HOLD_S)
+        self.stop_all_but(self._tasks.keys() - self._queued)
+        await self._until(lambda: not self._tasks, _GATHER_S)
+        return self._bulletin() if self._news else None
+
+    async def follow(self, cursor: int, wanted: Iterable[int]) -> Bulletin:
+        if cursor > self._cursor:
+            del self._news[: cursor - self._cursor]
+            self._cursor = cursor
+        if not self.stop_all_but(set(wanted)):
+            await self._until(lambda: bool(self._news) or not self._tasks, None)
+            await self._until(
+                lambda: self._urgent_until > self._cursor or not self._tasks, _CHATTER_S
+            )
+            await self._until(
+                lambda: len(self._news) >= _BULLETIN_NEWS_MAX or not self._tasks, _GATHER_S
+            )
+        return self._bulletin()
+
+    def stop_all_but(self, wanted: set[int]) -> bool:
+        """Whether there was one to stop."""
+        unwanted = self._tasks.keys() - wanted
+        for number in unwanted:
+            self._pool.cancel(self._tasks.pop(number))
+        self._queued -= unwanted
+        self._changed.set()
+        return bool(unwanted)
+
+    def tell(self, number: int, kind: str, *details: object) -> None:
+        self._news.append((number, pack([number, kind, *details])))
+        if kind == "begin":
+            self._queued.discard(number)
+        elif kind in ("emit", "end"):
+            self._urgent_until = self._cursor + len(self._news)
+        if kind == "end":
+            del self._tasks[number]
+        self._changed.set()
+
+    async def _until(self, condition: Callable[[], bool], seconds: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    def _bulletin(self) -> Bulletin:
+        news, size = [], 0
+        for _, packed in self._news[:_BULLETIN_NEWS_MAX]:
+            news.append(packed)
+            if (size := size + len(packed)) >= _BULLETIN_BYTES_MAX:
+                break
+        held = sorted(self._tasks.keys() | {number for number, _ in self._news[len(news) :]})
+        return Bulletin(
+            self._tenant, self._root, worker=self._worker, key=self.key, news=news, held=held
+        )
+
+
+class _Task(JobTask):
+    def __init__(
+        self, batch: Batch, number: int, lane: object, job: Job | Outcome, timeout_ms: int
+    ) -> None:
+        self._batch = batch
+        self._number = number
+        self._job = job
+        self._emit_keys = rules.EmitKeys()
+        self.lane = lane
+        self.timeout_ms = timeout_ms
+        self.uses_network = isinstance(job, Job) and may_use_network(job.layers)
+        self.blobs = batch
+
+    def begin(self) -> Job | Outcome:
+        self._batch.tell(self._number, "begin")
+        return self._job
+
+    def on_used(self, entry: str) -> None:
+        self._batch.tell(self._number, "used", entry)
+
+    def on_log(self, text: str) -> None:
+        self._batch.tell(self._number, "log", text)
+
+    def on_progress(self, done: float, total: float | None) -> None:
+        self._batch.tell(self._number, "progress", done, total)
+
+    def on_emit(self, name: str, value: Value) -> None:
+        self._batch.tell(self._number, "emit", name, value, self._emit_keys.key_for(name, value))
+
+    def on_end(self, outcome: Outcome, cost: Cost) -> None:
+        self._batch.tell(self._number, "end", outcome, cost)

@@ -1,0 +1,121 @@
+"""The few calls that a client makes to the cluster, from any thread."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio.api.enums.v1 import EventType, TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowExecutionStatus, WorkflowHandle
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from corbie.blobs.shared import SharedStore
+from corbie.runs.temporal import cluster
+from corbie.runs.temporal.messages import TreeCheckpoint, TreeMail
+
+_ANSWER = timedelta(seconds=8)
+_POLL_S = 75  # A worker's poll lasts a minute at most.
+_STUCK_ATTEMPTS = 3
+_T = TypeVar("_T")
+
+
+class ClusterClient:
+    def __init__(self, address: str, store: SharedStore) -> None:
+        self._address = address
+        self._queue = cluster.main_queue(store)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="corbie", daemon=True)
+        self._thread.start()
+        try:
+            self._client = self._call(cluster.connect(address, store))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def start(self, first: TreeCheckpoint) -> bool:
+        """False if the tree's workflow was started before."""
+        try:
+            self._call(
+                self._client.start_workflow(
+                    cluster.WORKFLOW,
+                    first,
+                    id=_workflow_id(first.tenant, first.root),
+                    task_queue=self._queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    rpc_timeout=_ANSWER,
+                )
+            )
+        except WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    def post(self, mail: TreeMail) -> bool:
+        """False if the workflow is not running."""
+
+        async def signal() -> bool:
+            await self._handle(mail.tenant, mail.root).signal("post", mail, rpc_timeout=_ANSWER)
+            return True
+
+        return self._call(_or_if_absent(signal(), False))
+
+    def trouble(self, tenant: str, root: str) -> str | None:
+        """Why the workflow of a tree that has not ended cannot go on, if that is so."""
+        absent = "the cluster does not have its workflow"
+        return self._call(_or_if_absent(self._trouble(self._handle(tenant, root)), absent))
+
+    def has_worker(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace,
+            task_queue=TaskQueue(name=self._queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        service = self._client.workflow_service
+        pollers = self._call(service.describe_task_queue(request, timeout=_ANSWER)).pollers
+        return any(time.time() - poller.last_access_time.seconds < _POLL_S for poller in pollers)
+
+    async def _trouble(self, handle: WorkflowHandle[Any, Any]) -> str | None:
+        described = await handle.describe(rpc_timeout=_ANSWER)
+        if described.status and described.status != WorkflowExecutionStatus.RUNNING:
+            is_between = described.status == WorkflowExecutionStatus.CONTINUED_AS_NEW
+            return None if is_between else f"its workflow was {described.status.name.lower()}"
+        cause = None
+        if described.raw_description.pending_workflow_task.attempt >= _STUCK_ATTEMPTS:
+            async for event in handle.fetch_history_events(rpc_timeout=_ANSWER):
+                if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED:
+                    cause = event.workflow_task_failed_event_attributes.failure.message
+                elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+                    cause = None
+        return f"its workers keep failing: {cause}" if cause else None
+
+    def _handle(self, tenant: str, root: str) -> WorkflowHandle[Any, Any]:
+        return self._client.get_workflow_handle(_workflow_id(tenant, root))
+
+    def _call(self, call: Coroutine[Any, Any, _T]) -> _T:
+        try:
+            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        except RPCError as error:
+            raise cluster.cluster_error(self._address, error) from None
+
+
+def _workflow_id(tenant: str, root: str) -> str:
+    return f"corbie/{tenant}/{root}" if tenant else f"corbie/{root}"
+
+
+async def _or_if_absent(call: Coroutine[Any, Any, _T], otherwise: _T) -> _T:
+    try:
+        return await call
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return otherwise

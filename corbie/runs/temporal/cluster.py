@@ -1,0 +1,109 @@
+"""Reaching a cluster: the connection, the names of queues, and how messages become payloads."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from blake3 import blake3
+from temporalio.api.common.v1 import Payload
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec, PayloadConverter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from corbie.base.errors import StoreError
+from corbie.base.jsontext import write_json
+from corbie.base.limits import KIB
+from corbie.base.records import pack, unpack
+from corbie.blobs.shared import SharedStore
+from corbie.runs.temporal.messages import TreeCheckpoint, TreeMessage
+from corbie.runs.temporal.shelf import key_of, parcels_of
+
+WORKFLOW = "corbie"
+_CONNECT_S = 5
+# A workflow task may schedule a thousand activities, and Temporal takes 4 MB in one request.
+_INLINE_BYTES_MAX = 3 * KIB
+
+
+def shared_store(store: Path, blobs: str | None) -> SharedStore:
+    return SharedStore(blobs or str(store.absolute() / "shared"))
+
+
+def main_queue(store: SharedStore) -> str:
+    """Named after the shared store, so that no worker takes a run whose blobs it cannot reach."""
+    return f"corbie-{store.id}"
+
+
+def jobs_queue(main: str, tags: Iterable[str]) -> str:
+    wanted = sorted(set(tags))
+    if not wanted:
+        return f"{main}/jobs"
+    return f"{main}/jobs/{'+'.join(wanted)[:100]}/{key_of(write_json(wanted))[:12]}"
+
+
+async def connect(address: str, store: SharedStore) -> Client:
+    """Namespace, TLS and API key come from the SDK's variables and configuration file."""
+    converter = DataConverter(payload_converter_class=_Cbor, payload_codec=_Parcels(store))
+    try:
+        async with asyncio.timeout(_CONNECT_S):
+            config = ClientConfig.load_client_connect_config()
+            config["target_host"] = address
+            client = await Client.connect(**config, data_converter=converter)
+            request = DescribeNamespaceRequest(namespace=client.namespace)
+            await client.workflow_service.describe_namespace(request)
+    except (RuntimeError, ValueError, OSError, RPCError) as error:
+        raise cluster_error(address, error) from None
+    return client
+
+
+def cluster_error(address: str, error: BaseException | None) -> StoreError:
+    cause = " ".join(str(error).split()) or "it does not answer"
+    if "Connection refused" in cause:
+        cause = "nothing listens there"
+    if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
+        cause += " Name another in TEMPORAL_NAMESPACE."
+    return StoreError(f"cannot use the Temporal cluster at {address}: {cause}")
+
+
+class _Cbor(PayloadConverter):
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        payloads = []
+        for value in values:
+            metadata, data = {"encoding": b"binary/cbor"}, pack(value)
+            is_large = len(data) > _INLINE_BYTES_MAX or isinstance(value, TreeCheckpoint)
+            if is_large and isinstance(value, TreeMessage):
+                metadata["folder"] = parcels_of(value.tenant, value.root).encode()
+            payloads.append(Payload(metadata=metadata, data=data))
+        return payloads
+
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        return [unpack(payload.data) for payload in payloads]
+
+
+class _Parcels(PayloadCodec):
+    """Swaps a payload that names a folder for the key under which the shared store has it."""
+
+    def __init__(self, store: SharedStore) -> None:
+        self._store = store
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._post(one) if "folder" in one.metadata else one for one in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._fetch(one) if "parcel" in one.metadata else one for one in payloads]
+
+    async def _post(self, payload: Payload) -> Payload:
+        data = payload.data
+        key = f"{payload.metadata['folder'].decode()}/{blake3(data).hexdigest()}"
+        await asyncio.to_thread(self._store.write, key, data)
+        return Payload(metadata={"encoding": b"binary/null", "parcel": key.encode()})
+
+    async def _fetch(self, payload: Payload) -> Payload:
+        key = payload.metadata["parcel"].decode()
+        if (data := await asyncio.to_thread(self._store.read, key)) is None:
+            raise StoreError(f"{key} is missing from {self._store.location}")
+        return Payload(metadata={"encoding": b"binary/cbor"}, data=data)

@@ -1,0 +1,171 @@
+"""What passes between clients, a tree's workflow and its activities.
+
+A *tree* is a top run with all the runs below it. It is one workflow.
+"""
+
+from typing import Any, NamedTuple
+
+from corbie.base.records import Record
+from corbie.definitions.model import Definition
+from corbie.jobs.model import Computation, Computed
+from corbie.jobs.policy import Policy
+from corbie.machines.messages import Event
+from corbie.machines.view import NodeProgress
+from corbie.runs.local.tree import Setup
+from corbie.runs.model import Order, Run, Ticket
+
+
+class TreeMessage(Record, frozen=True):
+    tenant: str
+    root: str
+
+
+class Charter(Record, frozen=True, kw_only=True):
+    """What a worker needs to know of a tree to run its jobs."""
+
+    definition: str
+    """The hash of the blob that holds it."""
+    policy: Policy
+    has_secrets: bool
+
+
+class Commission(Record, frozen=True):
+    """What a tree was started with."""
+
+    charter: Charter
+    order: Order
+    key: str | None
+    """Its idempotency key."""
+
+
+# From a client to the workflow, and from one execution of it to the next
+
+
+class SavedRun(Record, frozen=True, kw_only=True):
+    setup: Setup
+    summary: Run
+    step: int = 0
+    cells: dict[str, Any] = {}
+    events: list[Event] = []
+
+
+class SavedJob(Record, frozen=True):
+    run: str
+    request: int
+    began_ms: int | None
+    used: list[str]
+
+
+class SavedBatch(Record, frozen=True):
+    worker: str
+    key: str
+    cursor: int
+    jobs: dict[int, SavedJob]
+
+
+class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
+    charter: Charter
+    definition: Definition
+    """Without its scripts, which no step reads."""
+    values: dict[str, str]
+    seed: bytes
+    runs: list[SavedRun]
+    """The live ones, each after its parent."""
+    kept: dict[bytes, Any]
+    """The fields of a `KeptJob`, by fingerprint."""
+    batches: list[SavedBatch] = []
+    entry_count: int = 0
+    record_bytes: int = 0
+    child_count: int = 0
+
+
+class TreeMail(TreeMessage, frozen=True):
+    run: str
+    event: Event
+
+
+# Jobs
+
+
+class Assignment(TreeMessage, frozen=True):
+    """A batch of one lane's jobs, for any worker with their tags."""
+
+    charter: Charter
+    machine: str
+    jobs: list[bytes]
+    """Each is `[run, layers, RunScript]`, packed. Its position here is its number."""
+
+
+class Inquiry(TreeMessage, frozen=True):
+    """Asks the worker that took a batch for the news after `cursor`. It may be asked twice."""
+
+    key: str
+    cursor: int
+    wanted: list[int]
+    """Every other job of the batch is to be stopped."""
+
+
+class Bulletin(TreeMessage, frozen=True, kw_only=True):
+    worker: str
+    """The queue that only this worker polls."""
+    key: str
+    news: list[bytes]
+    """Each is `[job's number, kind, *details]`, packed."""
+    held: list[int]
+    """The jobs of which there will be more news. Any other that has not ended is handed back."""
+
+
+# Computations
+
+
+class Questions(TreeMessage, frozen=True):
+    policy: Policy
+    computations: list[Computation]
+    patience_s: float | None
+
+
+class Solutions(TreeMessage, frozen=True):
+    computed: list[Computed | None]
+    """None for one that outlasted the patience."""
+
+
+# What readers see
+
+
+class Row(NamedTuple):
+    """An entry of the record."""
+
+    number: int
+    run: str
+    step: int
+    at_ms: int
+    kind: str
+    fields: bytes
+    fingerprint: bytes | None
+
+
+class OpenTicket(Record, frozen=True):
+    ticket: Ticket
+    above: list[str]
+    """Its run, and those above it."""
+
+
+class RunView(Record, frozen=True, kw_only=True):
+    run: Run
+    root: str
+    machine: str
+    step: int = 0
+    nodes: dict[str, NodeProgress] = {}
+    entry_count: int = 0
+    """Of the whole tree, when this view was made."""
+    # Only in a top run's:
+    tickets: list[OpenTicket] = []
+    expires_ms: int | None = None
+    execution_ms: int = 0
+    """When the workflow last continued as new."""
+
+
+class Publication(TreeMessage, frozen=True):
+    rows: list[Row]
+    children: list[RunView]
+    top: RunView

@@ -1,0 +1,310 @@
+"""One tenant's runs on a Temporal cluster. Reading them takes only the shared store."""
+
+import copy
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from corbie.base.errors import StoreError, UnknownName, UsageError
+from corbie.base.records import pack, unpack
+from corbie.base.values import Blob, Value
+from corbie.definitions.model import Definition
+from corbie.jobs.policy import Policy
+from corbie.machines.messages import CancelRun, End, Event, Received, Replied
+from corbie.machines.view import Node, NodeProgress, graph
+from corbie.runs import orders, rules
+from corbie.runs.base import PAGE_ENTRIES, Runs
+from corbie.runs.local.collect import Collected
+from corbie.runs.local.store import OWN_TENANT
+from corbie.runs.local.tree import Setup
+from corbie.runs.model import LIVE, Entry, Order, Run, RunStatus, Ticket, now_ms
+from corbie.runs.temporal.client import ClusterClient
+from corbie.runs.temporal.cluster import shared_store
+from corbie.runs.temporal.collect import collect
+from corbie.runs.temporal.messages import (
+    Charter,
+    Commission,
+    Publication,
+    RunView,
+    SavedRun,
+    TreeCheckpoint,
+    TreeMail,
+)
+from corbie.runs.temporal.shelf import Shelf, at_once, check_id, key_of
+from corbie.runs.vault import Vault, key_file_in
+
+_POLL_S_MIN, _POLL_S_MAX = 0.02, 0.5
+_CHECK_S = 3  # Between two looks, while waiting, at whether the workflow can still go on.
+_LISTED_AT_ONCE = 64
+
+
+class TemporalRuns(Runs):
+    """`store` has the key for secrets, and the shared blobs unless `blobs` names another place."""
+
+    def __init__(self, address: str, *, store: Path, blobs: str | None = None) -> None:
+        super().__init__()
+        self.tenant = OWN_TENANT
+        self._policy_of: Callable[[str], Policy] = lambda _: Policy()
+        self._vault = Vault(key_file_in(store))
+        self._shelf = Shelf(shared_store(store, blobs), self._vault, self.tenant)
+        self._cluster = ClusterClient(address, self._shelf.store)
+        self._checked_s = time.monotonic()
+        self.on_close.callback(self._cluster.close)
+
+    def for_tenant(self, tenant: str, policy_of: Callable[[str], Policy]) -> Self:
+        """A tenant's runs, over this connection. A run keeps the policy that it started under."""
+        runs = copy.copy(self)
+        runs.on_close = ExitStack()
+        runs.tenant, runs._policy_of = tenant, policy_of
+        runs._shelf = Shelf(self._shelf.store, self._vault, tenant)
+        return runs
+
+    def collect(self) -> Collected:
+        """Remove the runs that have passed their `keep:`, and the blobs that no run holds."""
+        return collect(self._shelf)
+
+    # Starting
+
+    def submit(
+        self,
+        id: str,
+        definition: Definition,
+        order: Order,
+        secrets: dict[str, str],
+        *,
+        idempotency_key: str | None = None,
+    ) -> str:
+        check_id(id)
+        shelf, key = self._shelf, idempotency_key and f"keys/{key_of(idempotency_key)}"
+        shelf.hold_all(id, order)
+        if order.retry_of:
+            kept = shelf.names(f"holds/{shelf.view(order.retry_of).root}")
+            at_once(partial(shelf.hold, id), kept)
+        digest, _ = shelf.put_blob(id, [pack(definition)])
+        policy = self._policy_of(self.tenant)
+        charter = Charter(definition=digest, policy=policy, has_secrets=bool(secrets))
+        if not shelf.create(f"trees/{id}/commission", Commission(charter, order, key)):
+            raise UsageError(f"there is a run {id} already")
+        if secrets:
+            shelf.set_run_secrets(id, secrets)
+        if key and not shelf.create(key, id):
+            shelf.remove_tree(id)
+            id = shelf.get(key)
+        self._launch(id)
+        return id
+
+    def _launch(self, root: str) -> bool:
+        """Start the tree's workflow; False if that was done before.
+
+        Whoever submitted the run may have been cut off, so any part of this can be repeated.
+        """
+        shelf = self._shelf
+        if (known := shelf.find(root)) and (known.step or not known.run.is_live):
+            return False
+        commission = self._commission(root)
+        order, definition = commission.order, shelf.definition(commission.charter.definition)
+        machine = definition.machines[definition.top]
+        run = rules.new_run(root, machine, now_ms(), parent=None, labels=order.labels)
+        run = known.run if known else replace(run, status="waiting", waiting_on=["a worker"])
+        shelf.create(f"live/{root}", RunView(run=run, root=root, machine=definition.top))
+        top = SavedRun(
+            setup=Setup(definition.top, rules.start_layers(order)),
+            summary=run,
+            events=[rules.start_event(root, order)],
+        )
+        old = shelf.find(order.retry_of) if order.retry_of else None
+        rows = shelf.rows(old) if old else ()
+        return self._cluster.start(
+            TreeCheckpoint(
+                self.tenant,
+                root,
+                charter=commission.charter,
+                definition=replace(definition, scripts={}),
+                values=order.values,
+                seed=os.urandom(rules.SEED_BYTES),
+                runs=[top],
+                kept=rules.kept_jobs((r.run, r.kind, r.fields, r.fingerprint) for r in rows),
+            )
+        )
+
+    def order_of(self, id: str) -> tuple[Definition, Order]:
+        commission = self._commission(self._shelf.view(id).root)
+        return self._shelf.definition(commission.charter.definition), commission.order
+
+    def _commission(self, root: str) -> Commission:
+        commission: Commission | None = self._shelf.get(f"trees/{root}/commission")
+        if not commission:
+            raise UnknownName(f'there is no run "{root}"')  # It has just been collected.
+        return commission
+
+    # Reading
+
+    def show(self, id: str) -> Run:
+        return self._shelf.view(id).run
+
+    def ls(
+        self,
+        *,
+        statuses: Sequence[RunStatus] = (),
+        labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> list[Run]:
+        shelf = self._shelf
+        if parent:
+            above = shelf.view(parent)
+            ids = {child for id, child in shelf.children(above) if id == above.run.id}
+        else:
+            ids = set(shelf.names("live"))
+            if not statuses or set(statuses) - set(LIVE):
+                ids.update(shelf.names("ended"))
+        newest = sorted((id for id in ids if not before or id < before), reverse=True)
+        runs = (
+            view.run
+            for first in range(0, len(newest), _LISTED_AT_ONCE)
+            for view in at_once(shelf.find, newest[first : first + _LISTED_AT_ONCE])
+            if view
+        )
+        wanted = (
+            replace(run, output=None, used=[])
+            for run in runs
+            if (not statuses or run.status in statuses)
+            and (labels or {}).items() <= run.labels.items()
+        )
+        return list(islice(wanted, limit))
+
+    def record(self, id: str, *, after: int = 0, limit: int = PAGE_ENTRIES) -> list[Entry]:
+        view = self._shelf.view(id)
+        if after < 0:
+            after = max(after + view.entry_count, 0)
+        rows = self._shelf.rows(view, after)
+        own = (row for row in rows if view.run.id in (view.root, row.run))
+        return [Entry(*row[:5], unpack(row.fields)) for row in islice(own, limit)]
+
+    def nodes(self, id: str) -> list[tuple[Node, NodeProgress]]:
+        view = self._shelf.view(id)
+        nodes = graph(self.order_of(view.root)[0], view.machine)
+        return [(node, view.nodes.get(node.name, NodeProgress())) for node in nodes]
+
+    def tickets(self, id: str) -> list[Ticket]:
+        view = self._shelf.view(id)
+        top = self._shelf.view(view.root) if view.run.parent else view
+        answered = set(self._shelf.names(f"trees/{view.root}/answers"))
+        return [
+            ticket
+            for ticket in (each.ticket for each in top.tickets if view.run.id in each.above)
+            if key_of(ticket.value) not in answered
+            or self._shelf.get(_answer_key(view.root, ticket.value))
+        ]
+
+    def wait(self, id: str, timeout: float | None = None) -> Run:
+        since_s, view = time.monotonic(), self._shelf.view(id)
+        until_s = math.inf if timeout is None else since_s + timeout
+        while view.run.is_live and (now_s := time.monotonic()) < until_s:
+            trouble = None
+            if now_s - self._checked_s > _CHECK_S:
+                self._checked_s = now_s
+                trouble = self._cluster.trouble(self.tenant, view.root)
+                if trouble and self._launch(view.root):
+                    trouble = None
+            pause_s = min(max((now_s - since_s) / 20, _POLL_S_MIN), _POLL_S_MAX)
+            time.sleep(min(pause_s, until_s - now_s))
+            view = self._shelf.view(view.run.id)
+            if trouble and view.run.is_live:
+                raise StoreError(f"the run {view.run.id} cannot go on: {trouble}")
+        return view.run
+
+    # Steering
+
+    def resume(self, id: str | None = None) -> list[str]:
+        """Workers do the driving. This only starts a workflow whose submitter was cut off."""
+        ids = [run.id for run in self.ls(statuses=LIVE)][::-1] if id is None else [id]
+        views = list(map(self._shelf.view, ids))
+        for view in views:
+            self._launch(view.root)
+        return [view.run.id for view in views]
+
+    def is_driven(self, id: str) -> bool:
+        self._shelf.view(id)
+        return self._cluster.has_worker()
+
+    def cancel(self, id: str) -> None:
+        view = self._shelf.view(id)
+        if view.run.is_live and not self._post(view, CancelRun()):
+            self._abandon(self._shelf.view(view.root))
+
+    def send(self, id: str, event: str, data: Value = None) -> None:
+        view = self._shelf.view(id)
+        rules.check_event_name(event)
+        received = Received(event, "client", self._plain(data, view.root, "data"))
+        if not view.run.is_live or not self._post(view, received):
+            raise rules.has_ended(view.run.id)
+
+    def reply(self, id: str, ticket: str, answer: Value = None) -> None:
+        """The first to store its answer wins, and anyone who finds it undelivered delivers it."""
+        view = self._shelf.view(id)
+        replied = Replied(ticket, self._plain(answer, view.root, "answer"))
+        if ticket not in view.run.tickets.values():
+            raise rules.no_such_ticket(view.run.id)
+        key = _answer_key(view.root, ticket)
+        is_first = self._shelf.create(key, replied)
+        if first := replied if is_first else self._shelf.get(key):
+            is_first &= self._post(view, first)
+            self._shelf.put(key, None)
+        if not is_first:
+            raise rules.no_such_ticket(view.run.id)
+
+    def _post(self, view: RunView, event: Event) -> bool:
+        mail = TreeMail(self.tenant, view.root, view.run.id, event)
+        return self._cluster.post(mail) or (self._launch(view.root) and self._cluster.post(mail))
+
+    def _abandon(self, top: RunView) -> None:
+        """End the runs of a tree whose workflow was ended behind its back."""
+        if not top.run.is_live:
+            return
+
+        def cancelled(view: RunView) -> RunView:
+            run = rules.ended_run(view.run, End(status="cancelled"), now_ms())
+            return replace(view, run=run, tickets=[])
+
+        definition = self.order_of(top.root)[0]
+        expires_ms = now_ms() + definition.machines[definition.top].keep_ms
+        below = at_once(self._shelf.find, [child for _, child in self._shelf.children(top)])
+        live = [cancelled(view) for view in below if view and view.run.is_live]
+        ended = replace(cancelled(top), expires_ms=expires_ms)
+        self._shelf.publish(Publication(self.tenant, top.root, [], live, ended))
+
+    # Blobs and secrets
+
+    def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
+        return Blob(*self._shelf.put_blob(holder, chunks), type)
+
+    def read_blob(self, blob: Blob) -> Iterator[bytes]:
+        return self._shelf.read_blob(blob.hash)
+
+    def set_secret(self, name: str, value: str) -> None:
+        self._shelf.set_secret(name, orders.checked_secrets({name: value})[name])
+
+    def secret_names(self) -> list[str]:
+        return self._shelf.secret_names()
+
+    def remove_secret(self, name: str) -> None:
+        self._shelf.remove_secret(name)
+
+    def _plain(self, value: Value, root: str, place: str) -> Value:
+        plain = orders.plain_data(value, partial(self.put_blob, holder=root), place)
+        self._shelf.hold_all(root, plain)
+        return plain
+
+
+def _answer_key(root: str, ticket: str) -> str:
+    return f"trees/{root}/answers/{key_of(ticket)}"

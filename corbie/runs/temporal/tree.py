@@ -1,0 +1,195 @@
+"""A top run and its live descendants, in a workflow's memory."""
+
+from collections import OrderedDict
+from typing import cast
+
+from blake3 import blake3
+from msgspec.structs import replace
+from temporalio import workflow
+
+from corbie.base.limits import RECORD_ENTRY_BYTES
+from corbie.base.records import pack
+from corbie.base.values import Value
+from corbie.jobs.model import Cost
+from corbie.machines import view
+from corbie.machines.messages import FailRun
+from corbie.machines.state import State
+from corbie.machines.step import outstanding
+from corbie.runs import rules
+from corbie.runs.local.tree import LiveRun, Setup, Tree
+from corbie.runs.model import Run, Ticket, format_time
+from corbie.runs.steps import Steps
+from corbie.runs.temporal.messages import (
+    OpenTicket,
+    Publication,
+    Row,
+    RunView,
+    SavedBatch,
+    SavedRun,
+    TreeCheckpoint,
+)
+
+_LIVE_USED_MAX = 1000  # A live run's view is written again and again. Its last one has them all.
+
+
+def now_ms() -> int:
+    """The workflow's time, which a replay repeats."""
+    return workflow.time_ns() // 1_000_000
+
+
+class WorkflowRun(LiveRun):
+    def __init__(self, tree: "WorkflowTree", parent: LiveRun | None, saved: SavedRun) -> None:
+        super().__init__(cast(Tree, tree), parent, saved.setup, replace(saved.summary, used=[]))
+        self._tree = tree
+        self._used = set(saved.summary.used)
+        self.step = saved.step
+        self.state = State(saved.cells)
+        self.requests = {request.id: request for request in outstanding(self.state)}
+        for event in saved.events:
+            self.receive(event)
+
+    def note(self, kind: str, fields: dict[str, Value], fingerprint: bytes | None = None) -> None:
+        tree, packed = self._tree, pack(fields)
+        tree.entry_count += 1
+        tree.new_bytes += len(packed) + RECORD_ENTRY_BYTES
+        row = Row(tree.entry_count, self.id, self.step, now_ms(), kind, packed, fingerprint)
+        tree.rows.append(row)
+        tree.changed[self.id] = self
+
+    def add_used(self, entry: str) -> None:
+        self._tree.changed[self.id] = self
+        super().add_used(entry)
+
+    def saved(self) -> SavedRun:
+        return SavedRun(
+            setup=self.setup,
+            summary=replace(self.summary, cost=self.cost, used=sorted(self._used)),
+            step=self.step,
+            cells=self.state.cells,
+            events=self.events,
+        )
+
+    def view(self) -> RunView:
+        tree, machine = self._tree, self.setup.machine
+        self.state.take_changes()  # Nobody saves cells one by one here.
+        is_whole = self.ended_ms is not None or len(self._used) <= _LIVE_USED_MAX
+        used = self._used if is_whole else list(self._used)[:_LIVE_USED_MAX]
+        return RunView(
+            run=replace(self.summary, cost=self.cost, used=sorted(used)),
+            root=tree.root,
+            machine=machine,
+            step=self.step,
+            nodes=view.progress(tree.definition, machine, self.state),
+            entry_count=tree.entry_count,
+        )
+
+
+class WorkflowTree:
+    """To a `LiveRun` it is what the local `Tree` is."""
+
+    def __init__(self, saved: TreeCheckpoint) -> None:
+        self.tenant, self.root, self.charter = saved.tenant, saved.root, saved.charter
+        self.definition = saved.definition
+        self.values = saved.values
+        self.seed = saved.seed
+        self.kept = saved.kept
+        self.entry_count = saved.entry_count
+        self.child_count = saved.child_count
+        self._record_bytes = saved.record_bytes
+        self._is_failing = False
+        self.runs: dict[str, WorkflowRun] = {}
+        self.ready: OrderedDict[str, LiveRun] = OrderedDict()
+        # What readers do not have yet:
+        self.rows: list[Row] = []
+        self.new_bytes = 0
+        self.new_used: list[tuple[str, str]] = []
+        self.new_cost = Cost()
+        self.changed: dict[str, WorkflowRun] = {}
+        self.has_new_tickets = False
+        for run in saved.runs:
+            parent = self.runs.get(run.summary.parent or "")
+            self.runs[run.summary.id] = WorkflowRun(self, parent, run)
+            if parent and run.setup.request is not None and run.setup.request in parent.requests:
+                parent.children[run.setup.request] = self.runs[run.summary.id]
+        self.top = self.changed[self.root] = self.runs[self.root]
+
+    def check_quota(self) -> None:
+        most = self.charter.policy.record_bytes_max
+        if most is not None and self._record_bytes + self.new_bytes > most and not self._is_failing:
+            self._is_failing = True
+            for run in self.ready.values():
+                run.events.clear()
+            self.top.receive(FailRun(rules.over_record_text(most)))
+
+    def take_publication(self) -> Publication:
+        top = self.top
+        top_view = replace(
+            top.view(),
+            tickets=[
+                OpenTicket(Ticket(run.id, *ticket), _line_above(run))
+                for run in self.runs.values()
+                for ticket in run.summary.tickets.items()
+            ],
+            expires_ms=None if top.ended_ms is None else top.ended_ms + top.machine.keep_ms,
+            execution_ms=round(workflow.info().start_time.timestamp() * 1000),
+        )
+        children = [run.view() for run in self.changed.values() if run is not top]
+        publication = Publication(self.tenant, self.root, self.rows, children, top_view)
+        self._record_bytes += self.new_bytes
+        self.rows, self.new_bytes, self.new_used, self.changed = [], 0, [], {}
+        self.has_new_tickets = False
+        return publication
+
+    def checkpoint(self, batches: list[SavedBatch]) -> TreeCheckpoint:
+        """Once everything has been published."""
+        return TreeCheckpoint(
+            self.tenant,
+            self.root,
+            charter=self.charter,
+            definition=self.definition,
+            values=self.values,
+            seed=self.seed,
+            runs=[run.saved() for run in self.runs.values()],
+            kept=self.kept,
+            batches=batches,
+            entry_count=self.entry_count,
+            record_bytes=self._record_bytes,
+            child_count=self.child_count,
+        )
+
+
+class WorkflowSteps(Steps):
+    """Children's IDs and seeds derive from the tree's seed, so that a replay repeats them."""
+
+    def __init__(self, tree: WorkflowTree) -> None:
+        super().__init__(now_ms(), tree.values, tree.charter.policy.record_bytes_max)
+        self._tree = tree
+
+    def take_steps(self, steps_max: int) -> int:
+        """Until no run has events; give their number."""
+        count = 0
+        while self._tree.ready and count < steps_max:
+            self.step_run(self._tree.ready.popitem(last=False)[1])
+            count += 1
+        return count
+
+    def child_id(self, setup: Setup) -> str:
+        self._tree.child_count += 1
+        second = format_time(self.now_ms)[:19].replace("-", "").replace(":", "")
+        number = int.from_bytes(self.child_seed("")[:4]) + self._tree.child_count
+        return f"{second}-{self.now_ms % 1000 * 4096 // 1000:03x}{number % 16**7:07x}"
+
+    def child_seed(self, id: str) -> bytes:
+        return blake3(f"child {id}".encode(), key=self._tree.seed).digest()
+
+    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> LiveRun:
+        child = WorkflowRun(self._tree, parent, SavedRun(setup=setup, summary=summary))
+        self._tree.changed[child.id] = child
+        return child
+
+    def set_tickets(self, run: LiveRun, tickets: dict[str, str]) -> None:
+        self._tree.has_new_tickets |= bool(tickets.items() - run.summary.tickets.items())
+
+
+def _line_above(run: LiveRun) -> list[str]:
+    return [run.id, *_line_above(run.parent)] if run.parent else [run.id]

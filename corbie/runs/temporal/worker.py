@@ -1,0 +1,105 @@
+"""A worker process: it polls the cluster for workflows, and for the jobs that its tags fit."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from datetime import timedelta
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+
+from temporalio.worker import Worker
+
+from corbie.base.errors import UsageError
+from corbie.jobs.forker import Forker
+from corbie.jobs.policy import Policy
+from corbie.runs.temporal import cluster
+from corbie.runs.temporal.activities import BEAT_S, Activities
+from corbie.runs.temporal.workflow import TreeWorkflow
+from corbie.runs.vault import Vault, key_file_in
+
+_TAGS_MAX = 6  # It polls a queue for every subset of them.
+_TAKES_AT_ONCE = 8  # For each queue. Few, so that what it cannot start soon is left to others.
+_FOLLOWS_AT_ONCE = 10_000
+_STICKY_S = 2  # How long a workflow's next task waits for the worker that has it in memory.
+_GOODBYE_S = 0.6
+
+
+async def work(
+    address: str,
+    *,
+    store: Path,
+    blobs: str | None,
+    tags: Sequence[str],
+    own: Policy,
+    protected: Sequence[str],
+    on_ready: Callable[[str], None],
+    stop: asyncio.Event,
+) -> None:
+    """Work until `stop` is set. `on_ready` is given the name of the main queue."""
+    if len(tags := sorted(set(tags))) > _TAGS_MAX:
+        raise UsageError(f"a worker takes at most {_TAGS_MAX} tags; start several workers")
+    shared = cluster.shared_store(store, blobs)
+    client = await cluster.connect(address, shared)
+    main, key_file = cluster.main_queue(shared), key_file_in(store)
+    queue = f"{main}/worker/{os.urandom(8).hex()}"
+    ours = [os.path.realpath(path) for path in (store, key_file, shared.directory) if path]
+    polling = partial(
+        Worker,
+        client,
+        max_heartbeat_throttle_interval=timedelta(seconds=BEAT_S / 2),
+        graceful_shutdown_timeout=timedelta(seconds=_GOODBYE_S),
+    )
+    with closing(Forker()) as forker:
+        activities = Activities(
+            shared, Vault(key_file), forker, queue=queue, own=own, protected=[*ours, *protected]
+        )
+        workers = [
+            polling(
+                task_queue=main,
+                workflows=[TreeWorkflow],
+                activities=[activities.compute, activities.publish],
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=_STICKY_S),
+            ),
+            polling(
+                task_queue=queue,
+                activities=[activities.follow],
+                max_concurrent_activities=_FOLLOWS_AT_ONCE,
+            ),
+            *(
+                polling(
+                    task_queue=cluster.jobs_queue(main, some),
+                    activities=[activities.take],
+                    max_concurrent_activities=_TAKES_AT_ONCE,
+                )
+                for count in range(len(tags) + 1)
+                for some in combinations(tags, count)
+            ),
+        ]
+        _allow_long_steps(workers[0])
+        running = [asyncio.ensure_future(worker.run()) for worker in workers]
+        stopping = asyncio.ensure_future(stop.wait())
+        on_ready(main)
+        try:
+            while not any(task.done() for task in (stopping, *running)):
+                await asyncio.wait(
+                    [stopping, *running], timeout=BEAT_S, return_when=asyncio.FIRST_COMPLETED
+                )
+                activities.stop_forsaken()
+        finally:
+            activities.close()
+        for task in filter(asyncio.Future.done, running):
+            raise cluster.cluster_error(address, task.exception())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GOODBYE_S):
+                await asyncio.gather(*(worker.shutdown() for worker in workers))
+
+
+def _allow_long_steps(worker: Worker) -> None:
+    """The SDK takes two seconds of work for a deadlock, and would fail a huge step for ever.
+
+    Its only public switch, `debug_mode`, also moves workflows onto the loop that jobs need.
+    """
+    assert worker._workflow_worker
+    worker._workflow_worker._deadlock_timeout_seconds = None

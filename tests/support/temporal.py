@@ -1,0 +1,106 @@
+"""A Temporal development server, an S3 server and workers, all on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.command import COMMAND, eventually
+
+HISTORY_EVENTS = 150
+"""The server suggests continuing as new this early, so that every long test does."""
+
+
+def program(name):
+    """From conda-forge's temporalio-cli or seaweedfs."""
+    places = os.pathsep.join([str(Path(sys.prefix, "services", "bin")), os.environ["PATH"]])
+    if found := shutil.which(name, path=places):
+        return found
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return stop(f"`{name}` is neither in .venv/services/bin nor on PATH; .ci/run installs it")
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [each.getsockname()[1] for each in sockets]
+
+
+@contextmanager
+def running(command, log, **options):
+    with (
+        open(log, "ab") as file,
+        subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.DEVNULL, stderr=file, **options
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def temporal_server(directory, *settings):
+    """Gives its address."""
+    (port,) = free_ports(1)
+    address, temporal = f"127.0.0.1:{port}", program("temporal")
+    flags = [word for setting in settings for word in ("--dynamic-config-value", setting)]
+    start = [temporal, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port]
+    log = directory / "temporal.log"
+    with running([*start, *flags], log, stdout=subprocess.PIPE, text=True) as server:
+        assert any(f":{port}" in line for line in server.stdout), log.read_text()
+        yield address
+
+
+@contextmanager
+def s3_server(directory, bucket):
+    """Gives the variables that lead to it."""
+    parts = [part + port for part in ("master", "volume", "filer", "s3") for port in _PORT_FLAGS]
+    ports = dict(zip(parts, free_ports(len(parts)), strict=True))
+    command = [
+        *(program("weed"), "-logtostderr=true", "server", f"-dir={directory}", "-s3"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
+        *("-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=32"),
+        *("-volume.minFreeSpace=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        *(f"-{flag}={port}" for flag, port in ports.items()),
+    ]
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    folder = f"http://127.0.0.1:{ports['filer.port']}/buckets/{bucket}/"
+
+    def has_bucket():
+        try:
+            made = httpx.post(folder, trust_env=False).status_code in (201, 409)
+            return made and bool(httpx.get(endpoint, trust_env=False))
+        except httpx.TransportError:
+            return False
+
+    with running(command, directory / "weed.log", cwd=directory, env={**os.environ, **keys}):
+        eventually(has_bucket, 60)
+        yield {**keys, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1"}
+
+
+_PORT_FLAGS = (".port", ".port.grpc")
+
+
+@contextmanager
+def worker(address, store, *flags, env=None):
+    """`corbie worker`, once it is ready. Its `log` is the file with its standard error."""
+    log = Path(store).with_name(f"worker-{os.urandom(4).hex()}.log")
+    command = [*COMMAND, "worker", "--temporal", address, "--store", store, "--json", *flags]
+    with running(
+        command, log, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}
+    ) as process:
+        assert json.loads(process.stdout.readline() or "null"), log.read_text()
+        process.log = log
+        yield process

@@ -1,0 +1,27 @@
+"""The cases of flows, statecharts and agents that the local driver passes, on Temporal."""
+
+import pytest
+
+from tests.support.cases import CASES, start_case, two_sites
+
+pytestmark = pytest.mark.xdist_group("temporal")
+
+NAMES = [name for name in CASES if name.startswith(("flows", "statecharts", "agents"))]
+
+
+@pytest.fixture(scope="module")
+def checks(request, cluster, tmp_path_factory):
+    """Every selected case is started before the first is waited for."""
+    tests = [test for test in request.session.items if test.module is request.module]
+    with two_sites() as sites:
+        with pytest.MonkeyPatch.context() as patch:
+            checks = {
+                name: start_case(name, cluster, sites, tmp_path_factory.mktemp("case"), patch)
+                for name in (test.callspec.params["name"] for test in tests)
+            }
+        yield checks
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_case(name, checks):
+    checks[name]()
