@@ -47,7 +47,7 @@ class _Candidate(DiskFiles):
         super().__init__(path, Path(), root, is_script=is_script(str(path)))
         self.path = path
         self.root = root
-        self.real = os.path.realpath(self.context / self.main)
+        self.real = str(self.context / self.main)
         self.texts: dict[str, str] = {}
         """Every file that was read for it."""
         self.definition: Definition | None = None

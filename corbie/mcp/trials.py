@@ -3,6 +3,7 @@
 import re
 import shlex
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -54,7 +55,8 @@ class Trials:
         try:
             for entry in ceiling:
                 parse_entry(entry)
-            if not parse_duration(timeout):
+            self._timeout_s = parse_duration(timeout) / 1000
+            if not self._timeout_s:
                 raise ValueError("the timeout must be more than 0")
         except ValueError as error:
             raise UsageError(str(error)) from None
@@ -85,10 +87,14 @@ class Trials:
         assert order.source
         definition = load_source(order.source, root=root)
         with api.temporary_under(self._policy) as runs:
-            id = runs.start(definition, input=input, allow=order.allow, timeout=self.timeout)
+            id = runs.start(definition, input=input, allow=order.allow)
+            # As the run's own deadline this would be a timer, and hide that the run has stalled.
+            until_s = time.monotonic() + self._timeout_s
             while not api.is_over(runs, runs.wait(id, _POLL_S)):
                 if stop.is_set():
                     return Result("cancelled", is_error=True)
+                if time.monotonic() > until_s:
+                    runs.cancel(id)
             run = runs.show(id)
             fields = _FIELD_START.split(self._run_text(run, is_script=is_script(path)))
             text = "\n".join(clipped(field, _FIELD_CHARACTERS_MAX) for field in fields)
@@ -98,8 +104,8 @@ class Trials:
     def _advice(self, run: Run) -> str:
         if run.is_live:
             return "It waits for an event or an answer, which nothing can send to a test run."
-        if run.failure == "timeout":
-            return f"A run here may take {self.timeout}; `corbie mcp --timeout` changes that."
+        if run.status == "cancelled":
+            return f"It passed this server's time limit of {self.timeout} (corbie mcp --timeout)."
         if "--ceiling" in (run.fix or ""):
             return "Only the user can widen the ceiling, or run this with `corbie test`."
         return ""

@@ -98,7 +98,7 @@ def test_allow_all_reaches_nothing_of_the_computer(assistant):
         for script in (
             f"fs.read('{assistant.directory}/own.txt')",
             f"fs.write('{assistant.directory}/new.txt', {{ text: 'x' }})",
-            "fs.list('..')",
+            "fs.list('/etc')",
             f"http.get('{site.url}')",
             f"http.get('http://localhost:{site.port}')",
             f"http.get('http://example.com/redirect?to={site.url}')",
@@ -188,7 +188,7 @@ def test_the_ceiling_and_the_timeout_are_the_users_to_set(tmp_path):
             forever = "statechart: a\nstates: { a: { timers: { t: 1h }, on: { t: a } } }"
             user.write({"greedy.yaml": ALLOW_ALL, "greedy.js": script, "forever.yaml": forever})
             assert 'output: ["shared",200]' in user.call("test", path="greedy.yaml")
-            assert "failed (timeout)" in user.call("test", path="forever.yaml", fails=True)
+            assert "time limit of 3s" in user.call("test", path="forever.yaml", fails=True)
 
 
 def test_only_allow_test_adds_the_tool(assistant, tmp_path):
