@@ -1,5 +1,6 @@
 """`corbie run`: stored runs."""
 
+import sys
 from collections.abc import Callable
 from typing import Annotated, get_args
 
@@ -74,7 +75,8 @@ def _begin(
     with place.open(drive=wait, pool=pool) as runs:
         id = begin(runs)
         if wait:
-            tell(f"started {id}")
+            # At once, so that whoever loses this process knows which run to resume.
+            print(id, file=sys.stderr if showing.as_json else sys.stdout, flush=True)
             return _drive(runs, [id], place, showing)
         answer(runs.show(id).as_data(), id, as_json=showing.as_json)
         _say_if_undriven(runs, id, place)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -76,6 +77,10 @@ class Forker:
 
     def _end_template(self) -> None:
         with self._control, suppress(OSError):
+            try:
+                self._control.recv(16, socket.MSG_DONTWAIT)
+            except BlockingIOError:  # It is not ready, so it has no workers; it may be compiling.
+                os.kill(self._template.pid, signal.SIGKILL)
             self._control.shutdown(socket.SHUT_RDWR)  # A fork of ours may hold it open too.
         with suppress(ChildProcessError):
             os.waitpid(self._template.pid, 0)

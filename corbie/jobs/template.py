@@ -46,13 +46,18 @@ class _Template:
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
 
     def serve(self) -> None:
+        with suppress(ConnectionError):
+            self._control.send(b"ready")
         while True:
             ready, _, _ = select.select([self._control.fileno(), self._woken], [], [])
             if self._woken in ready:
                 os.read(self._woken, 4096)
                 self._reap()
                 continue
-            data, descriptors, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES_MAX, 1)
+            try:
+                data, descriptors, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES_MAX, 1)
+            except ConnectionResetError:  # The parent died with "ready" unread.
+                return
             if not data:
                 return
             match unpack(data):

@@ -47,7 +47,7 @@ def test_a_killed_fan_out_resumes(tmp_path, seed):
     trace, start = fan_out(tmp_path)
     store, moment = tmp_path / "store", random.Random(seed).randrange(ITEMS * 3 // 4)
     with started(*start, "--store", store) as process:
-        id = process.stderr.readline().split()[-1]
+        id = process.stdout.readline().strip()
         eventually(lambda: trace.read_bytes().count(b"\n") >= moment)
         below = descendants(process.pid)
     eventually(lambda: not any(map(is_running, below)), seconds=10)
