@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from corbie.authoring.review import jobs_of, written
 from corbie.base.records import Record
-from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine, Text
+from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text
 from corbie.jobs.model import Outcome
 from corbie.machines.messages import RunScript
 from corbie.permissions.entries import Entry, parse_entry
@@ -78,21 +79,8 @@ class Tightener(Observer):
 
 def script_jobs(machine: Machine) -> Iterator[JobBlock]:
     """The script jobs that the machine's author wrote."""
-    if isinstance(machine, Flow):
-        blocks = [stage.job for stage in machine.stages.values()]
-    elif isinstance(machine, Agent):
-        blocks = [tool.job for tool in machine.tools.values()]
-    else:
-        states = machine.states.values()
-        blocks = [job for state in states for job in (state.job, *state.jobs.values()) if job]
-    return (block for block in blocks if block.script is not None)
-
-
-def written(entry: str | Text) -> str:
-    """An entry as a definition writes it."""
-    if isinstance(entry, str):
-        return entry
-    return "".join(p if isinstance(p, str) else f"${{{p.source}}}" for p in entry.pieces)
+    turn = machine.turn if isinstance(machine, Agent) else None
+    return (job for _, job in jobs_of(machine) if job.script is not None and job is not turn)
 
 
 def _is_literal_secret(entry: str) -> bool:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from corbie.authoring.tighten import Tightened, script_jobs, written
+from corbie.authoring.review import written
+from corbie.authoring.tighten import Tightened, script_jobs
 from corbie.base.errors import CorbieError, InvalidDefinition
 from corbie.base.jsontext import write_json
 from corbie.definitions.fields import TYPES
