@@ -1,5 +1,7 @@
 """Every row, in the order in which they are shown."""
 
-from benchmarks.rows import flows, plugins, sandbox, starting
+from benchmarks.rows import flows, hosting, plugins, sandbox, starting
 
-ROWS = {row.name: row for group in (sandbox, starting, flows, plugins) for row in group.ROWS}
+ROWS = {
+    row.name: row for group in (sandbox, starting, flows, plugins, hosting) for row in group.ROWS
+}

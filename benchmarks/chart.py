@@ -22,25 +22,14 @@ def draw(results: list[Result], path: Path) -> None:
     figure = Figure(figsize=(10, 1.3 + 0.3 * len(bars)), layout="constrained")
     axes = figure.subplots()
     axes.set_xscale("log")
-    reach = [1.0]
     for place, (_, lead, wanted) in enumerate(bars):
-        is_ahead = lead >= 1
-        axes.barh(place, lead - 1, left=1, height=0.62, color=_AHEAD if is_ahead else _BEHIND)
+        axes.barh(place, lead - 1, left=1, height=0.62, color=_AHEAD if lead >= 1 else _BEHIND)
         if wanted:
             axes.plot(wanted, place, "|", color=_INK, markersize=15, mew=2, label="target")
-        end = (max if is_ahead else min)(lead, wanted or lead)
-        reach += [end, wanted or end]
-        axes.annotate(
-            f"{number(lead)}x as fast" if is_ahead else f"{number(1 / lead)}x as slow",
-            (end, place),
-            xytext=(6 if is_ahead else -6, 0),
-            textcoords="offset points",
-            ha="left" if is_ahead else "right",
-            va="center",
-            fontsize=9,
-        )
-    room = max(max(reach) / min(reach), 4) ** 0.3
-    axes.set_xlim(min(reach) / room, max(reach) * room)
+        words = f"{number(lead)}x as fast" if lead >= 1 else f"{number(1 / lead)}x as slow"
+        axes.text(1.01, place, words, transform=axes.get_yaxis_transform(), va="center", size=9)
+    reach = [0.5, 2, *(value for bar in bars for value in bar[1:] if value)]
+    axes.set_xlim(min(reach) / 1.3, max(reach) * 1.3)
     axes.set_ylim(len(bars) - 0.3, -0.7)
     axes.set_yticks(range(len(bars)), [bar[0] for bar in bars], fontsize=9, parse_math=False)
     axes.axvline(1, color=_INK, linewidth=1)
@@ -53,5 +42,6 @@ def draw(results: list[Result], path: Path) -> None:
     axes.set_title("Corbie's speed over each peer's (log scale)", loc="left", fontweight="bold")
     if marks := axes.get_legend_handles_labels()[0]:
         figure.legend(handles=marks[:1], loc="upper right", frameon=False)
-    with rc_context({"svg.hashsalt": "corbie"}):  # The same results give the same file.
+    # The salt and the missing date make the same results give the same file.
+    with rc_context({"svg.hashsalt": "corbie", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None})

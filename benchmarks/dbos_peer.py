@@ -1,4 +1,4 @@
-"""DBOS on SQLite, with the same durability as Corbie's store: WAL, and every commit synced."""
+"""DBOS on SQLite, with the same durability as Corbie's store: every commit is synced."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def launched(directory: Path) -> Iterator[SimpleNamespace]:
+def launched(directory: Path, *, is_tuned: bool) -> Iterator[SimpleNamespace]:
     """Gives its workflows, which are called directly: that is faster than through a queue."""
     from dbos import DBOS
 
     path = directory / "dbos.sqlite"
     with closing(sqlite3.connect(path)) as database:
-        # DBOS leaves SQLite's slower rollback journal on. This setting stays with the file.
-        database.execute("PRAGMA journal_mode = WAL")
+        if is_tuned:  # By itself DBOS keeps SQLite's slower rollback journal.
+            database.execute("PRAGMA journal_mode = WAL")
         if database.execute("PRAGMA synchronous").fetchone() != (2,):
             raise RuntimeError("this SQLite does not sync every commit by default")
     DBOS(

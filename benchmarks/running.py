@@ -12,6 +12,11 @@ DOUBLE = "return input * 2"
 ONE_STAGE = "flow: one\nstages: { a: { job: { script: ./double.js, input: 21 } } }"
 
 
+def doubled_sum(count: int) -> int:
+    """What `DOUBLE` gives for all of `range(count)`."""
+    return count * (count - 1)
+
+
 def write(path: Path, text: str) -> Path:
     path.write_text(text)
     return path

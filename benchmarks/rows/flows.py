@@ -13,7 +13,7 @@ from benchmarks import dbos_peer, site
 from benchmarks.engines import deno_command
 from benchmarks.machine import CORES
 from benchmarks.model import Bound, Lead, Measure, Ratio, Row, Sample, Side, median_ms, timed
-from benchmarks.running import command, output_of, printed_by, write, write_flow
+from benchmarks.running import command, doubled_sum, output_of, printed_by, write, write_flow
 from benchmarks.usage import PEAK, peak_of_children
 
 _EACH = """flow: items
@@ -24,10 +24,6 @@ stages:
 output: "${stages.each_one.output.reduce((sum, entry) => sum + entry.output, 0)}"
 """
 _CHAINS = 10
-
-
-def _doubled_sum(count: int) -> int:
-    return count * (count - 1)
 
 
 def _start(flow: Path, count: int) -> tuple[float, Any]:
@@ -49,8 +45,8 @@ def _corbie_items(directory: Path) -> Iterator[Measure]:
     yield measure
 
 
-def _dbos_items(directory: Path) -> Iterator[Measure]:
-    with dbos_peer.launched(directory) as workflows:
+def _dbos_items(directory: Path, *, is_tuned: bool = True) -> Iterator[Measure]:
+    with dbos_peer.launched(directory, is_tuned=is_tuned) as workflows:
 
         def measure(count: int) -> Sample:
             seconds, answer = timed(lambda: workflows.items(count))
@@ -105,8 +101,8 @@ def _corbie_chain(directory: Path) -> Iterator[Measure]:
         yield measure
 
 
-def _dbos_chain(directory: Path) -> Iterator[Measure]:
-    with dbos_peer.launched(directory) as workflows:
+def _dbos_chain(directory: Path, *, is_tuned: bool = True) -> Iterator[Measure]:
+    with dbos_peer.launched(directory, is_tuned=is_tuned) as workflows:
         yield lambda length: median_ms(lambda: workflows.chain(length), _CHAINS)
 
 
@@ -121,11 +117,12 @@ ROWS = [
         sides=[
             Side("Corbie", _corbie_items),
             Side("DBOS", _dbos_items, ("dbos",), share=0.2),
+            Side("DBOS untuned", partial(_dbos_items, is_tuned=False), ("dbos",), share=0.05),
             Side("Deno for each job", _deno_items, ("deno",), share=0.02),
         ],
-        targets=[Lead("DBOS", 5), Lead("Deno for each job", 20)],
+        targets=[Lead("DBOS", 5), Lead("DBOS untuned"), Lead("Deno for each job", 20)],
         rounds=3,
-        expect=_doubled_sum,
+        expect=doubled_sum,
     ),
     Row(
         name="items-scale",
@@ -137,7 +134,7 @@ ROWS = [
         sides=[Side("Corbie", _corbie_scale), Side("a tenth", _corbie_scale, share=0.1)],
         targets=[Ratio("Corbie", "a tenth", 12), Bound(400, detail=PEAK)],
         rounds=2,
-        expect=_doubled_sum,
+        expect=doubled_sum,
     ),
     Row(
         name="chain",
@@ -146,8 +143,12 @@ ROWS = [
         counts="stages",
         size=40,
         quick_size=4,
-        sides=[Side("Corbie", _corbie_chain), Side("DBOS", _dbos_chain, ("dbos",))],
-        targets=[Lead("DBOS", 2)],
+        sides=[
+            Side("Corbie", _corbie_chain),
+            Side("DBOS", _dbos_chain, ("dbos",)),
+            Side("DBOS untuned", partial(_dbos_chain, is_tuned=False), ("dbos",)),
+        ],
+        targets=[Lead("DBOS", 2), Lead("DBOS untuned")],
         expect=lambda length: length,
     ),
     Row(
@@ -160,6 +161,6 @@ ROWS = [
         sides=[Side("Corbie", _corbie_waits)],
         targets=[Bound(6)],
         rounds=3,
-        expect=_doubled_sum,
+        expect=doubled_sum,
     ),
 ]

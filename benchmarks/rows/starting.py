@@ -13,6 +13,7 @@ from benchmarks.engines import deno_command
 from benchmarks.machine import program
 from benchmarks.model import Bound, Lead, Measure, Ratio, Row, Sample, Side, median_ms
 from benchmarks.running import ONE_STAGE, command, output_of, printed_by, write, write_flow
+from benchmarks.server import UNTHROTTLED, serving
 from benchmarks.usage import MB
 
 _IMPORTS = "import typer, wasmtime, yaml, cbor2, blake3; print(21 * 2)"
@@ -42,6 +43,17 @@ def _api(opener: Callable[[], "corbie.Runs"], directory: Path) -> Iterator[Measu
     flow = corbie.load(write_flow(directory, ONE_STAGE))
     with opener() as runs:
         yield partial(median_ms, lambda: output_of(runs.run(flow)))
+
+
+def _server(directory: Path) -> Iterator[Measure]:
+    with serving(directory) as server:
+        tenant = server.tenant("one", UNTHROTTLED)
+
+        def measure(times: int) -> Sample:
+            with tenant.another() as client:
+                return median_ms(lambda: client.double(21), times)
+
+        yield measure
 
 
 def _idle_worker(directory: Path) -> Iterator[Measure]:
@@ -85,6 +97,7 @@ ROWS = [
         sides=[
             Side("Python API, temporary", partial(_api, lambda: corbie.open_temporary())),
             Side("Python API, durable", partial(_api, lambda: corbie.open_store())),
+            Side("server, durable", _server),
             Side("command, durable", partial(_command, ["run", "start", "--wait"]), share=0.015),
         ],
         expect=lambda _: 42,
