@@ -70,7 +70,9 @@ def _build_in(scratch: Path, cache: Path, digest: bytes) -> None:
 
     sources = [str(HERE / "guest.c"), "dtoa.c", "libregexp.c", "libunicode.c"]
     compiler = [sys.executable, "-m", "ziglang", "cc"]
-    subprocess.run([*compiler, *FLAGS, "-I.", *sources, "-o", "raw.wasm"], cwd=scratch, check=True)
+    subprocess.run(
+        [*compiler, *FLAGS, "-I.", f"-I{HERE}", *sources, "-o", "raw.wasm"], cwd=scratch, check=True
+    )
 
     snapshot = runpy.run_path(str(HERE / "snapshot.py"))["snapshot"]
     out = scratch / "out"

@@ -42,7 +42,7 @@ static JSAtom read_key(Reader *reader)
     unsigned slot = size ? (size * 11 + text[0] * 5 + text[size - 1]) % KEYS_KEPT : 0;
     typeof(reader->keys[0]) *key = &reader->keys[slot];
     if (reader->keys_filled >> slot & 1) {
-        if (key->size == size && !memcmp(key->text, text, size))
+        if (key->size == size && !compare_bytes(key->text, text, size))
             return key->atom;
         JS_FreeAtom(reader->ctx, key->atom);
     }

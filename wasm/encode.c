@@ -3,7 +3,7 @@
 
 /* A few arrays that hold one another twice can stand for more than any memory. */
 #define MESSAGE_BYTES_MAX (4 * WHOLE_BYTES_MAX)
-#define MESSAGE_VALUES_MAX (WHOLE_BYTES_MAX / 2)
+#define MESSAGE_VALUES_MAX (WHOLE_BYTES_MAX / 4)
 #define BIGNUM_BYTES_MAX 1700 /* Python prints at most 4,300 digits. */
 
 /* What the number inside a reference stands for. Only a blob is data. */

@@ -208,7 +208,7 @@ static force_inline JSValue js_run(JSRunState *run)
 
         case OP_add:
             ARITHMETIC(+, true)
-            if (!JS_IsString(SECOND) || !JS_IsString(TOP)) break;
+            if (!JS_IsString(SECOND) || !(JS_IsString(TOP) || is_number(TOP))) break;
             s -= 2;
             GIVE_NEW(1, JS_ConcatString(run->ctx, s[3], s[4]))
         case OP_sub: ARITHMETIC(-, true) break;
@@ -240,7 +240,7 @@ static force_inline JSValue js_run(JSRunState *run)
             if (!IS_COUNTABLE(TOP)) break;
             if (pc[1] == OP_put_loc_check && pc[4] == OP_drop && vars[get_u16(pc + 2)] == TOP) {
                 vars[get_u16(pc + 2)] = POP() + 1;
-                NEXT(5)
+                NEXT(pc[5] == OP_goto8 ? 6 + get_i8(pc + 6) : 5) /* The end of a `for` loop. */
             }
             GIVE(1, TOP + 1)
         case OP_post_dec:
@@ -314,7 +314,8 @@ static force_inline JSValue js_run(JSRunState *run)
             JSValue item = next_item(s[-pc[1]], s[1 - pc[1]]);
             if (JS_IsUninitialized(item)) break;
             PUSH(item);
-            GIVE(2, JS_FALSE)
+            pc++;
+            DECIDE(false)
         }
 
         case OP_call0 ... OP_call3: CALL(1, *pc - OP_call0, false) continue;

@@ -228,7 +228,7 @@ static force_inline JSValue call_from_stack(JSContext *ctx, JSValue *args, int c
 {
     JSValue this = has_this ? args[-2] : JS_UNDEFINED;
     JSValue result = JS_GetClassID(args[-1]) == JS_CLASS_C_FUNCTION
-                         ? call_builtin(ctx, args[-1], this, count, args)
+                         ? call_builtin(args[-1], this, count, args)
                          : JS_CallInternal(ctx, args[-1], this, JS_UNDEFINED, count, args, 0);
     if (!JS_IsException(result))
         for (JSValue *used = args - 1 - has_this; used < args + count; used++)

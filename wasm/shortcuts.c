@@ -1,4 +1,5 @@
 /* Quicker ways to do what QuickJS's library does most. Each gives exactly the same result. */
+#include <wasm_simd128.h>
 
 /* Small blocks that were just freed, by QuickJS's size class. A spare one still counts as used. */
 #define SPARE_CLASSES 15
@@ -29,6 +30,31 @@ static force_inline bool keep_spare_block(void *block)
     spare[class].first = block;
     spare[class].count++;
     return true;
+}
+
+/* The C library compares and searches a byte at a time. */
+static inline int compare_bytes(const uint8_t *a, const uint8_t *b, int size)
+{
+    int at = 0;
+    while (at + 8 <= size && get_u64(a + at) == get_u64(b + at))
+        at += 8;
+    for (; at < size; at++)
+        if (a[at] != b[at])
+            return a[at] - b[at];
+    return 0;
+}
+
+static int find_byte(const uint8_t *bytes, int from, int size, uint8_t wanted)
+{
+    for (; from + 16 <= size; from += 16) {
+        v128_t hits = wasm_i8x16_eq(wasm_v128_load(bytes + from), wasm_u8x16_splat(wanted));
+        if (wasm_v128_any_true(hits))
+            return from + __builtin_ctz(wasm_i8x16_bitmask(hits));
+    }
+    for (; from < size; from++)
+        if (bytes[from] == wanted)
+            return from;
+    return -1;
 }
 
 /* Recent steps from one shape to the next. QuickJS forgets a shape that no object has, and so it
@@ -112,20 +138,21 @@ static force_inline JSString *flat_text(JSValueConst value)
 }
 
 /* The built-ins that inner loops call need no frame in their usual case, which cannot throw. */
-static no_inline JSValue call_builtin(JSContext *ctx, JSValueConst function, JSValueConst this,
-                                      int count, JSValueConst *args)
+static no_inline JSValue call_builtin(JSValueConst function, JSValueConst this, int count,
+                                      JSValueConst *args)
 {
     JSObject *builtin = JS_VALUE_GET_OBJ(function);
     if (count == 1) {
         JSValue first = args[0];
         bool is_int = JS_VALUE_GET_TAG(first) == JS_TAG_INT;
         if (builtin->u.cfunc.cproto == JS_CFUNC_f_f && JS_IsNumber(first))
-            return js_number(builtin->u.cfunc.c_function.f_f(is_int ? (int)first : JS_VALUE_GET_FLOAT64(first)));
+            return js_number(
+                builtin->u.cfunc.c_function.f_f(is_int ? (int)first : JS_VALUE_GET_FLOAT64(first)));
         JSString *text = is_builtin(builtin, js_string_charCodeAt) ? flat_text(this) : NULL;
         if (text && is_int && (uint32_t)first < text->len)
             return js_int32(string_get(text, first));
     }
-    return js_call_c_function(ctx, function, this, count, args, 0);
+    [[clang::always_inline]] return js_call_c_function(builtin->u.cfunc.realm, function, this, count, args, 0);
 }
 
 static JSValue letters[128]; /* Each string of one ASCII character. */

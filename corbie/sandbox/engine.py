@@ -18,7 +18,6 @@ GUEST = Path(__file__).with_name("guest.wasm")
 NATIVE_STACK_BYTES = 64 * MIB
 HOST_STACK_BYTES = 2 * MIB  # For Python, beneath the guest and in the calls it makes.
 INSTANCES_MAX = 4  # At one time. Each reserves addresses, not memory.
-RESIDENT_BYTES = 0 * KIB
 
 
 class Engine:
@@ -71,7 +70,6 @@ def _config() -> int:
         total_gc_heaps=0,
         total_stacks=0,
         max_memory_size=GUEST_MEMORY_BYTES_MAX,
-        linear_memory_keep_resident=RESIDENT_BYTES,
         table_keep_resident=64 * KIB,
     )
     wasm.config_set_pool(config, pool)

@@ -6,6 +6,7 @@ alone in a fresh instance where nothing is frozen, and that result counts.
 """
 
 import contextlib
+import re
 
 import cbor2
 
@@ -20,6 +21,7 @@ from corbie.sandbox.wire import TAG_DEFERRED
 __all__ = ["ExpressionError", "evaluate"]
 
 _SHARED_COUNT_MIN = 12  # Freezing costs as much as this many fresh instances.
+_MAY_CATCH = r"\b(catch|finally)\b"  # It could swallow the error that freezing causes.
 _SMALL_COUNT_MAX = 32  # A list or map of more items is sent only if the expression reads it.
 
 
@@ -33,7 +35,8 @@ def evaluate(
     """For each row, the value of each source. Raises `ExpressionError` for the first that fails."""
     results: list[list[Value]] = []
     # The sources that are known to need an instance of their own.
-    alone = set(range(len(sources))) if len(sources) * len(rows) < _SHARED_COUNT_MIN else set()
+    is_few = len(sources) * len(rows) < _SHARED_COUNT_MIN
+    alone = {i for i, source in enumerate(sources) if is_few or re.search(_MAY_CATCH, source)}
     shared = None
     with contextlib.ExitStack() as closing:
         for row_index, row in enumerate(rows):
@@ -45,7 +48,7 @@ def evaluate(
                     try:
                         if shared is None:
                             shared = closing.enter_context(_Evaluator(now_ms))
-                            shared.share(_named_in(" ".join(sources), scope))
+                            shared.set_scope(_named_in(" ".join(sources), scope), is_shared=True)
                         values.append(shared.perform("expression", *task))
                         continue
                     except Thrown:
@@ -55,37 +58,46 @@ def evaluate(
                         closing.close()
                         shared = None
                 try:
-                    with _Evaluator(now_ms) as evaluator:
-                        values.append(evaluator.evaluate_alone(scope, *task))
+                    values.append(_evaluate_alone(scope, now_ms, *task))
                 except (Thrown, LimitPassed, ScriptError) as error:
                     raise ExpressionError(str(error), row_index, index) from None
     return results
+
+
+def _evaluate_alone(
+    scope: dict[str, Value], now_ms: int, source: str, row: dict[str, Value], seed: int
+) -> Value:
+    """The cost follows what the expression reads, not the size of the scope."""
+    names = _named_in(source, scope) | row
+    with _Evaluator(now_ms) as lazy:
+        lazy.set_scope(
+            {name: lazy.lightened(item) for name, item in names.items()}, is_shared=False
+        )
+        try:
+            return lazy.perform("expression", source, {}, seed)
+        except LimitPassed:
+            if not lazy.has_fetched:
+                raise
+    # What it fetched was counted against it, and the limits are for what it uses beyond that.
+    with _Evaluator(now_ms) as whole:
+        whole.set_scope(names, is_shared=False)
+        return whole.perform("expression", source, {}, seed)
 
 
 class _Evaluator(Instance):
     def __init__(self, now_ms: int) -> None:
         super().__init__(Meter(None, None), self._answer_request, lambda: now_ms)
         self._deferred: list[Value] = []
+        self.has_fetched = False
 
-    def share(self, scope: dict[str, Value]) -> None:
-        self.perform("scope", scope, True)
-        self._start_limits()
-
-    def evaluate_alone(
-        self, scope: dict[str, Value], source: str, row: dict[str, Value], seed: int
-    ) -> Value:
-        """The cost follows what the expression reads, not the size of the scope."""
-        names = _named_in(source, scope) | row
-        self.perform("scope", {name: self._lightened(item) for name, item in names.items()}, False)
-        self._start_limits()
-        return self.perform("expression", source, {}, seed)
-
-    def _start_limits(self) -> None:
+    def set_scope(self, scope: dict[str, Value], *, is_shared: bool) -> None:
+        """The limits start once the scope is in."""
+        self.perform("scope", scope, is_shared)
         self.meter.held_bytes = 0
         self.meter.memory = EXPRESSION_MEMORY_BYTES
         self.meter.fuel = EXPRESSION_FUEL
 
-    def _lightened(self, value: Value) -> Value:
+    def lightened(self, value: Value) -> Value:
         if type(value) is not dict or len(value) > _SMALL_COUNT_MAX:
             return value
         return {key: self._deferring(item) for key, item in value.items()}
@@ -94,11 +106,12 @@ class _Evaluator(Instance):
         if type(value) in (list, dict) and len(value) > _SMALL_COUNT_MAX:
             self._deferred.append(value)
             return cbor2.CBORTag(TAG_DEFERRED, len(self._deferred) - 1)
-        return self._lightened(value)
+        return self.lightened(value)
 
     def _answer_request(self, request: list[Value]) -> Value:
         match request:
             case ["deferred", int(number)] if 0 <= number < len(self._deferred):
+                self.has_fetched = True
                 return self._deferred[number]
         return web.answer(request)
 

@@ -11,7 +11,7 @@ from corbie.base.values import Value
 from corbie.sandbox import bindings as wasm
 from corbie.sandbox.engine import engine
 from corbie.sandbox.host import Meter, ScriptError
-from corbie.sandbox.wire import MalformedMessage, Wire, check_data
+from corbie.sandbox.wire import MalformedMessage, Wire
 
 MAIL_MESSAGE, MAIL_FETCH, MAIL_GROW, MAIL_CLOCK = range(4)
 _REQUEST = struct.Struct("<III")  # Its kind, an address and a size.
@@ -137,7 +137,6 @@ class Instance:
             raise self._cause(error, trap)
         match self._ending:
             case ["done", value]:
-                check_data(value)
                 return value
             case ["threw", str(message), str(title), str(stack)]:
                 raise Thrown(message, title, stack)
@@ -173,6 +172,7 @@ class Instance:
             if type(request) is not list or not request:
                 raise MalformedMessage("it is not a request")
             if request[0] == "done" or request[0] == "threw":
+                self.wire.require_data()
                 self._ending = request
                 self._reply(b"\xf6")
                 return None

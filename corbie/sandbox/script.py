@@ -8,7 +8,7 @@ from corbie.base.values import HostObject, Value
 from corbie.sandbox import web
 from corbie.sandbox.host import Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
-from corbie.sandbox.wire import MalformedMessage, check_data
+from corbie.sandbox.wire import MalformedMessage
 
 __all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
 
@@ -78,7 +78,7 @@ class _Script:
             case ["class", int(number)]:
                 return self.instance.wire.description(number)
             case ["emit", str(name), value]:
-                check_data(value)
+                self.instance.wire.require_data()
                 return host.emit(name, value)
             case ["log", str(text)]:
                 return host.log(text)

@@ -21,9 +21,11 @@ def answer(request: list[Value]) -> Value:
                     setattr(url, name, value)
             return _parts(url)
         case ["encoding", str(label)]:
-            return _encoding_named(label)
+            encoding = _encoding_named(label)
+            return encoding and encoding[0]
         case ["decode", bytes(pending), bytes(data), str(label), bool(fatal), bool(is_last)]:
-            return _decode(pending + data, label, fatal, is_last)
+            if encoding := _encoding_named(label):
+                return _decode(pending + data, encoding[1], fatal, is_last)
     raise MalformedMessage("it is not a request")
 
 
@@ -40,25 +42,19 @@ def _parts(url: Any) -> dict[str, str] | None:
     return None if url is None else {name: getattr(url, name) for name in _URL_PARTS.split()}
 
 
-def _encoding_named(label: str) -> str | None:
+def _encoding_named(label: str) -> tuple[str, codecs.CodecInfo] | None:
     if label == "utf-8":
-        return label
+        return label, codecs.lookup(label)
     import webencodings
 
     encoding = webencodings.lookup(label)
-    return None if encoding is None or encoding.name == "replacement" else str(encoding.name)
+    if encoding is None or encoding.name == "replacement":
+        return None
+    return encoding.name, encoding.codec_info
 
 
-def _decode(data: bytes, label: str, fatal: bool, is_last: bool) -> list[Value] | None:
+def _decode(data: bytes, codec: codecs.CodecInfo, fatal: bool, is_last: bool) -> list[Value] | None:
     """The text and the bytes of an unfinished character, or None if `data` is not valid."""
-    if label == "utf-8":
-        codec = codecs.lookup(label)
-    else:
-        import webencodings
-
-        if _encoding_named(label) is None:
-            raise MalformedMessage("an unknown encoding")
-        codec = webencodings.lookup(label).codec_info
     decoder = codec.incrementaldecoder("strict" if fatal else "replace")
     try:
         return [decoder.decode(data, is_last), decoder.getstate()[0]]

@@ -38,6 +38,7 @@ class _Decoders(dict[int, Callable[[Any, bool], Value]]):
 class Wire:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
+        self._is_data = True
         self._table: list[Blob | Handle | HostObject] = []
         self._class_numbers: dict[type, int] = {}
         self._descriptions: dict[int, list[Value]] = {}
@@ -67,10 +68,15 @@ class Wire:
                 max_depth=NESTING_MAX + 2,  # The message's own list, and a tag at the bottom.
                 allow_indefinite=False,
             )
-            _check_kinds(value, (Handle, HostObject))
+            self._is_data = _check_kinds(value)
         except (cbor2.CBORError, TypeError, ValueError) as error:
             raise MalformedMessage(error) from None
         return value
+
+    def require_data(self) -> None:
+        """Raises `MalformedMessage` if the last message held a handle or a host object."""
+        if not self._is_data:
+            raise MalformedMessage("a reference is out of place")
 
     def referent(self, number: object) -> Blob | Handle | HostObject:
         if type(number) is not int or not 0 <= number < len(self._table):
@@ -110,15 +116,9 @@ class Wire:
         return number
 
 
-def check_data(value: Value) -> None:
-    """Raises `MalformedMessage` if a decoded value holds a handle or a host object."""
-    try:
-        _check_kinds(value, ())
-    except TypeError as error:
-        raise MalformedMessage(error) from None
-
-
-def _check_kinds(value: Value, also: tuple[type, ...]) -> None:
+def _check_kinds(value: Value) -> bool:
+    """Whether `value` is free of handles and host objects. Raises TypeError if it is no value."""
+    is_data = True
     pending = [value]
     for item in pending:
         kind = type(item)
@@ -129,8 +129,11 @@ def _check_kinds(value: Value, also: tuple[type, ...]) -> None:
         elif kind is dict:
             "".join(item)  # The quickest way to raise TypeError for a key that is not text.
             pending += item.values()
-        elif not isinstance(item, also):
+        elif isinstance(item, Handle | HostObject):
+            is_data = False
+        else:
             raise TypeError(f"a {kind.__name__} is out of place")
+    return is_data
 
 
 def _natural(digits: object) -> int:

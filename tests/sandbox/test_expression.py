@@ -26,6 +26,7 @@ def run(sources, count, seed=1):
         ("[Date.now(), new Date()]", [1000, "1970-01-01T00:00:01Z"]),
         ("[typeof fs, typeof require]", ["undefined", "undefined"]),
         ("input.list.sort((a, b) => a - b)[0]", 1),
+        ("(() => { try { return input.list.pop() } catch { return 0 } })()", 1),
         ("Object.assign({}, { toString: 1 })", {"toString": 1}),
     ],
 )
@@ -82,3 +83,9 @@ def test_limits_are_for_each_expression(monkeypatch):
     assert run([count(10_000)], 100) == [[10_000]] * 100
     with pytest.raises(ExpressionError, match="fuel limit"):
         run([count("Infinity")], 20)
+
+
+def test_the_data_read_is_not_counted(monkeypatch):
+    monkeypatch.setattr("corbie.sandbox.expression.EXPRESSION_MEMORY_BYTES", 2**20)
+    scope = {"input": {"pages": ["x" * 100_000] * 50}}
+    assert evaluate(["input.pages.length"], scope, [{}], 0, 0) == [[50]]

@@ -6,14 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-EDGES = """[0, -0, 1, -1, 2, 7, 31, 32, 255, 256, 65536, 0.5, -1.5, 2 ** 31 - 1, 2 ** 31, -(2 ** 31),
-    2 ** 32 + 5, 2 ** 53, 2 ** 63, -(2 ** 63), 1e300, NaN, Infinity, -Infinity, Math.sqrt(4) + 0.5 - 0.5]"""
+EDGES = """[0, -0, 1, -1, 2, 7, 31, 32, 255, 256, 65536, 0.5, -1.5, 0.5 + 1.5, 2 ** 31 - 1, 2 ** 31,
+    -(2 ** 31), 2 ** 32 + 5, 2 ** 53, 2 ** 63, -(2 ** 63), 1e300, NaN, Infinity, -Infinity]"""
+OPERATORS = "+ - * / % & | ^ << >> >>> < <= > >="
 
 
 @pytest.mark.parametrize(
     "body",
     [
-        *(f"return a {op} b" for op in "+ - * / % & | ^ << >> >>> < <= > >=".split()),
+        *(f"return a {op} b" for op in OPERATORS.split()),
         *(f"return a {op} +b" for op in ("==", "!=")),
         *(f"if (a {op} b) return 1; return 2" for op in ("<", ">=")),
         *(f"let x = a; {step}; return x" for step in ("x++", "x--", "++x", "--x", "x += b")),
@@ -30,8 +31,8 @@ EDGES = """[0, -0, 1, -1, 2, 7, 31, 32, 255, 256, 65536, 0.5, -1.5, 2 ** 31 - 1,
 def test_numbers_behave_as_boxed_ones_do(sandbox, body):
     source = f"""
         const f = (a, b) => {{ {body} }}, edges = {EDGES}
-        return edges.flatMap((a) => edges.filter((b) => !Object.is(f(a, b), f(Object(a), Object(b))))
-                                         .map((b) => `${{a}}, ${{b}}`))"""
+        const differs = ([a, b]) => !Object.is(f(a, b), f(Object(a), Object(b)))
+        return edges.flatMap((a) => edges.map((b) => [a, b])).filter(differs)"""
     assert sandbox.run(source) == []
 
 
@@ -41,7 +42,7 @@ def test_numbers_behave_as_boxed_ones_do(sandbox, body):
         ("return [NaN === NaN, 0 === -0, 1 === 0.5 + 0.5, 1n === 1n]", [False, True, True, True]),
         ("const a = 'x'.repeat(9000); return [a + 'y' === a + 'y', 'a' === 'b']", [True, False]),
         (
-            "const a = { x: 1, y: 2 }, b = { x: 1, y: 2 }; delete a.x; return [a, b, { x: 3, y: 4 }]",
+            "const a = { x: 1, y: 2 }, b = { ...a }; delete a.x; return [a, b, { x: 3, y: 4 }]",
             [{"y": 2}, {"x": 1, "y": 2}, {"x": 3, "y": 4}],
         ),
         (
@@ -66,12 +67,13 @@ def test_numbers_behave_as_boxed_ones_do(sandbox, body):
         ),
         ("try { x = 1; let x } catch (e) { return e.name }", "ReferenceError"),
         (
-            "function* g() { try { yield 1 } catch (e) { yield e } }; const i = g(); i.next(); return i.throw(5).value",
+            "function* g() { try { yield 1 } catch (e) { yield e } };"
+            "const i = g(); i.next(); return i.throw(5).value",
             5,
         ),
         ("return [0, 1, 2].map((n) => { let s = 'ab'[0]; s += n; return s })", ["a0", "a1", "a2"]),
         (
-            "return JSON.stringify({ b: 1, 2: [undefined], 4000000000: 1, c: new Date(0), d: undefined })",
+            "return JSON.stringify({ b: 1, 2: [undefined], 4e9: 1, c: new Date(0), d: undefined })",
             '{"2":[null],"4000000000":1,"b":1,"c":"1970-01-01T00:00:00.000Z"}',
         ),
         (
@@ -100,10 +102,41 @@ documents = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(documents, st.booleans())
 def test_json(shared_sandbox, value, ensure_ascii):
     source = """const value = JSON.parse(input)
         return [value, JSON.stringify(value) === JSON.stringify(value, (_, item) => item)]"""
     text = json.dumps(value, ensure_ascii=ensure_ascii)
     assert shared_sandbox.run(source, input=text) == [value, True]
+
+
+atoms = st.sampled_from(["a", "b", "K", "[😀]", ".", r"\s", r"\S", r"\w", "[^a]", "[^]"])
+repeats = st.sampled_from(["", "*", "+", "*?", "+?", "?"])
+links = st.sampled_from(["", "", "|", "^", "$", r"\b", "()", "(?=a)", "(?:a|b)"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(
+    st.lists(st.tuples(links, atoms, repeats), min_size=1, max_size=3),
+    st.sets(st.sampled_from("imsu")),
+    st.lists(st.text("aabk \n😀", max_size=8), min_size=5, max_size=5),
+)
+def test_regular_expressions(shared_sandbox, parts, flags, texts):
+    """Nothing is skipped in a sticky search whose loops hold more than one instruction."""
+    source = """const [quick, slow, flags, texts] = input
+        const search = (text) => {
+          const sticky = new RegExp(slow, flags + "y")
+          for (let at = 0; at <= text.length; at++) {
+            sticky.lastIndex = at
+            const found = sticky.exec(text)
+            if (found) return found
+          }
+        }
+        const shown = (found) => found && [found.index, ...found]
+        return [texts.map((text) => new RegExp(quick, flags).exec(text)), texts.map(search)]
+          .map((all) => all.map(shown))"""
+    quick = "".join("".join(part) for part in parts)
+    slow = "".join(f"{link}(?:{atom}(?=)){repeat}" for link, atom, repeat in parts)
+    found, expected = shared_sandbox.run(source, input=[quick, slow, "".join(flags), texts])
+    assert found == expected

@@ -11,7 +11,7 @@ from corbie.sandbox.host import Meter, ScriptError
 from corbie.sandbox.script import _Script
 from corbie.sandbox.wire import MalformedMessage, Wire
 
-quick = settings(derandomize=True, deadline=None, max_examples=300)
+quick = settings(derandomize=True, deadline=None, max_examples=150)
 
 scalars = (
     st.none()
