@@ -1,7 +1,9 @@
 """Every row, in the order in which they are shown."""
 
-from benchmarks.rows import flows, hosting, plugins, sandbox, starting
+from benchmarks.rows import cluster, flows, hosting, plugins, sandbox, starting
 
 ROWS = {
-    row.name: row for group in (sandbox, starting, flows, plugins, hosting) for row in group.ROWS
+    row.name: row
+    for group in (sandbox, starting, flows, plugins, hosting, cluster)
+    for row in group.ROWS
 }

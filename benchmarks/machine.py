@@ -16,8 +16,9 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def program(name: str) -> str | None:
-    """A program's path. One beside this Python comes before one on `PATH`."""
-    return shutil.which(name, path=os.path.dirname(sys.executable)) or shutil.which(name)
+    """A program's path. One in this Python's environment comes before one on `PATH`."""
+    ours = os.pathsep.join([os.path.dirname(sys.executable), f"{sys.prefix}/services/bin"])
+    return shutil.which(name, path=ours) or shutil.which(name)
 
 
 @cache

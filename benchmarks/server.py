@@ -81,6 +81,9 @@ class Server:
             client.register("double.js", DOUBLE)
         return client
 
+    def usage(self, name: str) -> dict[str, Any]:
+        return command("tenant", "usage", name, "--store", self._store)
+
 
 @contextmanager
 def serving(parent: Path) -> Iterator[Server]:

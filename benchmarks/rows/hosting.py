@@ -14,7 +14,7 @@ import psutil
 from benchmarks import dbos_peer
 from benchmarks.model import Bound, Lead, Measure, Ratio, Row, Sample, Side, timed
 from benchmarks.running import doubled_sum
-from benchmarks.server import CLIENTS, UNTHROTTLED, Client, serving
+from benchmarks.server import CLIENTS, UNTHROTTLED, Client, Server, serving
 from benchmarks.usage import memory_mb, total, tree
 
 _NOISY_SCRIPTS = {
@@ -24,6 +24,7 @@ _NOISY_SCRIPTS = {
 }
 _NOISY_JOB_MS = 1000
 _NOISY_PER_S = 400  # Twice the default quota on requests.
+_NOISY_LEAD_S = 6  # Time to use up the burst that the quota allows.
 _NOISY_REQUESTS_MAX = 120 * _NOISY_PER_S
 _QUIET_PAUSE_S = 1 / 150  # Within that quota.
 _SETTLE_S = 1
@@ -61,10 +62,11 @@ def _dbos_runs(threads: int, directory: Path, *, is_tuned: bool = True) -> Itera
 
 
 @contextmanager
-def _noise(tenant: Client) -> Iterator[dict[str, float]]:
+def _noise(server: Server) -> Iterator[dict[str, float]]:
     """A tenant with default quotas that asks for more than they allow, from its own process."""
 
-    refusals, names = multiprocessing.Value("q"), list(_NOISY_SCRIPTS)
+    tenant, names = server.tenant("noisy"), list(_NOISY_SCRIPTS)
+    refusals = multiprocessing.Value("q")
 
     def start(client: Client, number: int) -> int:
         body = {"machine": names[number % len(names)]}
@@ -84,16 +86,14 @@ def _noise(tenant: Client) -> Iterator[dict[str, float]]:
     process.start()
     details: dict[str, float] = {}
     try:
-        time.sleep(_SETTLE_S)
+        time.sleep(_NOISY_LEAD_S)
         yield details
         if not process.is_alive():
             raise RuntimeError("the noisy tenant stopped early")
     finally:
         process.kill()
         process.join()
-    time.sleep(_SETTLE_S / 4)  # Its quota on requests has room again.
-    with tenant.another() as client:
-        usage = client.ask("GET", "/usage")["usage"]
+    usage = server.usage("noisy")
     if not usage["jobs"]:
         raise RuntimeError("the noisy tenant ran no job")
     details["noisy runs started"] = usage["runs"]
@@ -107,7 +107,7 @@ def _quiet_tenant(directory: Path, *, is_alone: bool) -> Iterator[Measure]:
             quiet.double(0)
             quiet.close()  # It connects anew, however long the noise takes to begin.
             times_ms, answer = [], 0
-            with nullcontext({}) if is_alone else _noise(server.tenant("noisy")) as details:
+            with nullcontext({}) if is_alone else _noise(server) as details:
                 for number in range(count):
                     seconds, output = timed(partial(quiet.double, number))
                     times_ms.append(seconds * 1000)
