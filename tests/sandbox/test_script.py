@@ -78,6 +78,8 @@ ERRORS = {
     "\nthrow 'plain'": "plain at line 2, column 7",
     "throw { a: 1 }": '{"a":1} at line 1',
     "await 1\nthrow 'later'": "later at line 2",
+    "class A extends Error { constructor() { super('mine') } }\nclass B extends A {}\n"
+    "throw new B()": "mine at line 3",
     "\nkit.miss()": "it is missing at line 2",
     "\nnew URL('nowhere')": 'Invalid URL: "nowhere" at line 2',
     "\nJSON.parse('{')": " at line 2",

@@ -91,11 +91,22 @@ const tasks = (corbie.tasks = {
   },
 })
 
+// Less the constructors of the error's own classes, which are not where it went wrong.
+function stackOf(error) {
+  const classes = []
+  for (let type = error.constructor; type?.name; type = Object.getPrototypeOf(type)) {
+    classes.push(`    at ${type.name} (`)
+  }
+  const frames = error.stack.split("\n")
+  while (frames.length && classes.some((start) => frames[0].startsWith(start))) frames.shift()
+  return frames.join("\n")
+}
+
 function report([error, stack]) {
   if (passing && passing[0] === error) stack = passing[1]
   const isError = error instanceof Error
   const message = isError ? show(error.message) || show(error.name) : show(error)
-  const ownStack = isError && typeof error.stack === "string" && error.stack
+  const ownStack = isError && typeof error.stack === "string" && stackOf(error)
   const title = isError ? `${show(error.name)}: ${message}` : message
   request(["threw", message, title, ownStack || (typeof stack === "string" ? stack : "")])
 }
