@@ -1,3 +1,5 @@
+set positional-arguments
+
 bin := ".venv/bin"
 
 # List the recipes.
@@ -8,9 +10,22 @@ default:
 build:
     {{bin}}/python -m build --wheel
 
+# Rebuild the guest in place, after a change in wasm/.
+guest:
+    {{bin}}/python wasm/build.py
+
+# Rewrite docs/plugins/ from the plugins' declarations.
+docs:
+    {{bin}}/python -m corbie.authoring.plugin_pages docs/plugins
+
+# Install the peers, and time Corbie beside them.
+bench *arguments:
+    {{bin}}/pip install --quiet --editable ".[bench]"
+    {{bin}}/python -m benchmarks "$@"
+
 # Run the tests.
 test *arguments:
-    {{bin}}/pytest -n auto {{arguments}}
+    {{bin}}/pytest -n auto --dist loadgroup "$@"
 
 # Kill a run at 50 random moments, where `test` does so at a few.
 crash:

@@ -21,5 +21,7 @@ class Policy(Record, frozen=True, kw_only=True):
     """For each top run with all below it: its record, and what one step writes of its state."""
     stored_bytes_max: int | None = None
     """For the tenant: its blobs, definitions, inputs and records."""
+    live_runs_max: int | None = None
+    """For the tenant: its unfinished top runs."""
     walls: list[str] = []
     """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from corbie.base.errors import CorbieError, StoreError
 from corbie.base.limits import UNCOMMITTED_JOBS_MAX
@@ -28,7 +28,7 @@ from corbie.runs.local.pools import Pools
 from corbie.runs.local.presence import Presence, is_alive
 from corbie.runs.local.secrets import StoredSecrets
 from corbie.runs.local.stepper import SEED_BYTES, Stepper
-from corbie.runs.local.store import Store
+from corbie.runs.local.store import Store, savepoint
 from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LiveRun, Tree
 from corbie.runs.local.turns import Turns
@@ -38,6 +38,14 @@ _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share
 _UNCOMMITTED_ENTRIES_MAX = 1000
 _RETRY_S = 15  # Before a driver that adopts tries again a tree that it had to let go.
 _T = TypeVar("_T")
+
+Write = Callable[[sqlite3.Connection], str]
+
+
+class _Admission(NamedTuple):
+    root: str
+    write: Write
+    stored: Future[str]
 
 
 class Driver:
@@ -74,6 +82,7 @@ class Driver:
         self._watchers_lock = threading.Lock()
         self._trees: dict[str, Tree] = {}
         self._unsaved: dict[str, Tree] = {}
+        self._admissions: list[_Admission] = []
         self._uncommitted_jobs = 0
         self._commit: asyncio.Handle | None = None
         self._commit_is_urgent = False
@@ -85,10 +94,15 @@ class Driver:
 
     # From any thread
 
-    def take(self, root: str) -> None:
-        """Drive a tree that names this driver as its owner."""
-        self.faults.pop(root, None)
-        self._loop.call_soon_threadsafe(self._load, root)
+    def admit(self, root: str, write: Write) -> Future[str]:
+        """Store a new tree in the next commit, with its first step and whatever else is due.
+
+        `write` gives `root`, or the ID of an earlier run if it wrote nothing. So does the result.
+        """
+        admission = _Admission(root, write, Future())
+        admission.stored.set_running_or_notify_cancel()
+        self._loop.call_soon_threadsafe(self._queue_admission, admission)
+        return admission.stored
 
     def claim(self, root: str) -> None:
         """Become the owner of a live tree, unless another driver that is alive owns it."""
@@ -98,7 +112,8 @@ class Driver:
                     sql = "UPDATE trees SET owner = ? WHERE root = ? AND is_live AND owner IS ?"
                     is_ours = db.execute(sql, (self.name, root, owner)).rowcount
                 if is_ours:
-                    self.take(root)
+                    self.faults.pop(root, None)
+                    self._loop.call_soon_threadsafe(self._load, root)
 
     @contextmanager
     def watching(self, run: str, on_end: Callable[[], None]) -> Iterator[None]:
@@ -168,7 +183,14 @@ class Driver:
 
     def save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
         self._unsaved[tree.root] = tree
-        if urgent or len(tree.new_entries) > _UNCOMMITTED_ENTRIES_MAX:
+        self._commit_soon(urgent or len(tree.new_entries) > _UNCOMMITTED_ENTRIES_MAX)
+
+    def _queue_admission(self, admission: _Admission) -> None:
+        self._admissions.append(admission)
+        self._commit_soon(urgent=True)
+
+    def _commit_soon(self, urgent: bool) -> None:
+        if urgent:
             if self._commit and not self._commit_is_urgent:
                 self._commit.cancel()
             if not self._commit_is_urgent:
@@ -224,48 +246,69 @@ class Driver:
 
     def _advance(self) -> None:
         self._commit_is_urgent = True  # What arrives during this commit needs no other.
-        trees, stepped = list(self._unsaved.values()), []
+        admissions, self._admissions, stepped = self._admissions, [], []
         try:
             with self.store.transaction() as db:
-                for tree in trees:
+                ids = [self._admit(db, admission) for admission in admissions]
+                for tree in list(self._unsaved.values()):
                     if until_s := self._turns.begin(tree.tenant):
                         if stepper := self._step_tree(db, tree, until_s):
                             stepped.append((tree, stepper))
                         self._turns.end(tree.tenant, is_hosted=tree.policy.ceiling is not None)
         except StoreError as error:
             stepped.clear()
-            for tree in trees:
-                self._let_go(tree.root, error)
+            ids = [error] * len(admissions)
+            for admission in admissions:
+                self._drop(admission.root)
+            for root in list(self._unsaved):
+                self._let_go(root, error)
         self._uncommitted_jobs, self._commit, self._commit_is_urgent = 0, None, False
         for tree, _ in stepped:
             del self._unsaved[tree.root]
         self._turns.next_commit()
-        for tree in list(self._unsaved.values())[:1]:
-            self.save_soon(tree, urgent=bool(stepped))
+        if self._unsaved:
+            self._commit_soon(urgent=bool(stepped))
         for tree, stepper in stepped:
-            self._act_on(tree, stepper)
+            try:
+                self._act_on(tree, stepper)
+            except Exception as error:
+                self._let_go(tree.root, error)
+        for admission, id in zip(admissions, ids, strict=True):
+            if isinstance(id, str):
+                admission.stored.set_result(id)
+            else:
+                admission.stored.set_exception(id)
 
-    def _step_tree(self, db: sqlite3.Connection, tree: Tree, until_s: float) -> Stepper | None:
-        """One tree's part of a transaction. If it goes wrong, no other tree suffers."""
-        db.execute("SAVEPOINT tree")
+    def _admit(self, db: sqlite3.Connection, admission: _Admission) -> str | Exception:
         try:
-            stepper = Stepper(db, tree, self.observers)
-            if tree.has_mail:
-                tree.read_mail(db)
-            stepper.take_steps(until_s)
-            tree.save(db)
+            with savepoint(db):
+                id = admission.write(db)
         except (sqlite3.OperationalError, StoreError):
             raise
         except Exception as error:
-            db.execute("ROLLBACK TO tree")
-            db.execute("RELEASE tree")
+            return error
+        if id == admission.root:
+            self._load(id)
+        return id
+
+    def _step_tree(self, db: sqlite3.Connection, tree: Tree, until_s: float) -> Stepper | None:
+        """One tree's part of a transaction. If it goes wrong, no other tree suffers."""
+        try:
+            with savepoint(db):
+                stepper = Stepper(db, tree, self.observers)
+                if tree.has_mail:
+                    tree.read_mail(db)
+                stepper.take_steps(until_s)
+                tree.save(db)
+        except (sqlite3.OperationalError, StoreError):
+            raise
+        except Exception as error:
             if tree.is_failing:
                 self._let_go(tree.root, error)
             else:
                 self._drop(tree.root)
                 self._loop.call_soon(self._load, tree.root, _cause(error))
             return None
-        db.execute("RELEASE tree")
         return stepper
 
     def _act_on(self, tree: Tree, stepper: Stepper) -> None:
@@ -331,6 +374,8 @@ class Driver:
         if self._pools:
             self._pools.close()
             self._pools = None
+        if self._admissions:
+            self._advance()
         for _ in range(len(self._unsaved)):  # Each commit saves at least one more tree.
             if any(tree.new_entries for tree in self._unsaved.values()):
                 self._advance()

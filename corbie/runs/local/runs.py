@@ -69,9 +69,10 @@ class LocalRuns(Runs):
         digest = blake3(packed).hexdigest()
         sealed = self._secrets.vault.seal(secrets, id) if secrets else None
         labels, start_bytes = write_json(order.labels), len(packed) + len(packed_order)
-        bytes_max = self._stored_bytes_max()
+        policy = self._policy()
         owner = self.driver.name if self.driver else None
-        with self.store.transaction() as db:
+
+        def write(db: sqlite3.Connection) -> str:
             sql = "SELECT root FROM trees WHERE tenant = ? AND idempotency_key = ?"
             if idempotency_key and (
                 row := db.execute(sql, (self.tenant, idempotency_key)).fetchone()
@@ -92,12 +93,15 @@ class LocalRuns(Runs):
                     " WHERE holder = ?",
                     (id, now_ms(), order.retry_of),
                 )
-            usage.check_stored(self.store, self.tenant, bytes_max)
+            usage.check_new_run(self.store, self.tenant, policy)
+            return id
+
         if self.driver:
-            self.driver.take(id)
-        else:
-            presence.has_adopter(self.store.directory, wake=True)
-        return id
+            return self.driver.admit(id, write).result()
+        with self.store.transaction() as db:
+            stored = write(db)
+        presence.has_adopter(self.store.directory, wake=True)
+        return stored
 
     def order_of(self, id: str) -> tuple[Definition, Order]:
         sql = "SELECT definition, body FROM trees JOIN orders USING (root) WHERE root = ?"
@@ -273,7 +277,10 @@ class LocalRuns(Runs):
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
         return Blob(
-            *usage.put_blob(self.store, self.tenant, holder, chunks, self._stored_bytes_max()), type
+            *usage.put_blob(
+                self.store, self.tenant, holder, chunks, self._policy().stored_bytes_max
+            ),
+            type,
         )
 
     def read_blob(self, blob: Blob) -> Iterator[bytes]:
@@ -288,11 +295,11 @@ class LocalRuns(Runs):
     def remove_secret(self, name: str) -> None:
         self._secrets.remove(self.tenant, name)
 
-    def _stored_bytes_max(self) -> int | None:
-        return self.driver.policy_of(self.tenant).stored_bytes_max if self.driver else None
+    def _policy(self) -> Policy:
+        return self.driver.policy_of(self.tenant) if self.driver else Policy()
 
     def _plain(self, value: Value, root: str, place: str) -> Value:
-        usage.check_stored(self.store, self.tenant, self._stored_bytes_max())
+        usage.check_stored(self.store, self.tenant, self._policy().stored_bytes_max)
         return orders.plain_data(value, partial(self.put_blob, holder=root), place)
 
     def _hold_blobs(self, root: str, packed: bytes) -> None:

@@ -118,5 +118,20 @@ class Store:
             )
         self._db.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
-            " PRAGMA journal_size_limit = 16777216;"
+            " PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
         )
+
+
+@contextmanager
+def savepoint(db: sqlite3.Connection) -> Iterator[None]:
+    """Inside a transaction: an exception undoes the block and leaves the rest."""
+    db.execute("SAVEPOINT part")
+    try:
+        yield
+    except BaseException:
+        if db.in_transaction:  # A full disk may have ended the whole transaction.
+            db.execute("ROLLBACK TO part")
+        raise
+    finally:
+        if db.in_transaction:
+            db.execute("RELEASE part")

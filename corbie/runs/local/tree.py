@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from corbie.base.errors import QuotaPassed
-from corbie.base.limits import RECORD_ENTRY_BYTES
+from corbie.base.limits import KIB, RECORD_ENTRY_BYTES
 from corbie.base.records import Record, pack, unpack
 from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
@@ -25,7 +25,9 @@ from corbie.runs.local.store import Store
 from corbie.runs.model import Order, Run, now_ms
 from corbie.runs.vault import Vault
 
-_LAST_STEP_FREE_BYTES = 4096  # A run may end, as by a cancel, though a quota is used up.
+# Counting at every step would add pages to each commit. This much may go uncounted for a while,
+# which also lets a run end, as by a cancel, though a quota is used up.
+_UNCOUNTED_BYTES_MAX = 16 * KIB
 _STATE_TO_RECORD = 4  # One commit may write this many times the record's quota as state.
 
 
@@ -174,6 +176,12 @@ class Tree:
             rows = [(self.root, run.id, bounded(event)) for event in run.events[run.held :]]
             db.executemany("INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)", rows)
             run.held = len(run.events)
+        self.new_entries, self.new_used, self.changed = [], [], {}
+        top = self.runs.get(self.root)
+        if not top or top.summary.status == "waiting" or self.new_bytes > _UNCOUNTED_BYTES_MAX:
+            self._count_usage(db, policy)
+
+    def _count_usage(self, db: sqlite3.Connection, policy: Policy) -> None:
         if (cost := self.new_cost).jobs:
             db.execute(
                 "UPDATE usage SET jobs = jobs + ?, time_ms = time_ms + ?, fuel = fuel + ?"
@@ -185,17 +193,13 @@ class Tree:
             sql += ", is_live = 0, owner = NULL, secrets = NULL"
         sql += " WHERE root = ? RETURNING record_bytes"
         ((record_bytes,),) = db.execute(sql, (self.new_bytes, self.root)).fetchall()
-        self.new_entries, self.new_used, self.changed = [], [], {}
         new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
-        self._check_quotas(policy, record_bytes, new_bytes)
-
-    def _check_quotas(self, policy: Policy, record_bytes: int, new_bytes: int) -> None:
         try:
             if policy.record_bytes_max is not None and record_bytes > policy.record_bytes_max:
                 raise _over_record(policy.record_bytes_max)
             usage.check_stored(self._store, self.tenant, policy.stored_bytes_max)
         except QuotaPassed as error:
-            if not self.runs and not self.is_failing and new_bytes > _LAST_STEP_FREE_BYTES:
+            if not self.runs and not self.is_failing and new_bytes > _UNCOUNTED_BYTES_MAX:
                 raise  # Its end is undone, so that one last step cannot store any amount.
             self.fail(str(error))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from corbie.base.errors import QuotaPassed
 from corbie.base.records import Record
 from corbie.base.units import format_size
+from corbie.jobs.policy import Policy
 from corbie.runs.local.store import Store
 
 
@@ -29,6 +30,14 @@ def check_stored(store: Store, tenant: str, bytes_max: int | None, more_bytes: i
     """Raises `QuotaPassed`. Inside a transaction, what it has written so far counts."""
     if bytes_max is not None and usage_of(store, tenant).stored_bytes + more_bytes > bytes_max:
         raise QuotaPassed(f"the quota of {format_size(bytes_max)} of stored bytes is used up")
+
+
+def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
+    """Raises `QuotaPassed`, inside the transaction that has added the run."""
+    check_stored(store, tenant, policy.stored_bytes_max)
+    most = policy.live_runs_max
+    if most is not None and usage_of(store, tenant).live_runs > most:
+        raise QuotaPassed(f"this would pass the quota queued_runs, which is {most}")
 
 
 def put_blob(
