@@ -69,6 +69,7 @@ def worker(
             own=own,
             protected=api.own_paths(),
             on_ready=on_ready,
+            on_warning=tell,
             stop=stop,
         )
 

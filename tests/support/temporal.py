@@ -1,5 +1,6 @@
 """A Temporal development server, an S3 server and workers, all on loopback."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -18,10 +19,14 @@ HISTORY_EVENTS = 150
 """The server suggests continuing as new this early, so that every long test does."""
 
 
-def program(name):
-    """From conda-forge's temporalio-cli or seaweedfs."""
+def find(name):
+    """A program from conda-forge's temporalio-cli or seaweedfs."""
     places = os.pathsep.join([str(Path(sys.prefix, "services", "bin")), os.environ["PATH"]])
-    if found := shutil.which(name, path=places):
+    return shutil.which(name, path=places)
+
+
+def program(name):
+    if found := find(name):
         return found
     stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return stop(f"`{name}` is neither in .venv/services/bin nor on PATH; .ci/run installs it")
@@ -64,8 +69,12 @@ def temporal_server(directory, *settings):
 
 @contextmanager
 def s3_server(directory, bucket):
-    """Gives the variables that lead to it."""
-    parts = [part + port for part in ("master", "volume", "filer", "s3") for port in _PORT_FLAGS]
+    """Gives a function that waits until it answers, and gives the variables that lead to it."""
+    parts = [
+        part + port
+        for part in ("master", "volume", "filer", "s3")
+        for port in (".port", ".port.grpc")
+    ]
     ports = dict(zip(parts, free_ports(len(parts)), strict=True))
     command = [
         *(program("weed"), "-logtostderr=true", "server", f"-dir={directory}", "-s3"),
@@ -85,12 +94,14 @@ def s3_server(directory, bucket):
         except httpx.TransportError:
             return False
 
-    with running(command, directory / "weed.log", cwd=directory, env={**os.environ, **keys}):
+    def variables():
         eventually(has_bucket, 60)
-        yield {**keys, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1"}
+        return {**keys, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1"}
 
-
-_PORT_FLAGS = (".port", ".port.grpc")
+    with running(command, directory / "weed.log", cwd=directory, env={**os.environ, **keys}):
+        yield variables
+    for flag, port in ports.items():  # It leaves these behind, and no flag moves them.
+        Path(f"/tmp/seaweedfs-{flag.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 @contextmanager
@@ -104,3 +115,38 @@ def worker(address, store, *flags, env=None):
         assert json.loads(process.stdout.readline() or "null"), log.read_text()
         process.log = log
         yield process
+
+
+def on_cluster(address, action):
+    """The result of `await action(client)`, with a plain client of the SDK's."""
+    from temporalio.client import Client
+
+    async def act():
+        return await action(await Client.connect(address))
+
+    return asyncio.run(act())
+
+
+def histories(address, run_id):
+    """The history of every execution of a top run's workflow, the newest first."""
+
+    async def fetch(client):
+        found, execution = [], None
+        while execution != "":
+            handle = client.get_workflow_handle(f"corbie/{run_id}", run_id=execution)
+            found.append(await handle.fetch_history())
+            started = found[-1].events[0].workflow_execution_started_event_attributes
+            execution = started.continued_execution_run_id
+        return found
+
+    return on_cluster(address, fetch)
+
+
+def fields_of(runs, id, kind):
+    return [entry.fields for entry in runs.entries(id) if entry.kind == kind]
+
+
+def jobs_started(runs, id):
+    """The name of each script job, once for each time that it really started."""
+    started = fields_of(runs, id, "job_started")
+    return sorted(job["job"] for job in started if "kept" not in job and "child" not in job)

@@ -1,10 +1,11 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 
 import corbie
 from tests.support.files import lay_out
-from tests.support.temporal import HISTORY_EVENTS, temporal_server, worker
+from tests.support.temporal import HISTORY_EVENTS, find, program, s3_server, temporal_server, worker
 
 
 @pytest.fixture(scope="package")
@@ -25,6 +26,22 @@ def address(no_real_services, tmp_path_factory):
     setting = f"limit.historyCount.suggestContinueAsNew={HISTORY_EVENTS}"
     with temporal_server(tmp_path_factory.mktemp("temporal"), setting) as address:
         yield address
+
+
+@pytest.fixture(scope="package", autouse=True)
+def s3(no_real_services, tmp_path_factory):
+    """Started before any test needs it, since it stores nothing in its first 15 seconds."""
+    directory = tmp_path_factory.mktemp("s3")
+    with s3_server(directory, "corbie") if find("weed") else nullcontext() as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    program("weed")
+    for name, value in s3().items():
+        monkeypatch.setenv(name, value)
+    return f"s3://corbie/{os.urandom(4).hex()}/runs"
 
 
 @pytest.fixture(scope="package")

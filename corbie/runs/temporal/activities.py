@@ -78,7 +78,7 @@ class Activities:
             tree = inquiry.tenant, inquiry.root
             return Bulletin(*tree, worker=self._queue, key=key, news=[], held=[])
         return await _beating(
-            batch.follow(inquiry.cursor, inquiry.wanted),
+            batch.follow(inquiry.cursor, inquiry.cancelled),
             on_beat=lambda: self._asked_s.update({key: time.monotonic()}),
         )
 
@@ -109,13 +109,13 @@ class Activities:
             if time.monotonic() - asked_s > _FORSAKEN_S:
                 del self._asked_s[key]
                 if batch := self._batches.pop(key, None):
-                    batch.stop_all_but(set())
+                    batch.abandon()
 
     def close(self) -> None:
         """Stop every job. Whoever is asking learns at once that it must find another worker."""
         self._is_closed = True
         for batch in self._batches.values():
-            batch.stop_all_but(set())
+            batch.abandon()
         for pool in self._pools.values():
             pool.close()
 

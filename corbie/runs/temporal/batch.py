@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from corbie.base.limits import MIB
 from corbie.base.records import pack
@@ -25,6 +26,12 @@ _BULLETIN_NEWS_MAX = 4000
 _BULLETIN_BYTES_MAX = 4 * MIB
 
 
+class _News(NamedTuple):
+    job: int
+    kind: str
+    packed: bytes
+
+
 class Batch:
     """Also the `BlobKeeper` of its jobs."""
 
@@ -37,7 +44,7 @@ class Batch:
         self._tasks: dict[int, _Task] = {}
         """Those that have not ended."""
         self._queued: set[int] = set()
-        self._news: list[tuple[int, bytes]] = []
+        self._news: list[_News] = []
         self._cursor = 0
         self._urgent_until = 0
         self._changed = asyncio.Event()
@@ -56,38 +63,34 @@ class Batch:
         self._queued = set(self._tasks)
         for task in list(self._tasks.values()):
             self._pool.submit(task)
-        await self._until(lambda: bool(self._news) or not self._queued, _ROOM_S)
+        await self._until(lambda: bool(self._news), _ROOM_S)
         if self._news:
             await self._until(lambda: not self._queued, _HOLD_S)
-        self.stop_all_but(self._tasks.keys() - self._queued)
-        await self._until(lambda: not self._tasks, _GATHER_S)
+        self._stop(set(self._queued))
+        await self._until(lambda: False, _GATHER_S)
         return self._bulletin() if self._news else None
 
-    async def follow(self, cursor: int, wanted: Iterable[int]) -> Bulletin:
+    async def follow(self, cursor: int, cancelled: list[int]) -> Bulletin:
+        """The news after `cursor`, once there is some."""
         if cursor > self._cursor:
             del self._news[: cursor - self._cursor]
             self._cursor = cursor
-        if not self.stop_all_but(set(wanted)):
-            await self._until(lambda: bool(self._news) or not self._tasks, None)
-            await self._until(
-                lambda: self._urgent_until > self._cursor or not self._tasks, _CHATTER_S
-            )
-            await self._until(
-                lambda: len(self._news) >= _BULLETIN_NEWS_MAX or not self._tasks, _GATHER_S
-            )
+        if cancelled:
+            self._stop(self._tasks.keys() & cancelled)
+            self._news = [
+                news for news in self._news if news.kind == "used" or news.job not in cancelled
+            ]
+        else:
+            await self._until(lambda: bool(self._news), None)
+            await self._until(lambda: self._urgent_until > self._cursor, _CHATTER_S)
+            await self._until(lambda: len(self._news) >= _BULLETIN_NEWS_MAX, _GATHER_S)
         return self._bulletin()
 
-    def stop_all_but(self, wanted: set[int]) -> bool:
-        """Whether there was one to stop."""
-        unwanted = self._tasks.keys() - wanted
-        for number in unwanted:
-            self._pool.cancel(self._tasks.pop(number))
-        self._queued -= unwanted
-        self._changed.set()
-        return bool(unwanted)
+    def abandon(self) -> None:
+        self._stop(set(self._tasks))
 
     def tell(self, number: int, kind: str, *details: object) -> None:
-        self._news.append((number, pack([number, kind, *details])))
+        self._news.append(_News(number, kind, pack([number, kind, *details])))
         if kind == "begin":
             self._queued.discard(number)
         elif kind in ("emit", "end"):
@@ -96,20 +99,27 @@ class Batch:
             del self._tasks[number]
         self._changed.set()
 
+    def _stop(self, numbers: set[int]) -> None:
+        for number in numbers:
+            self._pool.cancel(self._tasks.pop(number))
+        self._queued -= numbers
+        self._changed.set()
+
     async def _until(self, condition: Callable[[], bool], seconds: float | None) -> None:
+        """Or until no job is left."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not condition():
+                while self._tasks and not condition():
                     self._changed.clear()
                     await self._changed.wait()
 
     def _bulletin(self) -> Bulletin:
         news, size = [], 0
-        for _, packed in self._news[:_BULLETIN_NEWS_MAX]:
+        for *_, packed in self._news[:_BULLETIN_NEWS_MAX]:
             news.append(packed)
             if (size := size + len(packed)) >= _BULLETIN_BYTES_MAX:
                 break
-        held = sorted(self._tasks.keys() | {number for number, _ in self._news[len(news) :]})
+        held = sorted(self._tasks.keys() | {later.job for later in self._news[len(news) :]})
         return Bulletin(
             self._tenant, self._root, worker=self._worker, key=self.key, news=news, held=held
         )

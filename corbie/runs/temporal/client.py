@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio.api.enums.v1 import EventType, TaskQueueType
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowExecutionStatus, WorkflowHandle
@@ -93,7 +94,7 @@ class ClusterClient:
         if described.raw_description.pending_workflow_task.attempt >= _STUCK_ATTEMPTS:
             async for event in handle.fetch_history_events(rpc_timeout=_ANSWER):
                 if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED:
-                    cause = event.workflow_task_failed_event_attributes.failure.message
+                    cause = _first_cause(event.workflow_task_failed_event_attributes.failure)
                 elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
                     cause = None
         return f"its workers keep failing: {cause}" if cause else None
@@ -106,6 +107,10 @@ class ClusterClient:
             return asyncio.run_coroutine_threadsafe(call, self._loop).result()
         except RPCError as error:
             raise cluster.cluster_error(self._address, error) from None
+
+
+def _first_cause(failure: Failure) -> str:
+    return _first_cause(failure.cause) if failure.HasField("cause") else failure.message
 
 
 def _workflow_id(tenant: str, root: str) -> str:

@@ -133,7 +133,7 @@ class Dispatcher:
     def __init__(self, tree: WorkflowTree, watch: Watch, saved: list[SavedBatch]) -> None:
         self._tree = tree
         self._watch = watch
-        self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._lanes: dict[tuple[str, ...], _Lane] = {}
         self._batches: dict[_Batch, None] = {}
         self._due: dict[_Batch, None] = {}
         """Those whose worker must be asked or told something."""
@@ -195,7 +195,7 @@ class Dispatcher:
 
     def _lane_of(self, job: _Job) -> _Lane:
         machine, command = job.run.setup.machine, job.command
-        if (key := (machine, command.place)) not in self._lanes:
+        if (key := (machine, command.place, *command.tags)) not in self._lanes:
             self._lanes[key] = _Lane(machine, jobs_queue(workflow.info().task_queue, command.tags))
         return self._lanes[key]
 
@@ -251,10 +251,10 @@ class Dispatcher:
     def _follow(self, batch: _Batch) -> None:
         if batch.activity:
             batch.activity.cancel()
-        wanted = [number for number, job in batch.jobs.items() if not job.is_cancelled]
+        cancelled = [number for number, job in batch.jobs.items() if job.is_cancelled]
         batch.activity = workflow.start_activity(
             "follow",
-            Inquiry(self._tree.tenant, self._tree.root, batch.key, batch.cursor, wanted),
+            Inquiry(self._tree.tenant, self._tree.root, batch.key, batch.cursor, cancelled),
             task_queue=batch.worker,
             schedule_to_start_timeout=SILENCE,
             start_to_close_timeout=NO_DEADLINE,

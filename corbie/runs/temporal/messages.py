@@ -101,8 +101,8 @@ class Inquiry(TreeMessage, frozen=True):
 
     key: str
     cursor: int
-    wanted: list[int]
-    """Every other job of the batch is to be stopped."""
+    cancelled: list[int]
+    """If there are any, they are stopped and the answer comes at once."""
 
 
 class Bulletin(TreeMessage, frozen=True, kw_only=True):

@@ -96,7 +96,6 @@ class WorkflowTree:
         self.entry_count = saved.entry_count
         self.child_count = saved.child_count
         self._record_bytes = saved.record_bytes
-        self._is_failing = False
         self.runs: dict[str, WorkflowRun] = {}
         self.ready: OrderedDict[str, LiveRun] = OrderedDict()
         # What readers do not have yet:
@@ -115,8 +114,9 @@ class WorkflowTree:
 
     def check_quota(self) -> None:
         most = self.charter.policy.record_bytes_max
-        if most is not None and self._record_bytes + self.new_bytes > most and not self._is_failing:
-            self._is_failing = True
+        if most is None or self.top.ended_ms is not None:
+            return
+        if self._record_bytes + self.new_bytes > most:
             for run in self.ready.values():
                 run.events.clear()
             self.top.receive(FailRun(rules.over_record_text(most)))

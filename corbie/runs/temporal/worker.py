@@ -1,6 +1,7 @@
 """A worker process: it polls the cluster for workflows, and for the jobs that its tags fit."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -9,9 +10,10 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
-from corbie.base.errors import UsageError
+from corbie.base.errors import CorbieError, UsageError
 from corbie.jobs.forker import Forker
 from corbie.jobs.policy import Policy
 from corbie.runs.temporal import cluster
@@ -35,11 +37,13 @@ async def work(
     own: Policy,
     protected: Sequence[str],
     on_ready: Callable[[str], None],
+    on_warning: Callable[[str], None],
     stop: asyncio.Event,
 ) -> None:
     """Work until `stop` is set. `on_ready` is given the name of the main queue."""
     if len(tags := sorted(set(tags))) > _TAGS_MAX:
         raise UsageError(f"a worker takes at most {_TAGS_MAX} tags; start several workers")
+    _send_warnings_to(on_warning)
     shared = cluster.shared_store(store, blobs)
     client = await cluster.connect(address, shared)
     main, key_file = cluster.main_queue(shared), key_file_in(store)
@@ -94,6 +98,28 @@ async def work(
         with suppress(TimeoutError):
             async with asyncio.timeout(_GOODBYE_S):
                 await asyncio.gather(*(worker.shutdown() for worker in workers))
+
+
+def _send_warnings_to(tell: Callable[[str], None]) -> None:
+    logger = logging.getLogger("temporalio")
+    logger.addHandler(_Warnings(tell))
+    native = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logger))
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=native)))
+
+
+class _Warnings(logging.Handler):
+    """The SDK's warnings. An error of Corbie's own explains itself, and needs no traceback."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._tell = tell
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, CorbieError):
+            self._tell(f"corbie: {error} (Temporal will try again)")
+        elif not isinstance(error, asyncio.CancelledError):
+            self._tell(self.format(record))
 
 
 def _allow_long_steps(worker: Worker) -> None:

@@ -32,10 +32,11 @@ from corbie.runs.temporal.tree import WorkflowSteps, WorkflowTree, now_ms
 
 # Far below Temporal's limits: a worker that takes over must replay it all in one workflow task.
 _HISTORY_EVENTS_MAX = 1500
+_ACTIVITY_EVENTS = 3
 _EXECUTION_NEWS_MAX = 40_000
 _EXECUTION_STEPS_MAX = 20_000
 _TURN_STEPS_MAX = 1000  # Parents and children can talk without end.
-_TURN_COMPUTATIONS_MAX = 10
+_TURN_COMPUTATIONS_MAX = 50
 _UNPUBLISHED_BYTES_MAX = 16 * MIB
 _PATIENCE_S = 0.5  # For a computation inside the workflow task, which hears nothing meanwhile.
 _ALARM_S_MAX = 365 * 24 * 3600
@@ -57,6 +58,7 @@ class TreeWorkflow:
         self._alarm: tuple[int, asyncio.Future[None]] | None = None
         self._is_publishing = False
         self._step_count = 0
+        self._events_max = _HISTORY_EVENTS_MAX + _ACTIVITY_EVENTS * len(saved.batches)
         # A job may hand a ticket to someone who answers at once, so it waits until readers have it.
         self._after_next_publication: list[tuple[LiveRun, Request]] = []
         self._after_this_publication: list[tuple[LiveRun, Request]] | None = None
@@ -100,9 +102,7 @@ class TreeWorkflow:
             self._publish()  # An end is shown only once every job has stopped.
             if not tree.runs and not self._is_publishing:
                 return True
-        if tree.ready:
-            await workflow.sleep(0.001)
-        else:
+        if self._is_publishing or not tree.ready:
             await workflow.wait_condition(lambda: bool(self._arrivals))
         return False
 
@@ -239,7 +239,7 @@ class TreeWorkflow:
         info = workflow.info()
         return (
             info.is_continue_as_new_suggested()
-            or info.get_current_history_length() > _HISTORY_EVENTS_MAX
+            or info.get_current_history_length() > self._events_max
             or self._jobs.news_count > _EXECUTION_NEWS_MAX
             or self._step_count > _EXECUTION_STEPS_MAX
         )

@@ -1,0 +1,225 @@
+"""What a client can do with runs on a cluster."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import corbie
+from corbie.jobs.policy import Policy
+from corbie.permissions.layers import Layer
+from corbie.runs.model import Order, new_run_id
+from corbie.runs.temporal import collect
+from tests.support.command import corbie as command
+from tests.support.command import corbie_json, eventually
+from tests.support.files import lay_out
+from tests.support.temporal import fields_of, histories, jobs_started, on_cluster
+
+pytestmark = pytest.mark.xdist_group("temporal")
+
+APPROVAL = """
+    statechart: approval
+    initial: asking
+    states:
+      asking: { ticket: ok, timers: { late: 1h }, on: { ok: agreed, late: gone, quit: gone } }
+      agreed: { end: done, output: "${event.data}" }
+      gone: { end: done, output: "${event.name}" }
+"""
+ONE_JOB = "flow: f\nstages: { a: { job: { script: ./a.js, input: '${input}' } } }"
+WRITES_SECRETS = """
+    flow: f
+    stages: { a: { job: { script: ./a.js, allow: [disk, "secret:K@*", "secret:KEPT@*"] } } }
+"""
+
+
+def test_of_many_answers_to_a_childs_ticket_one_counts(cluster, write, tmp_path):
+    lay_out(tmp_path, {"c.yaml": APPROVAL})
+    id = cluster.start(write("flow: f\nstages: { a: { job: { machine: ./c.yaml } } }"))
+    (ticket,) = eventually(lambda: cluster.tickets(id[-9:]))
+    child = cluster.show(ticket.run[-9:])
+    assert (child.status, child.parent, child.tickets) == ("waiting", id, {"ok": ticket.value})
+    assert {node.name: at.status for node, at in cluster.nodes(child.id)}["asking"] == "active"
+    with pytest.raises(corbie.UnknownName, match="no such open ticket"):
+        cluster.reply(child.id, "0" * 36, "forged")
+
+    def is_taken(answer):
+        try:
+            cluster.reply(child.id, ticket.value, answer)
+        except corbie.UnknownName:
+            return False
+        return True
+
+    with ThreadPoolExecutor() as threads:
+        taken = list(threads.map(is_taken, range(4)))
+    assert taken.count(True) == 1
+    assert cluster.tickets(id) == []
+    assert cluster.wait(id).output == taken.index(True)
+    assert [run.id for run in cluster.ls(parent=id)] == [child.id]
+    assert {entry.run for entry in cluster.entries(child.id)} == {child.id}
+
+
+def test_an_event_reaches_a_live_run_only(cluster, write):
+    id = cluster.start(write(APPROVAL))
+    with pytest.raises(corbie.UsageError, match="kept for Corbie's own"):
+        cluster.send(id, "done")
+    cluster.send(id, "quit")
+    assert cluster.wait(id).output == "quit"
+    with pytest.raises(corbie.UnknownName, match="has ended"):
+        cluster.send(id, "quit")
+
+
+def test_retry_keeps_finished_jobs_and_a_failure_is_not_retried_by_temporal(cluster, write):
+    machine = """
+        flow: f
+        stages:
+          list: { job: ./list.js }
+          make: { each: { emitted: list }, job: { script: ./make.js, input: "${item}" } }
+          last: { job: { script: ./last.js, input: "${stages.make.output}" } }
+        output: ${stages.last.output}
+    """
+    scripts = {"list": 'emit("n", 1); emit("n", 2)', "make": "return blobs.make(`blob ${input}`)"}
+    denied = cluster.run(write(machine, **scripts, last='fs.read("notes")'))
+    assert (denied.failure, denied.refused) == ("denied", "fs.read:notes")
+    assert jobs_started(cluster, denied.id) == ["last", "list", "make.0", "make.1"]
+    write(machine, last="return input.map((entry) => blobs.read(entry.output))")
+    mended = cluster.wait(cluster.retry(denied.id))
+    assert mended.output == ["blob 1", "blob 2"]
+    assert jobs_started(cluster, mended.id) == ["last"]
+
+
+def test_large_values_and_secrets_stay_out_of_the_history(cluster, address, store, write):
+    script = """
+        fs.write("k", { secret: secrets.text(secrets.get("K"), secrets.get("KEPT")) })
+        return ["small enough for history", fs.read("k"), fs.stat("k").size]
+    """
+    cluster.set_secret("KEPT", "plum-pudding")
+    run = cluster.run(write(WRITES_SECRETS, a=script), secrets={"K": "quince-jelly"})
+    assert run.output[1:] == ["[secret K][secret KEPT]", 24]
+    large = cluster.run(
+        write(ONE_JOB, a="return input.text + '!'"), input={"text": "x" * 5_000_000}
+    )
+    assert len(large.output) == 5_000_001
+    history = b"".join(
+        event.SerializeToString()
+        for id in (run.id, large.id)
+        for event in histories(address, id)[0].events
+    )
+    assert b"small enough for history" in history
+    assert len(history) < 50_000
+    stored = b"".join(path.read_bytes() for path in store.glob("shared/**/*") if path.is_file())
+    for value in (b"quince-jelly", b"plum-pudding"):
+        assert value not in history + stored
+    assert not list(store.glob(f"shared/own/trees/{run.id}/secrets"))
+    cluster.remove_secret("KEPT")
+    assert cluster.secret_names() == []
+
+
+def test_a_damaged_blob_is_never_data(cluster, store, write):
+    blob = cluster.put_blob([b"honest contents"], "text/plain")
+    next(store.glob(f"shared/own/blobs/*/{blob.hash}")).write_bytes(b"forged contents")
+    with pytest.raises(corbie.StoreError, match="does not match its hash"):
+        next(cluster.read_blob(blob))
+    run = cluster.run(write(ONE_JOB, a="return blobs.read(input.file)"), input={"file": blob})
+    assert "does not match its hash" in run.error
+    view = store / "shared/own/ended" / run.id
+    whole = view.read_bytes()
+    view.write_bytes(whole.replace(b"failed", b"FAILED"))
+    with pytest.raises(corbie.StoreError, match="does not match its hash"):
+        cluster.show(run.id)
+    view.write_bytes(whole)
+
+
+def test_a_job_cannot_reach_the_shared_store(cluster, store, write, tmp_path):
+    write(ONE_JOB, a=f'return fs.read("{store}/shared/id")')
+    assert cluster.run(tmp_path / "a.js", allow=[f"fs.read:{store}/**"]).failure == "denied"
+
+
+def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_path):
+    ceiling = Layer(kind="ceiling", name="Ada's ceiling", allow=["fs.read:**"])
+    policies = {"ada": Policy(ceiling=ceiling, record_bytes_max=20_000), "bob": Policy()}
+    ada, bob = (cluster.for_tenant(name, policies.get) for name in policies)
+    blob = ada.put_blob([b"hers"], "text/plain")
+    ada.set_secret("K", "quince-jelly")
+    run = ada.run(write(ONE_JOB, a="return blobs.read(input.file)"), input={"file": blob})
+    assert (run.output, [listed.id for listed in ada.ls()]) == ("hers", [run.id])
+    assert (bob.ls(), bob.secret_names()) == ([], [])
+    for other in (bob, cluster):
+        for act in (other.show, other.record, other.cancel, other.is_driven, other.order_of):
+            with pytest.raises(corbie.UnknownName, match=f'^there is no run "{run.id}"$'):
+                act(run.id)
+        with pytest.raises(corbie.UnknownName, match="there is no blob"):
+            other.start(tmp_path / "main.yaml", input={"file": blob})
+    lay_out(tmp_path, {"w.js": 'fs.write("a", { text: "" })', "l.js": 'while (true) log("more")'})
+    denied, done, loud = (
+        runs.start(tmp_path / script, allow=["disk"])
+        for runs, script in ((ada, "w.js"), (bob, "w.js"), (ada, "l.js"))
+    )
+    assert ada.wait(denied).layer == "Ada's ceiling"
+    assert bob.wait(done).status == "done"
+    assert "for its record" in ada.wait(loud).error
+
+
+def test_runs_wait_for_a_worker_and_are_listed_and_started_once(alone, write):
+    definition = corbie.load(write(APPROVAL))
+    first, again, other = (
+        alone.submit(new_run_id(), definition, Order(labels={"key": key}), {}, idempotency_key=key)
+        for key in ("a", "a", "b")
+    )
+    assert first == again
+    assert not alone.is_driven(first)
+    assert alone.wait(first, 0.05).waiting_on == ["a worker"]
+    assert [run.id for run in alone.ls()] == [other, first] == alone.resume()[::-1]
+    assert [run.id for run in alone.ls(labels={"key": "a"})] == [first]
+    assert [run.id for run in alone.ls(before=other)] == [first]
+    assert [run.id for run in alone.ls(limit=1)] == [other]
+    assert alone.ls(statuses=["done"]) == []
+    for id in ("", "../id", "nothing"):
+        with pytest.raises(corbie.UnknownName):
+            alone.show(id)
+
+
+def test_a_workflow_that_is_ended_with_temporals_tools(cluster, address, write):
+    cancelled, terminated = (cluster.start(write(APPROVAL)) for _ in range(2))
+    eventually(lambda: cluster.tickets(cancelled) and cluster.tickets(terminated))
+    on_cluster(address, lambda client: client.get_workflow_handle(f"corbie/{cancelled}").cancel())
+    on_cluster(address, lambda c: c.get_workflow_handle(f"corbie/{terminated}").terminate())
+    with pytest.raises(corbie.StoreError, match="its workflow was terminated"):
+        cluster.wait(terminated, 10)
+    cluster.cancel(terminated)
+    assert [cluster.wait(id).status for id in (cancelled, terminated)] == ["cancelled"] * 2
+
+
+def test_collecting_removes_only_what_has_passed_its_keep(cluster, store, write, monkeypatch):
+    runs = cluster.for_tenant("tidy", lambda _: Policy())
+    machine = """
+        flow: f
+        keep: KEEP
+        stages: { a: { job: { machine: { flow: c, stages: { b: { job: ./b.js } } } } } }
+    """
+    brief, kept = (
+        runs.run(write(machine.replace("KEEP", keep), b=f'return blobs.make("{keep}")'))
+        for keep in ("1h", "30d")
+    )
+    (child,) = runs.ls(parent=brief.id)
+    live = runs.start(write(APPROVAL))
+    eventually(lambda: runs.tickets(live))
+    assert runs.collect() == collect.Collected(0, 0, 0)
+    monkeypatch.setattr(collect, "now_ms", lambda: round(time.time() + 3 * 24 * 3600) * 1000)
+    gone = runs.collect()
+    assert (gone.runs, gone.blobs) == (1, 2)  # Its output and its definition.
+    assert not [path for id in (brief.id, child.id) for path in store.glob(f"**/{id}")]
+    assert b"".join(runs.read_blob(kept.output)) == b"30d"
+    assert len(fields_of(runs, kept.id, "run_ended")) == 2
+    assert list(store.glob(f"**/{live}/parcels/*"))
+    assert not list(store.glob(f"**/{kept.id}/parcels/*"))
+
+
+def test_the_command_line(cluster, address, store, tmp_path):
+    place = ("--temporal", address, "--store", store)
+    lay_out(tmp_path, {"a.js": 'log("hello"); return 7'})
+    *entries, run = corbie_json("run", "start", tmp_path / "a.js", "--watch", *place)
+    assert [entry["kind"] for entry in entries] == [
+        *("run_started", "job_started", "log", "job_ended", "run_ended")
+    ]
+    assert cluster.is_driven(run["id"])
+    assert "output: 7" in command("run", "show", run["id"][-8:], *place).stdout
