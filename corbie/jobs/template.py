@@ -98,6 +98,7 @@ class _Template:
             processes.die_with_parent(parent)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would raise anywhere.
             self._control.close()
             os.close(self._woken)
             os.close(self._wake)
