@@ -40,8 +40,8 @@ def page(browser, server):
 
     A test that provokes a failed request adds a part of Chromium's message to `page.expected`.
     """
-    permissions = ["clipboard-read", "clipboard-write"]
-    with browser.new_context(base_url=server.url, permissions=permissions) as context:
+    options = {"permissions": ["clipboard-read", "clipboard-write"], "reduced_motion": "reduce"}
+    with browser.new_context(base_url=server.url, **options) as context:
         page, errors = context.new_page(), []
         page.expected, page.asked = [], []
         page.set_default_timeout(WAIT_MS)

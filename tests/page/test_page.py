@@ -118,6 +118,9 @@ def test_a_statechart_takes_answers_and_events(page, visit, client):
     active = page.locator(".node[aria-current] .title")
     expect(active).to_have_text(["review", "asking"])
     expect(page.locator(".arrows .taken text")).to_have_text(["done"])
+    node(page, "compile").click()
+    expect(page.get_by_role("dialog")).to_contain_text("compile passed")
+    page.keyboard.press("Escape")
     answer = page.get_by_label("Answer to approval")
     answer.fill("no")
     answer.press("Enter")
@@ -247,6 +250,7 @@ def test_a_long_run_keeps_the_page_small(page, visit, client):
     run = client.run(upload)
     visit(client, at(run))
     expect(card(page, "Record")).to_contain_text("The last 200 of 3,000.")
+    assert page.locator(".entries").evaluate("(lines) => lines.scrollTop") > 0
     button(page, "work, 300 jobs, 0 failed").click()
     page.locator(".rows").evaluate("(rows) => rows.scrollTop = rows.scrollHeight")
     expect(button(page, "work.299, ok")).to_be_visible()

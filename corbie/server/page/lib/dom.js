@@ -34,20 +34,22 @@ export function fill(element, ...children) {
 
 const keys = new WeakMap();
 
-/** Make one child for each item. A child whose key stays is left alone, with its focus and text. */
-export function reconcile(parent, items, keyOf, make) {
+/**
+ * Make one child for each item, then `refresh` it. A child whose key stays is kept, so its focus,
+ * its typed text and a click under way survive.
+ */
+export function reconcile(parent, items, keyOf, make, refresh) {
   const wanted = new Map(items.map((item) => [keyOf(item), item]));
-  const focusId = parent.contains(document.activeElement) && document.activeElement.id;
   for (const child of [...parent.children]) if (!wanted.has(keys.get(child))) child.remove();
   const kept = new Map([...parent.children].map((child) => [keys.get(child), child]));
   let next = parent.firstChild;
   for (const [key, item] of wanted) {
     const child = kept.get(key) ?? make(item);
     keys.set(child, key);
+    refresh?.(child, item);
     if (child === next) next = next.nextSibling;
     else parent.insertBefore(child, next);
   }
-  if (focusId) document.getElementById(focusId)?.focus({ preventScroll: true });
 }
 
 /** Fill an element again, but only if `key` differs from the last time. */

@@ -20,13 +20,13 @@ export function makeGraph(type, nodes, record, openNode) {
   const { boxes, arrows } = shapesOf(type, nodes);
   const isDrawn = nodes.length <= DRAWN_NODES_MAX && arrows.length <= DRAWN_EDGES_MAX;
   const buttons = new Map(nodes.map(({ name, kind }) => [
-    name, h("button.node", { "data-kind": kind, "data-name": name, onclick: () => openNode(name) }),
+    name, h("button.node", { title: name, "data-kind": kind, "data-name": name, onclick: () => openNode(name) }),
   ]));
   const body = isDrawn ? drawing(boxes, arrows, buttons) : h("div.grid", [...buttons.values()]);
   const byName = new Map(boxes.map((box) => [box.name, box]));
 
   function update(latest, selected) {
-    const running = Map.groupBy(record.runningJobs, (job) => job.node);
+    const running = Map.groupBy(record.runningJobs, (job) => job.stem);
     for (const node of latest) {
       const button = buttons.get(node.name);
       const face = faceOf(node, running.get(node.name) ?? []);
@@ -40,7 +40,8 @@ export function makeGraph(type, nodes, record, openNode) {
     for (const arrow of arrows) arrow.element.classList.toggle("taken", taken(arrow));
   }
 
-  return { element: card(TITLES[type], null, h("div.graph", body)), update };
+  const note = !isDrawn && h("span.dim", "Too large to draw with arrows");
+  return { element: card(TITLES[type], note, h("div.graph", body)), update };
 }
 
 const isWithin = (box, holder) => Boolean(box) && (box === holder || isWithin(box.parent, holder));

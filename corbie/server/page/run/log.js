@@ -40,8 +40,8 @@ export function makeLog(record, query, signal) {
     const shown = found.slice(-shownMax);
     const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 30;
     reconcile(lines, shown, (line) => line.number, (line) => lineView(line, record.id));
-    if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
     scroller.hidden = !shown.length;
+    if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
 
     const total = record.totals[chosen];
     let note = total > shown.length && `The last ${count(shown.length)} of ${count(total)}.`;

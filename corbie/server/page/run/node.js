@@ -31,7 +31,7 @@ export function faceOf({ kind, machine, progress }, runningJobs) {
 export function nodeContent(name, { tone, text, failed, good, bad }, loops) {
   const part = (partTone, share) => h("i", { "data-tone": partTone, style: { "--share": share } });
   return [
-    h("span.title", mark(tone), h("span.mono", { title: name }, name)),
+    h("span.title", mark(tone), h("span.mono", name)),
     h("span.state", text, failed > 0 && h("span.toned", { "data-tone": "bad" }, ` · ${count(failed)} failed`)),
     loops.map((loop) => h("span.state.mono", loop)),
     good !== null && h("span.meter", part(tone === "busy" ? "busy" : "good", good), part("bad", bad)),

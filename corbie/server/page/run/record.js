@@ -8,6 +8,9 @@ const LINES_MAX = 2000; // In each list.
 const BLOBS_MAX = 100;
 const LIST_OF_KIND = { log: "Logs", emit: "Emits" };
 
+/** One of a state's named jobs is of two nodes: the state, and its own. */
+export const isOf = (job, node) => job.node === node || job.stem === node;
+
 export class RunRecord {
   /** The run's own jobs, in the order of their start. `first` and `last` are entries' numbers. */
   jobs = [];
@@ -71,9 +74,11 @@ export class RunRecord {
   }
 
   #start({ number, at_ms, fields }) {
+    const [stem] = fields.job.split(/[.#@]/);
     const job = {
       name: fields.job,
-      node: fields.node ?? fields.job.split(/[.#@]/)[0],
+      stem,
+      node: fields.node ?? stem,
       child: fields.child,
       status: fields.kept ? "kept" : "running",
       startMs: at_ms,

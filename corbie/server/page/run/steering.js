@@ -79,6 +79,6 @@ function ticketForm({ run, name, value }, shownRun) {
 /** Names the child by its ID, and by its title once that is known. */
 function childLink(id) {
   const link = h("a", { href: runAddress(id) }, `child run ${shortId(id)}`);
-  request(runPath(id)).then((child) => fill(link, child.title ?? child.machine), () => {});
+  request(runPath(id)).then((child) => fill(link, child.title || child.machine), () => {});
   return link;
 }

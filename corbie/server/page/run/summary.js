@@ -19,7 +19,7 @@ export function crumbs(run) {
 
 export function heading(run) {
   const waiting = run.waiting_on.length > 0 && h("span.dim", `on ${run.waiting_on.join(", ")}`);
-  return [h("h1", run.title ?? run.machine), badge(statusOf(run)), waiting];
+  return [h("h1", run.title || run.machine), badge(statusOf(run)), waiting];
 }
 
 export function runFacts(run, order) {

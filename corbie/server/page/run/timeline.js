@@ -5,6 +5,7 @@ import { count, duration, plural, ticking } from "../lib/format.js";
 import { card, choices, mark, toneOf } from "../lib/widgets.js";
 import { band, hasFailed } from "./band.js";
 import { progressText } from "./lines.js";
+import { isOf } from "./record.js";
 
 const ROW_PX = 30;
 const ROWS_IN_SIGHT = 14;
@@ -37,7 +38,7 @@ export function makeTimeline(record, { selectNode, openJob }) {
     startMs = record.droppedJobs ? record.jobs[0].startMs : Date.parse(run.started);
     const isBusy = !run.ended && record.runningJobs.length > 0;
     spanMs = Math.max(record.lastMs, isBusy ? Date.now() : 0, startMs + 1) - startMs;
-    const jobs = record.jobs.filter((job) => (!node || job.node === node) && FILTERS[filter](job));
+    const jobs = record.jobs.filter((job) => (!node || isOf(job, node)) && FILTERS[filter](job));
     rows = node || filter !== "All" ? jobs : folded(jobs);
 
     body.hidden = !jobs.length;
@@ -56,36 +57,39 @@ export function makeTimeline(record, { selectNode, openJob }) {
   function drawRows() {
     const first = Math.max(Math.floor(scroller.scrollTop / ROW_PX) - ROWS_SPARE, 0);
     const near = rows.slice(first, first + ROWS_IN_SIGHT + 2 * ROWS_SPARE);
-    const keyOf = ({ row, index }) =>
-      [index, startMs, row.first, row.jobs ? `${record.totals.Everything} ${spanMs}` : row.last, row.status].join();
-    reconcile(sheet, near.map((row, offset) => ({ row, index: first + offset })), keyOf, ({ row, index }) => {
-      const element = row.jobs ? foldView(row) : jobView(row);
-      setStyle(element, { top: `${index * ROW_PX}px` });
-      return element;
+    const keyOf = (row) => (row.jobs ? row.node : row.first);
+    const make = (row) => row.jobs
+      ? h("button.row.fold", { onclick: () => selectNode(row.node) })
+      : h("button.row", { onclick: () => openJob(row) });
+    reconcile(sheet, near, keyOf, make, (element, row) => {
+      setStyle(element, { top: `${(first + near.indexOf(row)) * ROW_PX}px` });
+      const key = row.jobs ? [record.totals.Everything, spanMs] : [startMs, row.last, row.status];
+      refill(element, key, () => (row.jobs ? foldCells(element, row) : jobCells(element, row)));
     });
   }
 
-  function jobView(job) {
+  function jobCells(element, job) {
     const { name, status, progress, endMs } = job;
     const note = (endMs === null && progress && progressText(progress)) || noteOf(job);
     const style = { "--from": job.startMs - startMs, "--to": endMs === null ? "var(--span)" : endMs - startMs };
-    return h("button.row", { id: `job-${job.first}`, "aria-label": `${name}, ${status}`, onclick: () => openJob(job) },
-      h("span.label", mark(toneOf(status)), h("span.mono", { title: name }, name), h("span.dim", note)),
+    element.title = element.ariaLabel = `${name}, ${status}`;
+    return [
+      h("span.label", mark(toneOf(status)), h("span.mono", name), h("span.dim", note)),
       h("span.track", h("i", { "data-tone": toneOf(status), style })),
       h("span.dim", endMs === null ? ticking("elapsed", job.startMs) : duration(endMs - job.startMs)),
-    );
+    ];
   }
 
-  function foldView({ node: name, jobs }) {
+  function foldCells(element, { node: name, jobs }) {
     const failed = jobs.filter(hasFailed).length;
     const endMs = jobs.reduce((most, job) => Math.max(most, job.endMs ?? startMs + spanMs), 0);
-    const label = `${name}, ${plural(jobs.length, "job")}, ${count(failed)} failed`;
-    return h("button.row.fold", { id: `fold-${name}`, "aria-label": label, onclick: () => selectNode(name) },
+    element.title = element.ariaLabel = `${name}, ${plural(jobs.length, "job")}, ${count(failed)} failed`;
+    return [
       h("span.label", h("span.mono", name), h("span.dim", `× ${count(jobs.length)}`),
         failed > 0 && h("span.toned", { "data-tone": "bad" }, `${count(failed)} failed`)),
       h("span.track", band(jobs, startMs, spanMs)),
       h("span.dim", duration(endMs - jobs[0].startMs)),
-    );
+    ];
   }
 
   const tools = [chip, choices(Object.keys(FILTERS), filter, choose)];
@@ -103,7 +107,7 @@ function folded(jobs) {
   return jobs.flatMap((job) => {
     const all = byNode.get(job.node);
     if (all.length <= UNFOLDED_JOBS_MAX) return job;
-    return job === all[0] ? { node: job.node, first: job.first, jobs: all } : [];
+    return job === all[0] ? { node: job.node, jobs: all } : [];
   });
 }
 

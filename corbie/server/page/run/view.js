@@ -8,7 +8,7 @@ import { remember, runAddress } from "../lib/route.js";
 import { makeGraph } from "./graph.js";
 import { openJob } from "./job.js";
 import { makeLog } from "./log.js";
-import { RunRecord } from "./record.js";
+import { RunRecord, isOf } from "./record.js";
 import { makeTickets, runButton, sendCard } from "./steering.js";
 import { blobsCard, crumbs, failureCard, heading, runFacts, usedCard, valueCard } from "./summary.js";
 import { makeTimeline } from "./timeline.js";
@@ -49,7 +49,7 @@ export async function showRun(page, { id: given, query, signal }) {
 
   /** A node of one job opens that job, or its child run. Any other narrows the timeline. */
   function openNode(name) {
-    const jobs = record.jobs.filter((job) => job.node === name);
+    const jobs = record.jobs.filter((job) => isOf(job, name));
     if (jobs.length !== 1) selectNode(name);
     else if (jobs[0].child) location.hash = runAddress(jobs[0].child);
     else openJob(run.id, jobs[0], signal);
@@ -57,7 +57,7 @@ export async function showRun(page, { id: given, query, signal }) {
 
   function draw() {
     const { ended } = run;
-    setTitle(run.title ?? run.machine);
+    setTitle(run.title || run.machine);
     refill(title, [run.status, run.title, run.waiting_on], () => heading(run));
     refill(action, [ended], () => runButton(run));
     refill(facts, [ended, writeJson(run.cost)], () => runFacts(run, order));

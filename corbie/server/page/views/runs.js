@@ -3,7 +3,6 @@
 import { request } from "../lib/api.js";
 import { h, reconcile, refill, setTitle } from "../lib/dom.js";
 import { clip, count, runDuration, shortId, ticking } from "../lib/format.js";
-import { writeJson } from "../lib/json.js";
 import { poll } from "../lib/live.js";
 import { address, runAddress } from "../lib/route.js";
 import { badge, empty, statusOf } from "../lib/widgets.js";
@@ -27,7 +26,7 @@ export function showRuns(page, { query, signal }) {
   return poll(signal, POLL_MS, async () => {
     const { runs, next } = await request(`/runs?${search(filter, before)}`, { signal });
     table.hidden = !runs.length;
-    reconcile(rows, runs, (run) => writeJson(run), row);
+    reconcile(rows, runs, (run) => run.id, row, refreshRow);
     refill(nothing, [runs.length], () => !runs.length && noRuns(filter.status || filter.find || before));
     refill(pages, [next], () => [
       before && h("a.button", { href: address("runs", filter) }, "Newest"),
@@ -61,18 +60,25 @@ function filters(filter) {
 }
 
 function row(run) {
-  const link = h("a.name", { id: `run-${run.id}`, href: runAddress(run.id) }, run.title ?? run.machine);
   return h("tr",
-    h("td", badge(statusOf(run))),
-    h("td",
-      h("div.line", link, h("span.dim", run.title ? `${run.type} ${run.machine}` : run.type)),
-      h("div.line.note", clip(noteOf(run), 300)),
-    ),
+    h("td"),
+    h("td", h("div.line", h("a.name", { href: runAddress(run.id) }), h("span.dim")), h("div.line.note")),
     h("td.mono.dim", shortId(run.id)),
-    h("td", count(run.cost.jobs)),
-    h("td", runDuration(run)),
+    h("td"),
+    h("td"),
     h("td.dim", ticking("ago", run.started)),
   );
+}
+
+function refreshRow(element, run) {
+  const [status, about, , jobs, took] = element.cells;
+  const write = (part, text) => refill(part, [text], () => text);
+  refill(status, [run.status], () => badge(statusOf(run)));
+  write(about.querySelector(".name"), run.title || run.machine);
+  write(about.querySelector(".dim"), run.title ? `${run.type} ${run.machine}` : run.type);
+  write(about.querySelector(".note"), clip(noteOf(run), 300));
+  write(jobs, count(run.cost.jobs));
+  refill(took, [run.ended], () => runDuration(run));
 }
 
 function noteOf(run) {
