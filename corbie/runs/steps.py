@@ -147,7 +147,7 @@ class Steps(ABC):
         del run.tree.runs[run.id]
         self.ended.append(run.id)
         parent, id = run.parent, run.setup.request
-        if parent and id is not None and parent.children.pop(id, None):
+        if parent and id is not None and parent.children.pop(id, None) and id in parent.requests:
             request, outcome = parent.requests.pop(id), rules.outcome_of(end)
             assert isinstance(request, StartChild)
             parent.note("job_ended", rules.job_ended_fields(request, outcome, run.cost, []))

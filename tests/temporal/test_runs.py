@@ -7,12 +7,14 @@ import pytest
 
 import corbie
 from corbie.jobs.policy import Policy
+from corbie.jobs.walls import available_walls
 from corbie.permissions.layers import Layer
 from corbie.runs.model import Order, new_run_id
 from corbie.runs.temporal import collect
 from tests.support.command import corbie as command
 from tests.support.command import corbie_json, eventually
 from tests.support.files import lay_out
+from tests.support.models import Reply, serve_models
 from tests.support.temporal import fields_of, histories, jobs_started, on_cluster
 
 pytestmark = pytest.mark.xdist_group("temporal")
@@ -56,6 +58,39 @@ def test_of_many_answers_to_a_childs_ticket_one_counts(cluster, write, tmp_path)
     assert cluster.wait(id).output == taken.index(True)
     assert [run.id for run in cluster.ls(parent=id)] == [child.id]
     assert {entry.run for entry in cluster.entries(child.id)} == {child.id}
+
+
+def test_a_ticket_can_be_answered_as_soon_as_a_job_hands_it_out(cluster, write, tmp_path):
+    machine = """
+        statechart: s
+        initial: asking
+        states:
+          asking:
+            ticket: ok
+            job: { script: ./a.js, input: "${tickets.ok}", allow: [all] }
+            on: { ok: agreed }
+          agreed: { end: done, output: "${event.data}" }
+    """
+    letter = tmp_path / "letter"
+    id = cluster.start(write(machine, a=f'fs.write("{letter}", {{ text: input }}); while (true);'))
+    cluster.reply(id, eventually(lambda: letter.exists() and letter.read_text()), "yes")
+    assert cluster.wait(id).output == "yes"
+
+
+def test_an_agent_calls_a_tool_and_answers(cluster, runs, write):
+    machine = """
+        agent: a
+        model: { name: m, service: openai-chat, address: "URL" }
+        prompt: How many?
+        tools: { count: { description: Counts., args: { part: string }, job: ./count.js } }
+    """
+    turns = [Reply(calls=[("count", {"part": "bolt"})]), lambda ask: ask["messages"][-1]["content"]]
+    with serve_models(turns * 2) as models:
+        path = write(machine.replace("URL", models.url), count="return 7")
+        here, there = runs.run(path), cluster.run(path)
+    assert (there.status, there.output, there.used) == ("done", here.output, here.used)
+    assert jobs_started(cluster, there.id) == jobs_started(runs, here.id)
+    assert len(jobs_started(cluster, there.id)) == 3
 
 
 def test_an_event_reaches_a_live_run_only(cluster, write):
@@ -136,7 +171,8 @@ def test_a_job_cannot_reach_the_shared_store(cluster, store, write, tmp_path):
 
 def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_path):
     ceiling = Layer(kind="ceiling", name="Ada's ceiling", allow=["fs.read:**"])
-    policies = {"ada": Policy(ceiling=ceiling, record_bytes_max=20_000), "bob": Policy()}
+    hers = Policy(ceiling=ceiling, record_bytes_max=20_000, walls=available_walls())
+    policies = {"ada": hers, "bob": Policy()}
     ada, bob = (cluster.for_tenant(name, policies.get) for name in policies)
     blob = ada.put_blob([b"hers"], "text/plain")
     ada.set_secret("K", "quince-jelly")

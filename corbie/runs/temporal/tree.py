@@ -108,7 +108,7 @@ class WorkflowTree:
         for run in saved.runs:
             parent = self.runs.get(run.summary.parent or "")
             self.runs[run.summary.id] = WorkflowRun(self, parent, run)
-            if parent and run.setup.request is not None and run.setup.request in parent.requests:
+            if parent and run.setup.request is not None:
                 parent.children[run.setup.request] = self.runs[run.summary.id]
         self.top = self.changed[self.root] = self.runs[self.root]
 

@@ -26,6 +26,7 @@ _TAKES_AT_ONCE = 8  # For each queue. Few, so that what it cannot start soon is 
 _FOLLOWS_AT_ONCE = 10_000
 _STICKY_S = 2  # How long a workflow's next task waits for the worker that has it in memory.
 _GOODBYE_S = 0.6
+_WARNING_CHARACTERS_MAX = 300  # The SDK appends whole messages of its protocol.
 
 
 async def work(
@@ -118,6 +119,8 @@ class _Warnings(logging.Handler):
         error = record.exc_info[1] if record.exc_info else None
         if isinstance(error, CorbieError):
             self._tell(f"corbie: {error} (Temporal will try again)")
+        elif error is None:
+            self._tell(record.getMessage()[:_WARNING_CHARACTERS_MAX])
         elif not isinstance(error, asyncio.CancelledError):
             self._tell(self.format(record))
 
