@@ -18,6 +18,8 @@ GUEST = Path(__file__).with_name("guest.wasm")
 NATIVE_STACK_BYTES = 64 * MIB
 HOST_STACK_BYTES = 2 * MIB  # For Python, beneath the guest and in the calls it makes.
 INSTANCES_MAX = 4  # At one time. Each reserves addresses, not memory.
+# A new instance's memory fits in this. Rewriting it after a job is quicker than faulting it in.
+RESIDENT_BYTES = 3 * MIB
 
 
 class Engine:
@@ -71,6 +73,7 @@ def _config() -> int:
         total_stacks=0,
         max_memory_size=GUEST_MEMORY_BYTES_MAX,
         table_keep_resident=64 * KIB,
+        linear_memory_keep_resident=RESIDENT_BYTES,
     )
     wasm.config_set_pool(config, pool)
     return config

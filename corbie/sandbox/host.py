@@ -41,16 +41,24 @@ class Host(Protocol):
 
 
 class Meter:
-    """One job's limits, and what it has used. The guest and the plugins share the memory."""
+    """One job's limits, and what it has used. The guest and the plugins share the memory.
 
-    __slots__ = ("fuel", "fuel_used", "held_bytes", "memory", "peak_bytes")
+    The memory that an instance starts with is part of the peak, but the limit is on what is added.
+    """
+
+    __slots__ = ("_most_held_bytes", "fuel", "fuel_used", "held_bytes", "memory", "start_bytes")
 
     def __init__(self, memory: int | None, fuel: int | None) -> None:
         self.memory = memory
         self.fuel = fuel
         self.fuel_used = 0
         self.held_bytes = 0
-        self.peak_bytes = 0
+        self.start_bytes = 0
+        self._most_held_bytes = 0
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.start_bytes + self._most_held_bytes
 
     def hold(self, n_bytes: int) -> None:
         """Count `n_bytes` more, or raise `LimitPassed`."""
@@ -58,7 +66,7 @@ class Meter:
         if self.memory is not None and held > self.memory:
             raise LimitPassed(f"passed the memory limit of {format_size(self.memory)}")
         self.held_bytes = held
-        self.peak_bytes = max(self.peak_bytes, held)
+        self._most_held_bytes = max(self._most_held_bytes, held)
 
     def release(self, n_bytes: int) -> None:
         self.held_bytes -= n_bytes

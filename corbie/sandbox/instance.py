@@ -104,6 +104,7 @@ class Instance:
         self._answer = answer
         self._now_ms = now_ms
         self._sandbox = _spare.pop() if _spare else Sandbox()
+        meter.start_bytes = len(self._sandbox.memory)
         self._waiting = b""  # A reply that the guest has yet to make room for.
         self._ending: list[Value] | None = None
         self._stopped_by: BaseException | None = None

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import cbor2
+import msgspec
 
 from corbie.base.errors import CallError
 from corbie.base.limits import NESTING_MAX
@@ -18,7 +19,6 @@ TAG_REFERENCE, TAG_ERROR, TAG_DEFERRED = 6, 7, 8
 _BLOB_CLASS, _HANDLE_CLASS = 0, 1
 _REFERENCE_BYTES = 128  # About what the least object and its entry in the table take.
 _REFERENCES_PER_CHARGE = 1024
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None), Blob})
 
 
 class MalformedMessage(ScriptError):
@@ -68,7 +68,9 @@ class Wire:
                 max_depth=NESTING_MAX + 2,  # The message's own list, and a tag at the bottom.
                 allow_indefinite=False,
             )
-            self._is_data = _check_kinds(value)
+            self._is_data = True
+            # The quickest walk over it. With an order, it refuses a key that is not text.
+            msgspec.json.encode(value, enc_hook=self._check_kind, order="deterministic")
         except (cbor2.CBORError, TypeError, ValueError) as error:
             raise MalformedMessage(error) from None
         return value
@@ -93,6 +95,12 @@ class Wire:
         self._table.clear()
         self._decoders.clear()
 
+    def _check_kind(self, item: object) -> None:
+        if isinstance(item, Handle | HostObject):
+            self._is_data = False
+        elif type(item) is not Blob:
+            raise TypeError(f"a {type(item).__name__} is out of place")
+
     def _encode_reference(self, encoder: cbor2.CBOREncoder, value: object) -> None:
         number = len(self._table)
         parts: list[Value]
@@ -114,26 +122,6 @@ class Wire:
         parts = [first.properties, first.methods, first.is_data, first.is_iterator]
         self._descriptions[number] = parts
         return number
-
-
-def _check_kinds(value: Value) -> bool:
-    """Whether `value` is free of handles and host objects. Raises TypeError if it is no value."""
-    is_data = True
-    pending = [value]
-    for item in pending:
-        kind = type(item)
-        if kind in _SCALARS:
-            continue
-        if kind is list:
-            pending += item
-        elif kind is dict:
-            "".join(item)  # The quickest way to raise TypeError for a key that is not text.
-            pending += item.values()
-        elif isinstance(item, Handle | HostObject):
-            is_data = False
-        else:
-            raise TypeError(f"a {kind.__name__} is out of place")
-    return is_data
 
 
 def _natural(digits: object) -> int:

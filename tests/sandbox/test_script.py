@@ -8,6 +8,7 @@ from corbie.base.errors import Denied, LimitPassed
 from corbie.base.limits import MIB
 from corbie.base.values import Blob
 from corbie.sandbox.host import Meter
+from corbie.sandbox.instance import Instance, Sandbox
 from corbie.sandbox.script import ScriptError, check_syntax, warm
 
 BLOB = Blob("ab" * 32, 3, "text/plain")
@@ -181,6 +182,11 @@ def test_freed_memory_is_used_again(sandbox):
     assert 3e6 < sandbox.meter.peak_bytes <= 8 * MIB
 
 
+def test_the_starting_memory_is_in_the_peak_but_not_the_limit(sandbox):
+    assert sandbox.run("return 1", memory=1000) == 1
+    assert MIB < sandbox.meter.peak_bytes < 4 * MIB
+
+
 def test_the_meter_is_one_budget():
     meter = Meter(100, None)
     meter.hold(80)
@@ -218,6 +224,20 @@ def test_nothing_passes_from_one_script_to_the_next(sandbox):
     warm()
     source = "return [[].mark, typeof mark, new Uint8Array(1e6).includes(7)]"
     assert sandbox.run(source) == [None, "undefined", False]
+
+
+@pytest.mark.parametrize("pages", [0, 2, 100])
+def test_every_byte_of_memory_is_reset(pages):
+    Instance(Meter(None, None), None, float).__exit__()  # Takes the spare instance, if any.
+    seen = []
+    for _ in range(3):
+        fresh = Sandbox()
+        fresh.grow(pages)
+        seen.append(fresh.memory.tobytes())
+        fresh.memory[:] = b"\xa5" * len(fresh.memory)
+        fresh.close()
+    assert seen[0] == seen[1] == seen[2]
+    assert b"\xa5" * 16 not in seen[2]
 
 
 def test_random_follows_the_seed(sandbox):
