@@ -8,7 +8,7 @@ from typer import Option
 from corbie import api
 from corbie.base.errors import UsageError, needing_extra
 from corbie.base.units import parse_duration
-from corbie.cli.flags import AsJson, StorePath
+from corbie.cli.flags import AsJson, SharedBlobs, StorePath, TemporalAddress
 from corbie.cli.terminal import answer
 
 
@@ -28,9 +28,13 @@ def serve(
         str, Option(metavar="DURATION", help="How long running jobs may go on after SIGTERM.")
     ] = "30s",
     store: StorePath = None,
+    temporal: TemporalAddress = None,
+    blobs: SharedBlobs = None,
     as_json: AsJson = False,
 ) -> None:
     """Host the runs of the store's tenants over HTTP, with a web page."""
+    if blobs and not temporal:
+        raise UsageError("--blobs needs --temporal")
     try:
         drain_s = parse_duration(drain) / 1000
     except ValueError as error:
@@ -46,5 +50,11 @@ def serve(
         answer({"url": url, "walls": walls}, text + down, as_json=as_json)
 
     serving.serve(
-        store or api.default_store(), listen=listen, walls=walls, drain_s=drain_s, on_ready=announce
+        store or api.default_store(),
+        listen=listen,
+        walls=walls,
+        drain_s=drain_s,
+        temporal=temporal,
+        blobs=blobs,
+        on_ready=announce,
     )

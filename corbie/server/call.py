@@ -2,23 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from starlette.requests import Request
 
-from corbie.base.limits import KIB
-from corbie.base.units import format_size
 from corbie.runs.base import Runs
 from corbie.server.errors import Rejected
 from corbie.server.host import Host
-from corbie.server.shares import REQUEST_CPU_S
 from corbie.server.tenants import Tenant
 
-SLOW_S = 5  # How long a request's head, or a pause in its body, may take.
-
-_BODY_BYTES_PER_S_MIN = 16 * KIB
+_FREE_CPU_S = 0.002  # Of each request.
+_REQUEST_CPU_S = 0.0005  # Beyond that, what costs as much as one request.
 _T = TypeVar("_T")
 
 
@@ -27,7 +23,7 @@ class Work:
         self.host = host
         self.tenant = tenant
         self.share = host.share_of(tenant)
-        self._cpu_s = -REQUEST_CPU_S  # Not yet charged. A request's first share is paid for.
+        self._cpu_s = -_FREE_CPU_S  # Not yet charged.
 
     @property
     def runs(self) -> Runs:
@@ -46,7 +42,7 @@ class Work:
                 return action()
 
         async with self.share.threads:
-            await self.share.repay()
+            await self.share.computing.repaid()
             try:
                 return await asyncio.get_running_loop().run_in_executor(self.host.threads, timed)
             finally:
@@ -63,7 +59,7 @@ class Work:
     def settle(self) -> None:
         """Charge the tenant for what has been timed."""
         if self._cpu_s > 0:
-            self.share.charge(self._cpu_s)
+            self.share.computing.charge(self._cpu_s / _REQUEST_CPU_S)
             self._cpu_s = 0
 
 
@@ -77,29 +73,6 @@ class Call(Work):
     def check_token(self) -> None:
         """For a request that lasts, since its token may have been revoked."""
         _tenant_of(self.host, self.request)
-
-    @property
-    def declared_bytes(self) -> int | None:
-        """The size of the body, unless it comes in chunks."""
-        headers = self.request.headers
-        return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
-
-    async def chunks(self, bytes_max: int) -> AsyncIterator[bytes]:
-        """The body, for as long as it is neither too large nor too slow."""
-        loop, stream = asyncio.get_running_loop(), self.request.stream()
-        began_s, size = loop.time(), 0
-        while max(size, self.declared_bytes or 0) <= bytes_max:
-            try:
-                due_s = min(loop.time(), began_s + size / _BODY_BYTES_PER_S_MIN) + SLOW_S
-                async with asyncio.timeout_at(due_s):
-                    chunk = await anext(stream, b"")
-            except TimeoutError:
-                raise Rejected(408, "too_slow", "the request's body came too slowly") from None
-            if not chunk:
-                return
-            if (size := size + len(chunk)) <= bytes_max:
-                yield chunk
-        raise Rejected(413, "too_large", f"the body is larger than {format_size(bytes_max)}")
 
 
 async def pause(event: asyncio.Event, seconds: float) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from msgspec.structs import asdict
 
@@ -42,7 +41,8 @@ async def do_chores(host: Host) -> None:
 async def _keep_collecting(host: Host) -> None:
     while True:
         with _logging_faults():
-            log("collected", **asdict(await asyncio.to_thread(host.engine.collect)))
+            tenants = [tenant.id for tenant in host.tenants.all()]
+            log("collected", **asdict(await asyncio.to_thread(host.engine.collect, tenants)))
         await asyncio.sleep(_COLLECT_S)
 
 
@@ -51,7 +51,7 @@ async def _start_due_runs(host: Host) -> None:
         for due in await asyncio.to_thread(host.schedules.due):
             with _logging_faults():
                 if tenant := host.tenants.with_id(due.tenant):
-                    await asyncio.to_thread(partial(_serve_time, Work(host, tenant), due))
+                    await asyncio.to_thread(_serve_time, Work(host, tenant), due)
 
 
 def _serve_time(work: Work, due: Due) -> None:

@@ -1,6 +1,7 @@
 """Where the runs live. The rest of the server knows only `Engine`."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -20,9 +21,14 @@ from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage, usage_of
 from corbie.runs.model import Policy
 
+_LAST_COMMIT_S = 0.1  # The driver gathers the ends of jobs for a moment before it stores them.
+
 
 class Engine(Protocol):
     """A tenant is given by its ID. All but `watching` and `load_files` may block."""
+
+    tells_of_ends: bool
+    """Whether `watching` does anything. If not, whoever waits must look often."""
 
     def runs(self, tenant: str) -> Runs:
         """For starting and steering runs."""
@@ -48,7 +54,8 @@ class Engine(Protocol):
     def faults(self) -> dict[str, Exception]:
         """Why a run cannot be driven for now, by its ID."""
 
-    def collect(self) -> Collected: ...
+    def collect(self, tenants: list[str]) -> Collected:
+        """Remove what has expired, of these tenants at least."""
 
     def drain(self, seconds: float) -> None: ...
 
@@ -57,6 +64,8 @@ class Engine(Protocol):
 
 class LocalEngine:
     """Runs in the server's own store, driven by this process."""
+
+    tells_of_ends = True
 
     def __init__(self, store: Store, forker: Forker, policy_of: Callable[[str], Policy]) -> None:
         self._store = store
@@ -95,11 +104,12 @@ class LocalEngine:
     def faults(self) -> dict[str, Exception]:
         return dict(self._driver.faults)
 
-    def collect(self) -> Collected:
+    def collect(self, tenants: list[str]) -> Collected:
         return collect(self._store)
 
     def drain(self, seconds: float) -> None:
         self._driver.drain(seconds)
+        time.sleep(_LAST_COMMIT_S)
 
     def close(self) -> None:
         self._driver.close()

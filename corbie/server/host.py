@@ -1,10 +1,9 @@
 """What all requests share."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 from corbie.runs.local.store import Store
 from corbie.server.engine import Engine
@@ -45,11 +44,11 @@ class Host:
     @contextmanager
     def watching(self, run: str) -> Iterator[asyncio.Event]:
         """An event that is set when the run may have ended, or the server is closing."""
-        event = asyncio.Event()
-        wake: Callable[[], None] = partial(
-            asyncio.get_running_loop().call_soon_threadsafe,  # type: ignore[assignment]
-            event.set,
-        )
+        loop, event = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(event.set)
+
         self._waits.add(event)
         try:
             with self.engine.watching(run, wake):

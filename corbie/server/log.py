@@ -7,6 +7,7 @@ a client or a script wrote is logged: no path, query, header or body, and no exc
 import logging
 import os
 import queue
+import sqlite3
 import threading
 import time
 import traceback
@@ -18,6 +19,7 @@ from corbie.base.errors import StoreError
 from corbie.runs.model import format_time, now_ms
 
 _WAITING_LINES_MAX = 20_000
+_FRAMES_MAX = 12
 _GATHER_S = 0.05
 _FLUSH_S = 0.5
 
@@ -31,17 +33,15 @@ def log(event: str, **fields: object) -> None:
 
 def log_fault(error: BaseException, **fields: object) -> None:
     """Where it was raised. Only a `StoreError` gives its text, which holds nothing of a user's."""
-    frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-    is_plain = isinstance(error, StoreError) and not isinstance(error.__cause__, _FROM_VALUES)
+    cause = error.__cause__ or error
+    frames = traceback.extract_tb(cause.__traceback__)[-_FRAMES_MAX:]
+    is_plain = isinstance(error, StoreError) and isinstance(cause, StoreError | sqlite3.Error)
     log(
         "fault",
-        error=str(error) if is_plain else type(error.__cause__ or error).__name__,
+        error=str(error) if is_plain else type(cause).__name__,
         stack=[f"{frame.filename}:{frame.lineno}" for frame in frames],
         **fields,
     )
-
-
-_FROM_VALUES = (ValueError, LookupError, TypeError)
 
 
 class Writer(logging.Handler):

@@ -32,8 +32,7 @@ def document(prefix: str, operations: list[Operation]) -> dict[str, Any]:
 
 def _operation(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:
     def content(media: str, type: Any) -> dict[str, Any]:
-        raw = {"type": "string", "format": "binary"}
-        return {"content": {media: {"schema": schemas[type] if type else raw}}}
+        return {"content": {media: {"schema": schemas[type]} if type else {}}}
 
     summary, _, description = (inspect.getdoc(operation.handler) or "").partition("\n\n")
     success = {} if operation.status == 204 else content(operation.gives, operation.result)

@@ -6,11 +6,10 @@ from http import HTTPStatus
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from corbie.base.limits import KIB
-from corbie.server.call import SLOW_S
+from corbie.server.bodies import SLOW_S
 from corbie.server.errors import Rejected, response_to
 
-CONNECTIONS_MAX = 4096
-
+_CONNECTIONS_MAX = 4096
 _HEAD_BYTES_MAX = 32 * KIB
 
 
@@ -24,12 +23,15 @@ class BoundedProtocol(HttpToolsProtocol):
     _timer: asyncio.TimerHandle | None = None
     _is_in_head = False
     _unparsed_bytes = 0
+    """Since the last whole head or piece of a body: the parser is holding these."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._start_timer()
-        if len(self.connections) > CONNECTIONS_MAX:
-            self._refuse(Rejected(503, "unavailable", "the server has too many connections"))
+        if len(self.connections) > _CONNECTIONS_MAX:
+            others = (each for each in self.connections if each is not self)
+            idle = (each for each in others if isinstance(each, BoundedProtocol) and each._is_idle)
+            next(idle, self)._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
@@ -38,12 +40,11 @@ class BoundedProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self.transport.is_closing():
             return
-        is_pending = self._unparsed_bytes > 0
         self._unparsed_bytes += len(data)
         super().data_received(data)
-        if is_pending and self._unparsed_bytes > _HEAD_BYTES_MAX:
+        if self._unparsed_bytes > _HEAD_BYTES_MAX:
             self._refuse_large_head()
-        elif not self.cycle or self.cycle.response_complete:
+        elif self._is_idle:
             self._start_timer()
 
     def on_message_begin(self) -> None:
@@ -65,6 +66,15 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(Rejected(400, "bad_request", "the request is not valid HTTP"))
+
+    @property
+    def _is_idle(self) -> bool:
+        return not self.cycle or self.cycle.response_complete
+
+    def _drop(self) -> None:
+        """Make room, so that connections which ask nothing cannot lock others out."""
+        self.connections.discard(self)
+        self.transport.abort()
 
     def _start_timer(self) -> None:
         self._timer = self._timer or self.loop.call_later(SLOW_S, self._time_out)

@@ -4,9 +4,9 @@ A call is an async function. It takes the `Call`, then optionally a `body` of JS
 each is in the path if the path names it, a header if it is one of `HEADERS`, and else in the query.
 """
 
+import asyncio
 import inspect
 import time
-from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar, get_type_hints
@@ -16,9 +16,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from corbie.base.errors import BadInput
 from corbie.base.jsontext import write_json
-from corbie.base.limits import DEFINITION_BYTES_MAX, KIB, NESTING_MAX
+from corbie.base.limits import KIB
+from corbie.server.bodies import declared_bytes, read_form
 from corbie.server.call import Call
 from corbie.server.errors import response_to
 from corbie.server.host import Host
@@ -28,7 +28,7 @@ HEADERS = {"idempotency_key": "Idempotency-Key", "last_event_id": "Last-Event-ID
 JSON = "application/json"
 
 _SMALL_BODY_BYTES = 64 * KIB  # A larger one counts as an upload.
-_FILES_BYTES_MAX = 2 * DEFINITION_BYTES_MAX  # As JSON text, with its escapes.
+_REFUSAL_PAUSE_S = 0.1  # A client that asks again at once then costs the others almost nothing.
 _Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
 
 
@@ -69,11 +69,10 @@ class Operation:
         holds.enter_context(call.share.holding("open_requests"))
         arguments = self._arguments(call.request)
         if self.body:
-            size = call.declared_bytes
-            with ExitStack() as upload:
-                if size is None or size > _SMALL_BODY_BYTES:
-                    upload.enter_context(call.share.holding("uploads"))
-                arguments["body"] = await self._read_body(call)
+            size = declared_bytes(call.request)
+            if size is None or size > _SMALL_BODY_BYTES:
+                holds.enter_context(call.share.holding("uploads"))
+            arguments["body"] = await read_form(call, self.body)
         result = await self.handler(call, **arguments)
         if isinstance(result, Response):
             return result
@@ -92,23 +91,6 @@ class Operation:
                 given[name] = request.headers[header]
         given |= request.path_params
         return msgspec.structs.asdict(msgspec.convert(given, self.parameters, strict=False))
-
-    async def _read_body(self, call: Call) -> Any:
-        bytes_max = _FILES_BYTES_MAX + call.tenant.quotas.input
-        text = b"".join([chunk async for chunk in call.chunks(bytes_max)])
-        await call.share.repay()
-        try:
-            with call.timing():
-                text.decode()  # Fields that are parsed later are only skipped here.
-                return msgspec.json.decode(text.removeprefix(BOM_UTF8) or b"{}", type=self.body)
-        except msgspec.ValidationError:
-            raise
-        except ValueError as error:
-            raise BadInput(f"the body is not valid JSON: {error}") from None
-        except RecursionError:
-            raise BadInput(f"the body is nested deeper than {NESTING_MAX} levels") from None
-        finally:
-            call.settle()
 
 
 class Operations(list[Operation]):
@@ -150,6 +132,9 @@ class Endpoint:
                 tenant=call and call.tenant.name,
                 client=scope["client"] and scope["client"][0],
             )
+            if response.status_code in (401, 429):
+                holds.close()
+                await asyncio.sleep(_REFUSAL_PAUSE_S)
             try:
                 await response(scope, receive, send)
             except Exception as error:  # Too late for a status: the client sees the body cut off.

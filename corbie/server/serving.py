@@ -1,11 +1,13 @@
 """The life of the server process: walls, listening, and draining."""
 
 import asyncio
+import gc
 import os
 import re
 import resource
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,7 +16,7 @@ from types import FrameType
 import uvicorn
 import uvloop
 
-from corbie.base.errors import CorbieError, UsageError
+from corbie.base.errors import CorbieError, UsageError, needing_extra
 from corbie.base.jsontext import quote
 from corbie.jobs.forker import Forker
 from corbie.jobs.walls import WALLS, available_walls
@@ -32,6 +34,10 @@ _UNREAD_MS = 30_000  # How long a client may leave an answer unread.
 _IDLE_S = 75  # Longer than a proxy keeps a spare connection.
 _LAST_ANSWERS_S = 5
 _DESCRIPTORS = 65_536
+_COLLECT_OBJECTS = 50_000  # Python's 700 makes building a large input several times as slow.
+_SWITCH_S = (
+    0.0005  # A request takes the interpreter's lock dozens of times, behind any busy thread.
+)
 
 
 def choose_walls(without: list[str]) -> list[str]:
@@ -54,19 +60,28 @@ def serve(
     listen: str,
     walls: list[str],
     drain_s: float,
+    temporal: str | None,
+    blobs: str | None,
     on_ready: Callable[[str], None],
 ) -> None:
     """Serve until SIGTERM, or until Ctrl-C, which is raised. `on_ready` is given the URL."""
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(listen))
         forker = stack.enter_context(closing(Forker()))
-        _raise_descriptor_limit()
+        _tune_process()
         store = stack.enter_context(closing(Store(directory)))
         # On a connection of their own, so that checking a token never waits for a commit.
         tenants = Tenants(stack.enter_context(closing(Store(directory))))
         policies = Policies(tenants, walls)
         stack.enter_context(closing(Writer()))
-        engine: Engine = LocalEngine(store, forker, policies.of)
+        engine: Engine
+        if temporal:
+            with needing_extra("temporal"):
+                from corbie.server.temporal import TemporalEngine
+
+            engine = TemporalEngine(store, forker, policies.of, temporal, blobs)
+        else:
+            engine = LocalEngine(store, forker, policies.of)
         stack.callback(engine.close)
         server = _Server(Host(store, tenants, policies, engine), drain_s)
         address, port = listener.getsockname()[:2]
@@ -113,11 +128,12 @@ class _Server(uvicorn.Server):
         log("draining")
         self._chores.cancel()
         answered = asyncio.create_task(super().shutdown(sockets))
-        drained = asyncio.create_task(asyncio.to_thread(self._host.engine.drain, self._drain_s))
+        seconds = 0 if self.force_exit else self._drain_s
+        drained = asyncio.create_task(asyncio.to_thread(self._host.engine.drain, seconds))
         while not (drained.done() or self.force_exit):
             await asyncio.wait([drained], timeout=0.1)
         self._host.end_waits()
-        await asyncio.wait([answered], timeout=_LAST_ANSWERS_S)
+        await asyncio.wait([answered], timeout=0.2 if self.force_exit else _LAST_ANSWERS_S)
 
 
 def _listener(listen: str) -> socket.socket:
@@ -135,6 +151,9 @@ def _listener(listen: str) -> socket.socket:
     return listener
 
 
-def _raise_descriptor_limit() -> None:
+def _tune_process() -> None:
+    gc.freeze()
+    gc.set_threshold(_COLLECT_OBJECTS)
+    sys.setswitchinterval(_SWITCH_S)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))

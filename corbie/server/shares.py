@@ -10,36 +10,56 @@ from contextlib import contextmanager
 from corbie.server.errors import Rejected
 from corbie.server.quotas import Quotas
 
-REQUEST_CPU_S = 0.002  # A request that computes for longer counts as several.
-
 _BURST_S = 5
-_THREADS_MAX = 3
+_THREADS_MAX = 2
+
+
+class Allowance:
+    """Refills at the tenant's `rate`. Costs are in requests, and may be charged after the fact."""
+
+    def __init__(self, share: "Share") -> None:
+        self._share = share
+        self._spent = 0.0
+        self._spent_at_s = time.monotonic()
+
+    def left(self) -> float:
+        now_s, rate = time.monotonic(), self._share.quotas.rate
+        self._spent = max(self._spent - (now_s - self._spent_at_s) * rate, 0)
+        self._spent_at_s = now_s
+        return rate * _BURST_S - self._spent
+
+    def charge(self, cost: float) -> None:
+        self.left()
+        self._spent += cost
+
+    async def repaid(self) -> None:
+        while (left := self.left()) < 0:
+            await asyncio.sleep(min(-left / self._share.quotas.rate, 1))
 
 
 class Share:
-    """Used on the event loop, but for `changing`."""
+    """Used on the event loop, but for `changing`.
+
+    All tenants share one interpreter, so what is costly for it is spread out in time. That delays
+    the tenant's own requests and refuses none.
+    """
 
     def __init__(self, quotas: Quotas) -> None:
         self.quotas = quotas
         self.threads = asyncio.Semaphore(_THREADS_MAX)
         self.changing = threading.Lock()
         """Held from checking a quota to storing what it counts."""
+        self.computing = Allowance(self)
+        """Every request waits for it."""
+        self.large_bodies = Allowance(self)
+        """Only those wait for it."""
+        self._requests = Allowance(self)
         self._open: Counter[str] = Counter()
-        self._spent = 0.0
-        self._spent_at_s = time.monotonic()
 
     def admit(self) -> None:
-        if self._left() < 1:
+        if self._requests.left() < 1:
             raise self._busy("rate")
-        self._spent += 1
-
-    def charge(self, cpu_s: float) -> None:
-        self._spent += cpu_s / REQUEST_CPU_S
-
-    async def repay(self) -> None:
-        """Hold back a request that is under way, while those before it have taken too much."""
-        while (left := self._left()) < 0:
-            await asyncio.sleep(min(-left / self.quotas.rate, 1))
+        self._requests.charge(1)
 
     @contextmanager
     def holding(self, quota: str) -> Iterator[None]:
@@ -51,12 +71,6 @@ class Share:
             yield
         finally:
             self._open[quota] -= 1
-
-    def _left(self) -> float:
-        now_s = time.monotonic()
-        self._spent = max(self._spent - (now_s - self._spent_at_s) * self.quotas.rate, 0)
-        self._spent_at_s = now_s
-        return self.quotas.rate * _BURST_S - self._spent
 
     def _busy(self, quota: str) -> Rejected:
         return Rejected(429, "busy", f"{self.quotas.passed(quota)}; try again shortly")

@@ -14,7 +14,6 @@ from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.definitions.model import Definition
 from corbie.jobs.model import LoadFiles
-from corbie.permissions.entries import parse_entry
 from corbie.runs import orders
 from corbie.runs.model import Order
 from corbie.runs.remote_blobs import with_blobs
@@ -29,6 +28,7 @@ from corbie.server.forms import (
     Start,
     Upload,
 )
+from corbie.server.tenants import check_entries
 
 _NO_PLACES = Raw(b"null")
 
@@ -48,7 +48,7 @@ def order_of(
     work: Work, settings: Settings, own_labels: dict[str, str | None], places: Raw = _NO_PLACES
 ) -> Order:
     """It has no `source`, so nothing will ever read a file on the server for it."""
-    _check_entries([*(settings.allow or ()), *settings.deny])
+    check_entries([*(settings.allow or ()), *settings.deny])
     if ours := [key for key in settings.labels if key.startswith(OWN_LABEL)]:
         raise UsageError(f"the label {quote(ours[0])}: those with {OWN_LABEL} are the server's")
     return Order(
@@ -67,12 +67,9 @@ async def load(work: Work, upload: Upload) -> Definition:
     with work.timing():
         digest = blake3(msgspec.json.encode(upload)).hexdigest()
     if not (definition := cache.get(tenant, digest)):
-        with work.share.holding("uploads"):
-            files = await work.aside(lambda: _files_of(upload))
-            loaded = definition = await asyncio.wrap_future(
-                work.host.engine.load_files(tenant, files)
-            )
-            await work.aside(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
+        files = await work.aside(lambda: _files_of(upload))
+        loaded = definition = await asyncio.wrap_future(work.host.engine.load_files(tenant, files))
+        await work.aside(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
     return definition
 
 
@@ -107,6 +104,9 @@ def submit(
     order = replace(order, labels={**order.labels, REQUEST_LABEL: fingerprint})
     with work.share.changing:
         live = work.host.engine.usage(work.tenant.id).live_runs
+        is_full = live >= work.tenant.quotas.queued_runs
+        if is_full and key and (earlier := earlier_run(work, key, fingerprint)):
+            return earlier  # The same request, sent at the same time, took the last place.
         work.tenant.quotas.check("queued_runs", live + 1)
         stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
     return id if stored == id else _same_request(work, stored, fingerprint)
@@ -127,18 +127,10 @@ def _files_of(upload: Upload) -> LoadFiles:
     script = None
     if orders.is_script(upload.main):
         options = upload.script or ScriptOptions()
-        _check_entries([*options.allow, *options.deny])
+        check_entries([*options.allow, *options.deny])
         script = asdict(options)
     elif upload.script:
         raise UsageError("script applies only when main is a .js file")
     return LoadFiles(
         {name: text.encode() for name, text in upload.files.items()}, upload.main, script
     )
-
-
-def _check_entries(entries: list[str]) -> None:
-    for entry in entries:
-        try:
-            parse_entry(entry)
-        except ValueError as error:
-            raise UsageError(str(error)) from None

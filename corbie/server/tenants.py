@@ -57,11 +57,7 @@ class Tenant(msgspec.Struct, frozen=True):
         self, allow: Sequence[str], deny: Sequence[str], drop: Sequence[str], quotas: dict[str, str]
     ) -> "Tenant":
         """With entries added to its ceiling or dropped from it, and other quotas."""
-        for entry in (*allow, *deny):
-            try:
-                parse_entry(entry)
-            except ValueError as error:
-                raise UsageError(str(error)) from None
+        check_entries([*allow, *deny])
         if missing := set(drop) - {*self.allow, *self.deny}:
             raise UsageError(f"the ceiling of {self.name} has no entry {quote(min(missing))}")
 
@@ -156,6 +152,14 @@ class Tenants:
     def _select(self, rest: str, *parameters: object) -> list[Tenant]:
         rows = self._store.query(f"SELECT body FROM tenants {rest}", *parameters)
         return [_decoded(body) for (body,) in rows]
+
+
+def check_entries(entries: list[str]) -> None:
+    for entry in entries:
+        try:
+            parse_entry(entry)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
 
 
 def _hashed(token: str) -> bytes:

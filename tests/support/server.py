@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import signal
+import socket
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -57,6 +58,9 @@ class Server:
         finally:
             self.process.kill()
 
+    def connect(self, text):
+        return _connect(self.url, text)
+
     def log(self):
         return [json.loads(line) for line in self.log_path.read_text().splitlines()]
 
@@ -97,6 +101,11 @@ class Client(httpx.Client):
         assert response.is_success, response.text
         return response.json() if response.content else None
 
+    def connect(self, line, *headers):
+        """A socket that has sent the head of a request."""
+        lines = f"{line} HTTP/1.1", f"authorization: Bearer {self.token}", *headers, "", ""
+        return _connect(self.url, "\r\n".join(lines))
+
     def start(self, upload, wait=0, **fields):
         return self.ok("POST", "/runs", {"upload": upload, **fields}, wait=wait)
 
@@ -114,6 +123,12 @@ class Client(httpx.Client):
         return [json.loads(line) for line in lines]
 
 
+def _connect(url, text):
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30)
+    connection.sendall(text.encode())
+    return connection
+
+
 def script(source, **options):
     """The upload of a bare script."""
     return {"main": "job.js", "files": {"job.js": source}, "script": options}
@@ -123,3 +138,13 @@ def definition(text, **scripts):
     """The upload of a definition. `add="..."` is the file `add.js`."""
     files = {f"{name}.js": source for name, source in scripts.items()}
     return {"main": "main.yaml", "files": {"main.yaml": text, **files}}
+
+
+SPIN = script("for (;;) {}")
+ASKING = definition("""
+statechart: asking
+initial: asking
+states:
+  asking: { ticket: approval, on: { approval: over, nudge: over } }
+  over: { end: done, output: "${event.data}" }
+""")

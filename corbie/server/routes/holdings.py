@@ -7,6 +7,7 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from corbie.runs.remote_blobs import BlobForm, Hash, MediaType
+from corbie.server.bodies import chunks_of
 from corbie.server.call import Call
 from corbie.server.forms import Account, Secret, Short
 from corbie.server.routing import Operations
@@ -25,7 +26,7 @@ async def upload_blob(call: Call) -> BlobForm:
     """
     type = msgspec.convert(call.request.headers.get("content-type") or _BYTES, MediaType)
     loop, quotas = asyncio.get_running_loop(), call.tenant.quotas
-    body = call.chunks(quotas.stored)
+    body = chunks_of(call.request, quotas.stored)
 
     async def next_chunk() -> bytes:
         return await anext(body, b"")
@@ -35,8 +36,7 @@ async def upload_blob(call: Call) -> BlobForm:
             yield chunk
 
     def store() -> BlobForm:
-        with call.timing():
-            blob = call.runs.put_blob(chunks(), type)
+        blob = call.runs.put_blob(chunks(), type)
         return BlobForm(blob.hash, blob.size, blob.type)
 
     with call.share.holding("uploads"):

@@ -104,9 +104,11 @@ async def show_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
 async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
     """The run once it has ended, or as it is when time is up or the server is closing."""
     until_s = time.monotonic() + seconds
+    look_s = _LOOK_S if call.host.engine.tells_of_ends else _FIRST_LOOK_S
     while True:
-        if not await pause(ended, min(until_s - time.monotonic(), _LOOK_S)):
+        if not await pause(ended, min(until_s - time.monotonic(), look_s)):
             call.check_token()
+            look_s = min(look_s * 1.25, _LOOK_S)
         run = await show_run(call, id)
         is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
         if is_over or await call.request.is_disconnected():

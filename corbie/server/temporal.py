@@ -1,0 +1,156 @@
+"""Tenants' runs on a Temporal cluster, whose own workers drive them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+
+from msgspec.structs import astuple, replace
+
+from corbie import api
+from corbie.base.errors import QuotaPassed, UnknownName
+from corbie.base.records import pack
+from corbie.base.units import format_size
+from corbie.base.values import Blob
+from corbie.blobs.shared import blob_key
+from corbie.definitions.model import Definition
+from corbie.jobs.forker import Forker
+from corbie.jobs.model import Cost, LoadFiles
+from corbie.runs.local.collect import Collected
+from corbie.runs.local.driver import Driver
+from corbie.runs.local.loading import load_in_worker
+from corbie.runs.local.store import Store
+from corbie.runs.local.usage import Usage
+from corbie.runs.model import Order, Policy
+from corbie.runs.temporal.runs import TemporalRuns
+from corbie.runs.temporal.shelf import at_once, key_of
+
+
+class TemporalEngine:
+    """Only uploads are checked on this computer."""
+
+    tells_of_ends = False
+
+    def __init__(
+        self,
+        store: Store,
+        forker: Forker,
+        policy_of: Callable[[str], Policy],
+        address: str,
+        blobs: str | None,
+    ) -> None:
+        self._cluster = _MeteredRuns(address, store=store.directory, blobs=blobs)
+        self._policy_of = policy_of
+        self._checker = Driver(store, forker, policy_of=policy_of, protected=api.own_paths())
+        self._tenants: dict[str, _MeteredRuns] = {}
+
+    def runs(self, tenant: str) -> "_MeteredRuns":
+        if tenant not in self._tenants:
+            runs = self._cluster.for_tenant(tenant, self._policy_of)
+            runs.measure()
+            self._tenants.setdefault(tenant, runs)
+        return self._tenants[tenant]
+
+    reader = runs
+
+    def watching(self, run: str, on_end: Callable[[], None]) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def run_with_key(self, tenant: str, idempotency_key: str) -> str | None:
+        return self.runs(tenant).run_with_key(idempotency_key)
+
+    def blob(self, tenant: str, hash: str) -> Blob:
+        return self.runs(tenant).blob(hash)
+
+    def load_files(self, tenant: str, files: LoadFiles) -> Future[Definition]:
+        return load_in_worker(self._checker, tenant, files)
+
+    def usage(self, tenant: str) -> Usage:
+        return self.runs(tenant).usage()
+
+    def jobs(self) -> tuple[int, int]:
+        return 0, 0
+
+    def faults(self) -> dict[str, Exception]:
+        return {}
+
+    def collect(self, tenants: list[str]) -> Collected:
+        removed = [(0, 0, 0)]
+        for runs in map(self.runs, tenants):
+            removed.append(astuple(runs.collect()))
+            runs.measure()
+        return Collected(*map(sum, zip(*removed, strict=True)))
+
+    def drain(self, seconds: float) -> None:
+        """No job runs here."""
+
+    def close(self) -> None:
+        self._checker.close()
+        self._cluster.close()
+
+
+class _MeteredRuns(TemporalRuns):
+    """The shared store keeps no totals. They are measured at each collection, and what passes
+    through the server in between is added."""
+
+    _counting = threading.Lock()
+    _measured = Usage()
+
+    def measure(self) -> None:
+        store, home = self._shelf.store, self._shelf.home
+        found = at_once(store.stat, [f"{home}/{name}" for name in store.names(home)])
+        runs = self.ls()
+        cost = sum((run.cost for run in runs), Cost())
+        size = sum(stat.size for stat in found if stat)
+        self._measured = Usage(len(runs), cost.jobs, cost.time_ms, cost.fuel, size)
+
+    def usage(self) -> Usage:
+        return replace(self._measured, live_runs=len(self._shelf.names("live")))
+
+    def run_with_key(self, idempotency_key: str) -> str | None:
+        id = self._shelf.get(f"keys/{key_of(idempotency_key)}")
+        # A start that was cut off has no view yet, and the next `submit` finishes it.
+        return self.resume(id)[0] if id and self._shelf.find(id) else None
+
+    def blob(self, hash: str) -> Blob:
+        if not (found := self._shelf.store.stat(blob_key(f"{self._shelf.home}/blobs", hash))):
+            raise UnknownName(f"there is no blob {hash}")
+        return Blob(hash, found.size, "")
+
+    def submit(
+        self,
+        id: str,
+        definition: Definition,
+        order: Order,
+        secrets: dict[str, str],
+        *,
+        idempotency_key: str | None = None,
+    ) -> str:
+        self._count(len(pack((definition, order))), runs=1)
+        return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
+
+    def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
+        size = 0
+
+        def counted() -> Iterator[bytes]:
+            nonlocal size
+            for chunk in chunks:
+                self._count(len(chunk))
+                size += len(chunk)
+                yield chunk
+
+        try:
+            return super().put_blob(counted(), type, holder=holder)
+        except Exception:
+            self._count(-size)
+            raise
+
+    def _count(self, size: int, runs: int = 0) -> None:
+        most = self._policy_of(self.tenant).stored_bytes_max
+        with self._counting:
+            now = self._measured
+            if most is not None and size > 0 and now.stored_bytes + size > most:
+                raise QuotaPassed(f"the quota of {format_size(most)} of stored bytes is used up")
+            self._measured = replace(
+                now, runs=now.runs + runs, stored_bytes=now.stored_bytes + size
+            )
