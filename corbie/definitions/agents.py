@@ -82,15 +82,15 @@ def _turn(spot: Spot, jobs: Jobs) -> JobBlock:
 
 def _endpoint(address: str) -> tuple[str, str]:
     """The scheme of a service's address, and its `host:port`."""
-    if re.match(r"[^/]*//[^/]*@", address):
+    if re.match(r"[^/]*//[^/?]*@", address):
         raise ValueError('the address cannot hold credentials; name the key in "secret"')
-    pattern = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:/[^\s?#]*)?"
+    pattern = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?][^\s#]*)?"
     if found := re.fullmatch(pattern, address):
         scheme = found[1].lower()
         endpoint = f"{found[2].lower()}:{found[3] or _PORTS[scheme]}"
         if not entry_fault(f"net:{endpoint}"):
             return scheme, endpoint
-    raise ValueError("expected an http or https URL with no query, such as http://localhost:8080")
+    raise ValueError("expected an http or https URL, such as http://localhost:8080")
 
 
 def _tool(spot: Spot, scope: Scope, jobs: Jobs) -> Tool:

@@ -75,7 +75,7 @@ class _Search:
                 reads = [path for path in reads if path[0] not in GLOBALS]
                 return Expression(source, self._place, reads, False)
         if (likely := self._balanced_end(start)) is None:
-            advice = "for a literal ${ write ${'${'}"
+            advice = "quote the value if it holds a # or a comma; for a literal ${ write ${'${'}"
             raise ValueError(f"{quote(self._text[start - 2 :])} has no closing brace; {advice}")
         source = shown(self._text[start:likely])
         raise ValueError(f"{source} has a syntax error: it must be one JavaScript expression")

@@ -41,7 +41,6 @@ class _Stages:
         self._loading = jobs.loading
         part = one_of(self._loading, "a part of a stage", _PARTS)
         self._known_stage = one_of(self._loading, "a stage", spots, then=part)
-        self._hyphened = {name.partition("-")[0]: name for name in spots if "-" in name}
 
     def scope(self, *, has_item: bool = False) -> Scope:
         item = {"item": anything} if has_item else {}
@@ -49,8 +48,8 @@ class _Stages:
 
     def stage_name(self, spot: Spot) -> str | None:
         name = spot.literal()
-        if name and (fault := self._known_stage([name])):
-            spot.report(fault)
+        if name and name not in self._spots:
+            spot.report(f"{quote(name)} is not a stage{self._loading.suggest(name, self._spots)}")
         return name
 
     def stage(self, name: str, spot: Spot) -> Stage:
@@ -74,9 +73,6 @@ class _Stages:
     def _read_of_stages(self, path: list[str]) -> str | None:
         if not path:
             return "a stage's name cannot be computed; write stages.NAME or stages['NAME']"
-        if path[0] not in self._spots and path[0] in self._hyphened:
-            advice = f"write a name with a - as stages['{self._hyphened[path[0]]}']"
-            return f"{quote(path[0])} is not a stage; {advice}"
         return self._known_stage(path)
 
     def _each(self, name: str, spot: Spot, scope: Scope) -> Each:

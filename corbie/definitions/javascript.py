@@ -8,6 +8,8 @@ from collections.abc import Iterator
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
+from corbie.reading.patterns import PATTERN_CHARACTERS_MAX, compile_pattern
+
 _FUNCTIONS = {"arrow_function", "function_expression", "generator_function", "method_definition"}
 _FUNCTIONS |= {"function_declaration", "generator_function_declaration"}
 _DECLARATIONS = {"function_declaration", "generator_function_declaration", "class_declaration"}
@@ -26,6 +28,8 @@ _REFUSED = {
     "decorator": "a decorator",
     "html_comment": "an HTML comment",
 }
+_UNBINDABLE = {"eval", "arguments", "let", "static", "yield", "enum", "implements", "interface"}
+_UNBINDABLE |= {"package", "private", "protected", "public"}
 _OUTSIDE_FUNCTIONS = {"await_expression": "await", "yield_expression": "yield", "super": "super"}
 
 
@@ -65,8 +69,10 @@ def free_reads(expression: Node) -> list[list[str]]:
         else:
             if refused := _refused(node, in_function):
                 raise ValueError(f"{refused} is not allowed in an expression")
-            if kind in _SCOPES:
-                pending.append(names := list(_declared_by(node)))
+            if kind == "regex":
+                _check_regex(node)
+            elif kind in _SCOPES:
+                pending.append(names := _declared_by(node))
                 bound.update(names)
             children = node.named_children
         in_function |= kind in _FUNCTIONS
@@ -132,25 +138,33 @@ def _split_members(node: Node, is_called: bool) -> tuple[Node, list[str], list[N
     return node, path[::-1], computed
 
 
-def _declared_by(scope: Node) -> Iterator[str]:
+def _declared_by(scope: Node) -> list[str]:
+    """Raises ValueError for a declaration that strict mode refuses."""
     kind = scope.type
-    patterns = _fields(scope, "parameters", "parameter")
-    if kind != "method_definition":
-        patterns += _fields(scope, "name")
+    unique = _fields(scope, "parameters", "parameter")
+    repeatable = [] if kind == "method_definition" else _fields(scope, "name")
     if kind == "for_in_statement" and _fields(scope, "kind"):
-        patterns += _fields(scope, "left")
+        repeatable += _fields(scope, "left")
     if kind in _FUNCTIONS:
-        patterns += _hoisted(scope)
-        if kind != "arrow_function":
-            yield "arguments"
+        repeatable += _hoisted(scope)
     statements = scope.named_children
     if kind == "switch_body":
         statements = [statement for case in statements for statement in case.named_children]
     for statement in statements:
         if statement.type == "lexical_declaration":
-            patterns += statement.named_children
+            unique += statement.named_children
         elif statement.type in _DECLARATIONS:
-            patterns += _fields(statement, "name")
+            repeatable += _fields(statement, "name")
+    counts = Counter(_names_in(unique))
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(f"{twice[0]} is declared twice")
+    names = [*counts, *_names_in(repeatable)]
+    if reserved := _UNBINDABLE.intersection(names):
+        raise ValueError(f"{min(reserved)} is a reserved word; choose another name")
+    return [*names, "arguments"] if kind in _FUNCTIONS and kind != "arrow_function" else names
+
+
+def _names_in(patterns: list[Node]) -> Iterator[str]:
     for pattern in patterns:
         if pattern.type in _NAMES:
             yield _text(pattern)
@@ -176,6 +190,18 @@ def _hoisted(function: Node) -> list[Node]:
     return found
 
 
+def _check_regex(node: Node) -> None:
+    pattern, flags = ("".join(map(_text, _fields(node, part))) for part in ("pattern", "flags"))
+    mode = re.sub("[^uv]", "", flags)  # No other flag changes the syntax.
+    if len(mode) > 1 or len(set(flags) & set("dgimsuvy")) < len(flags):
+        raise ValueError(f"{flags[:20]} are not valid flags of a regular expression")
+    try:
+        if len(pattern) <= PATTERN_CHARACTERS_MAX:
+            compile_pattern(pattern, mode)
+    except ValueError as error:
+        raise ValueError(f"the regular expression is not valid: {error}") from None
+
+
 def _refused(node: Node, in_function: bool) -> str | None:
     kind = node.type
     if kind == "number" and re.match("0[0-9]", _text(node)):
@@ -186,6 +212,8 @@ def _refused(node: Node, in_function: bool) -> str | None:
         return _text(node)
     if kind == "unary_expression" and _operator(node) == "delete":
         return "deleting a name" if _fields(node, "argument")[0].type in _NAMES else None
+    if kind == "update_expression" and _fields(node, "argument")[0].type not in _NAMES | _ACCESSES:
+        return f"{_operator(node)} on what is not a variable"
     if kind == "binary_expression":
         left, right = _fields(node, "left", "right")
         operators = {_operator(part) for part in (node, left, right)}

@@ -75,6 +75,10 @@ class Jobs:
             self.loading.add_machine(key, spot)
         elif (written := spot.text()) is None:
             return ""
+        elif written.endswith(".js"):
+            advice = f"to run a script, write {{ script: {written[:80]} }}"
+            spot.report(f"{quote(written)} is not a definition; {advice}")
+            return ""
         else:
             try:
                 key = add_machine_file(self.loading, resolve(written, spot.node.file))

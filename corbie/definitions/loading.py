@@ -58,12 +58,17 @@ class Loading:
         if self._problems:
             raise InvalidDefinition(self._sorted_problems())
 
-    def suggest(self, name: str, known: Collection[str]) -> str:
-        """The end of a message: the nearest of the known names, or a list of them if few."""
+    def suggest(self, name: str, known: Collection[str], *, is_read: bool = False) -> str:
+        """The end of a message: the nearest of the known names, or a list of them if few.
+
+        With `is_read` the name comes from JavaScript, where a - ends it.
+        """
         import difflib
 
         self._comparisons += len(known)
         if self._comparisons <= _COMPARISONS_MAX:
+            for whole in (other for other in known if is_read and other.startswith(f"{name}-")):
+                return f"; write a name with a - in brackets, as ['{whole[:80]}']"
             lowered = {other[:80].lower(): other for other in known}
             for near in difflib.get_close_matches(name[:80].lower(), lowered, 1):
                 return f'; did you mean "{lowered[near][:80]}"?'

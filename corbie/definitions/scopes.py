@@ -28,9 +28,9 @@ def one_of(loading: Loading, what: str, known: Collection[str], then: Rule = any
     """The rule of a name whose keys are known."""
 
     def rule(path: list[str]) -> str | None:
-        if path and path[0] not in known:
-            return f"{quote(path[0])} is not {what}{loading.suggest(path[0], known)}"
-        return then(path[1:])
+        if not path or path[0] in known:
+            return then(path[1:])
+        return f"{quote(path[0])} is not {what}{loading.suggest(path[0], known, is_read=True)}"
 
     return rule
 

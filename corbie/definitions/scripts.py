@@ -10,20 +10,23 @@ from corbie.definitions.loading import Loading
 from corbie.jobs.model import Script
 from corbie.reading.yaml import YamlError, parse_yaml
 
-ITEMS_SCRIPT = Script(
-    "corbie:items",
-    {"corbie:items": 'for (const item of blobs.items(input)) emit("item", item)\n'},
+
+def _built_in(name: str, body: str) -> Script:
+    """Its errors have no frames, since a line of a script that nobody sees is no help."""
+    rethrow = "throw Object.assign(error, { stack: error.name })"
+    return Script(name, {name: f"try {{\n{body}\n}} catch (error) {{ {rethrow} }}"})
+
+
+ITEMS_SCRIPT = _built_in(
+    "corbie:items", 'for (const item of blobs.items(input)) emit("item", item)'
 )
-TURN_SCRIPT = Script(
+TURN_SCRIPT = _built_in(
     "corbie:turn",
-    {
-        "corbie:turn": """\
+    """\
 const { conversation, secret, ...options } = input
 if (secret) options.key = secrets.get(secret)
 for (const name in options) if (options[name] === null) delete options[name]
-return llm.chat(conversation, options)
-"""
-    },
+return llm.chat(conversation, options)""",
 )
 
 

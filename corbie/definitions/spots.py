@@ -54,12 +54,12 @@ class Spot:
     def expected(self, wanted: str) -> None:
         self.report(f"expected {wanted}, got {kind_of(self.node.value)}")
 
-    def entries(self) -> dict[str, "Spot"]:
+    def entries(self, wanted: str = "a mapping") -> dict[str, "Spot"]:
         """A mapping with its includes merged in. Nothing at all is an empty one."""
         if self._entries is None:
             self._entries = {
                 key: self._below(key, merged(layers))
-                for key, layers in _by_key(self._mappings()).items()
+                for key, layers in _by_key(self._mappings(wanted)).items()
                 if key != "include"
             }
         return self._entries
@@ -67,7 +67,7 @@ class Spot:
     def fields(self, block: Block) -> dict[str, "Spot"]:
         """The known fields of a block, having reported unknown and missing ones."""
         found = {}
-        for name, spot in self.entries().items():
+        for name, spot in self.entries(f"a mapping with {', '.join(block.fields)}").items():
             if name in block.fields:
                 found[name] = spot
             else:
@@ -80,7 +80,7 @@ class Spot:
 
     def named(self, *, at_least_one: str = "") -> dict[str, "Spot"]:
         """A mapping whose keys are names."""
-        for name, spot in self.entries().items():
+        for name, spot in self.entries("a mapping by name").items():
             spot._check_name(name)
         if at_least_one and not self.entries():
             self.report_missing(f"there must be at least one {at_least_one}")
@@ -100,13 +100,16 @@ class Spot:
         if not is_include(self.node):
             return self.node.value
         pieces = self._pieces(as_text=True)
-        return pieces[0][0].node.value if len(pieces) == 1 else pieces
+        value = pieces[0][0].node.value if len(pieces) == 1 else pieces
+        return value.rstrip("\n") if type(value) is str else value
 
     def text(self) -> str | None:
         value = self.scalar()
         if type(value) is str:
             return value
         advice = "; put it in quotes" if type(value) in (bool, int, float) else ""
+        if type(value) is dict and len(value) == 1:
+            advice = "; after a colon, YAML takes a space to start a map, so leave it out or quote"
         self.report_missing(f"expected text, got {kind_of(value)}{advice}")
         return None
 
@@ -182,13 +185,13 @@ class Spot:
         self.loading.count_copied(len(spot.place), spot.node.file, spot.node.line, spot.place)
         return spot
 
-    def _mappings(self) -> list[Layer]:
+    def _mappings(self, wanted: str) -> list[Layer]:
         if self.depth >= NESTING_MAX:
             text = f"with its includes, the definition is nested deeper than {NESTING_MAX} levels"
             self.loading.give_up(self.node.file, self.node.line, "", text)
         if type(self.node.value) is not dict:
             if self.node.value is not None:
-                self.expected("a mapping")
+                self.expected(wanted)
                 self.is_partial = True
             return []
         includes = Includes(self.loading, self.place)

@@ -3,7 +3,7 @@
 Cells of every run:
 
     facts, tally, input     `RunFacts`, `Tally`, and the input in a list of one
-    agenda, inbox:<n>       work and signals that wait for an evaluation
+    agenda:<n>, inbox:<n>   work and signals that wait for an evaluation
     request:<id>            an `OpenRequest`
     handle:<handle>         the ID of the request that now stands for a job or a timer
     seen:<id>, seen:<id>:*  the keys of the emits that a request has delivered
@@ -55,6 +55,7 @@ class Tally(Record):
     resting: int = 0
     """Jobs that wait to restart."""
     evaluating: bool = False
+    agenda_size: int = 0
     inbox_first: int = 0
     inbox_next: int = 0
 
@@ -98,10 +99,11 @@ class OpenRequest(Record):
 class Signal(Record, frozen=True):
     """An event as a type of machine sees it: delivered once, and after any restarts.
 
-    `unstarted` is the outcome of a job that failed before it could start.
+    `unstarted` is the outcome of a job that failed before it could start, and `rested` says that
+    an item waits for its first restart.
     """
 
-    kind: Literal["ended", "unstarted", "emitted", "timer", "ticket", "sent"]
+    kind: Literal["ended", "unstarted", "rested", "emitted", "timer", "ticket", "sent"]
     owner: Owner
     name: str = ""
     value: Value = None
@@ -128,6 +130,8 @@ class StageLinks(Record):
     """The stages whose items are this one's emits."""
     keeps_output: bool = False
     keeps_emitted: bool = False
+    has_lasting_items: bool = False
+    """Its items are children that may wait for any time, so none may hold up another."""
 
 
 class StageState(Record):
@@ -142,6 +146,8 @@ class StageState(Record):
     failed_item: int = 0
     emitted: int = 0
     items_started: int = 0
+    items_rested: int = 0
+    """Those that have had to wait for a restart."""
     items_complete: bool = False
     """No more items will arrive."""
     batch_rows: int = 0

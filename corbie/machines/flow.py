@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from corbie.base.values import Value
-from corbie.definitions.model import Flow, Stage
+from corbie.definitions.model import Flow, Machine, Stage
 from corbie.jobs.model import Outcome
 from corbie.machines.building import Builder
 from corbie.machines.cells import FlowWork, NodeStatus, Owner, Signal, StageLinks, StageState
@@ -36,12 +36,20 @@ from corbie.machines.templates import Scope
 
 
 class FlowStepper(Stepper[Flow]):
-    def __init__(self, machine: Flow, state: State, now_ms: int, builder: Builder) -> None:
+    def __init__(
+        self,
+        machine: Flow,
+        state: State,
+        now_ms: int,
+        builder: Builder,
+        machines: dict[str, Machine],
+    ) -> None:
         super().__init__(machine, state, now_ms, builder)
+        self._machines = machines
         self._items_by_stage: dict[str, Items] = {}
 
     def begin(self) -> None:
-        links, states = link_stages(self.machine)
+        links, states = link_stages(self.machine, self._machines)
         for name in self.machine.stages:
             self.state.put(f"links:{name}", links[name])
             self.state.put(f"stage:{name}", states[name])
@@ -70,6 +78,10 @@ class FlowStepper(Stepper[Flow]):
 
     def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
         scope["stages"] = {path[1]: self._as_read(path[1]) for path in reads if path[0] == "stages"}
+
+    def job_rests(self, owner: Owner) -> None:
+        if owner.slot is not None:
+            self.inbox.add(Signal("rested", owner))
 
     def _as_read(self, name: str) -> dict[str, Value]:
         status = self._status(name)
@@ -144,6 +156,7 @@ class FlowStepper(Stepper[Flow]):
         items = next(values)
         if not stage.each.emitted:
             self._items(name).set_list(items)
+            self._items(name).start_more()  # Now if they can, so that stages start in name order.
 
     def _release_fed(self, source: str) -> None:
         """`source` has started or was skipped, which is all that its emits' takers wait for."""
@@ -182,7 +195,8 @@ class FlowStepper(Stepper[Flow]):
         if self._status(name) != "running":
             return  # From an item of a stage that has failed.
         is_reader = index is None and self.machine.stages[name].each is not None
-        if signal.kind == "timer":
+        if signal.kind in ("timer", "rested"):
+            self._stage(name).items_rested += signal.kind == "rested"
             self._flow.stirred.append(name)
         elif signal.kind == "emitted":
             if is_reader:

@@ -8,7 +8,6 @@ result:<stage>:<i>      `{output}` or `{error}`, if anything reads the stage's o
 
 import re
 
-from corbie.base.jsontext import quote
 from corbie.base.limits import MIB, WINDOW_ITEMS
 from corbie.base.records import pack
 from corbie.base.values import Value
@@ -20,7 +19,8 @@ from corbie.machines.jobs import job_templates
 from corbie.machines.requests import open_requests
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import error_of, run_error
-from corbie.machines.templates import UNKNOWN, as_text, expressions_in, look_up
+from corbie.machines.templates import UNKNOWN, expressions_in, look_up
+from corbie.reading.places import kind_of
 
 _STEP_BYTES = 4 * MIB  # Of items' inputs. Past this, the next step goes on filling the window.
 _FIRST_BATCH_ROWS = 16  # Few, until the size of a row is known.
@@ -55,17 +55,20 @@ class Items:
 
     @property
     def _window_end(self) -> int:
-        return min(self._total, self._settled + (self._each.concurrency or WINDOW_ITEMS))
+        if self._each.concurrency:
+            return min(self._total, self._settled + self._each.concurrency)
+        # This window only saves memory, so an item that waits must not keep another from starting.
+        stage, is_lasting = self._stage, self._links.has_lasting_items
+        passed = stage.items_started if is_lasting else self._settled + stage.items_rested
+        return min(self._total, passed + WINDOW_ITEMS)
 
     def are_finished(self) -> bool:
         return self._stage.items_complete and self._settled == self._total
 
     def set_list(self, items: Value) -> None:
         if type(items) is not list:
-            raise run_error(
-                f"stages.{self._name}.each: the items must be a list, "
-                f"not {quote(as_text(items) or 'null')}"
-            )
+            cause = f"the items must be a list, not {kind_of(items)}"
+            raise run_error(f"stages.{self._name}.each: {cause}")
         if self._list_at_path() is UNKNOWN:
             self._state.put(f"items:{self._name}", items)
         self._progress.total = len(items)
@@ -90,7 +93,8 @@ class Items:
     def start_more(self) -> bool:
         """Fill the window. False if that stopped at an item that needs `compute_batch`."""
         first, end = self._stage.items_started, self._window_end
-        if first >= end:
+        more = f"more:{self._name}"  # The timer that brings another step.
+        if first >= end or self._run.requests.by_handle(more):
             return True
         templates = job_templates(self._job)
         expressions = list(expressions_in(templates))
@@ -108,21 +112,18 @@ class Items:
             self._run.jobs.start(self._job, owner, iter(builder.build(templates, values)))
             self._stage.items_started += 1
             if builder.built_bytes > _STEP_BYTES:
-                self._go_on_in_another_step()
                 break
+        if self._stage.items_started < self._window_end:
+            self._run.requests.set_timer(self._run.now_ms, Owner(self._name, "", handle=more))
         return True
-
-    def _go_on_in_another_step(self) -> None:
-        handle = f"more:{self._name}"
-        if not self._run.requests.by_handle(handle):
-            self._run.requests.set_timer(self._run.now_ms, Owner(self._name, "", handle=handle))
 
     def compute_batch(self) -> None:
         """Have a worker evaluate, for many items ahead, what cannot be looked up."""
         first = self._stage.items_started
         end = min(self._total, first + (self._stage.batch_rows or _FIRST_BATCH_ROWS))
         expressions = list(expressions_in(job_templates(self._job)))
-        if any(re.search(_READS_CLOCK, expression.source) for expression in expressions):
+        reads_clock = any(re.search(_READS_CLOCK, found.source) for found in expressions)
+        if reads_clock and self._each.concurrency:
             end = min(end, self._window_end)  # The time must be that of the item's own start.
         self._run.builder.count(ELEMENT_BYTES * (end - first) * len(expressions))
         rows = [{"item": item} for item in self._slice(first, end)]

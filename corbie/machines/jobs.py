@@ -1,10 +1,9 @@
 """Starting jobs within a run's limits, naming them and restarting them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from corbie.base.jsontext import quote
 from corbie.base.limits import BLOB_SCRIPT_BYTES_MAX, JOB_TIMEOUT_MS_DEFAULT
 from corbie.base.units import format_size, parse_duration
 from corbie.base.values import Blob, Value
@@ -17,6 +16,7 @@ from corbie.machines.state import State
 from corbie.machines.stops import run_error
 from corbie.machines.templates import as_text, expressions_in
 from corbie.permissions.entries import Piece, fill_entry
+from corbie.reading.places import kind_of
 
 
 class _CannotStart(Exception):
@@ -76,12 +76,16 @@ class Jobs:
             )
         self._requests.open(OpenRequest(request, owner, restarts))
 
-    def attempt_ended(self, entry: OpenRequest, outcome: Outcome) -> None:
+    def attempt_ended(
+        self, entry: OpenRequest, outcome: Outcome, on_first_rest: Callable[[Owner], None]
+    ) -> None:
         assert entry.owner and isinstance(entry.request, (RunScript, StartChild))
         restarts = entry.restarts
         if restarts is None or not self._take_restart(restarts, outcome):
             self._inbox.add(Signal("ended", entry.owner, value=outcome))
             return
+        if restarts.attempt == restarts.serial == 1:
+            on_first_rest(entry.owner)
         policy = restarts.policy
         if self._now_ms - restarts.started_ms >= 2 * policy.delay_ms_max:
             restarts.delay_ms = policy.delay_ms
@@ -193,17 +197,27 @@ def _fill_entries(entries: list[str | Text], values: Iterator[Value]) -> list[st
         else [piece if isinstance(piece, str) else Piece(next(values)) for piece in entry.pieces]
         for entry in entries
     ]
-    try:
-        return [entry if isinstance(entry, str) else fill_entry(entry) for entry in filled]
-    except ValueError as error:
-        raise _CannotStart(error) from None
+    texts = []
+    for entry, pieces in zip(entries, filled, strict=True):
+        try:
+            texts.append(pieces if isinstance(pieces, str) else fill_entry(pieces))
+        except ValueError as error:
+            raise _CannotStart(_with_sources(str(error), entry)) from None
+    return texts
+
+
+def _with_sources(error: str, entry: Template) -> str:
+    """`fill_entry` knows only the values, so it shows each expression as `${...}`."""
+    for found in expressions_in(entry):
+        error = error.replace("${...}", f"${{{found.source}}}", 1)
+    return f"{found.place}: {error}"
 
 
 def _check_script(written: Expression, script: Value) -> None:
     if not isinstance(script, Blob):
         raise run_error(
             f"{written.place}: ${{{written.source}}} must give a blob that holds a script, "
-            f"not {quote(as_text(script) or 'null')}"
+            f"not {kind_of(script)}"
         )
     if script.size > BLOB_SCRIPT_BYTES_MAX:
         raise _CannotStart(f"the script is larger than {format_size(BLOB_SCRIPT_BYTES_MAX)}")

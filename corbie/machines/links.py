@@ -1,9 +1,13 @@
 """How the stages of a flow bear on each other, read from its definition."""
 
-from corbie.definitions.model import Flow, Stage, Template
+from functools import cache, partial
+
+from corbie.definitions.model import Flow, Machine, Stage, Statechart, Template
 from corbie.machines.cells import StageLinks, StageState
 from corbie.machines.jobs import job_templates
 from corbie.machines.templates import expressions_in
+
+_MACHINES_SEARCHED_MAX = 32
 
 
 def stages_read(template: Template, *parts: str | None) -> set[str]:
@@ -30,13 +34,18 @@ def dependencies(stage: Stage) -> list[str]:
     return stage.needs if source is None or source in stage.needs else [*stage.needs, source]
 
 
-def link_stages(flow: Flow) -> tuple[dict[str, StageLinks], dict[str, StageState]]:
+def link_stages(
+    flow: Flow, machines: dict[str, Machine]
+) -> tuple[dict[str, StageLinks], dict[str, StageState]]:
     """The links of each stage, and its state at the start of a run."""
     links = {name: StageLinks() for name in flow.stages}
     states = {name: StageState() for name in flow.stages}
     templates = [flow.output]
+    may_last = cache(partial(_may_last, machines))
     for name, stage in flow.stages.items():
         states[name].waits = len(dependencies(stage))
+        if stage.each and stage.job.machine:
+            links[name].has_lasting_items = may_last(stage.job.machine)
         for needed in stage.needs:
             links[needed].dependents.append(name)
         if source := source_of(stage):
@@ -55,6 +64,21 @@ def link_stages(flow: Flow) -> tuple[dict[str, StageLinks], dict[str, StageState
     for name in stages_read(templates, None, "emitted"):
         links[name].keeps_emitted = True
     return links, states
+
+
+def _may_last(machines: dict[str, Machine], top: str) -> bool:
+    """Whether a machine, or one below it, may wait for an event or restart a job without end."""
+    keys = [top]
+    for key in keys:
+        machine = machines[key]
+        if isinstance(machine, Statechart) or len(keys) > _MACHINES_SEARCHED_MAX:
+            return True
+        parts = machine.stages if isinstance(machine, Flow) else machine.tools
+        jobs = [part.job for part in parts.values()]
+        if any(job.restart and job.restart.after == "always" for job in jobs):
+            return True
+        keys += {job.machine for job in jobs if job.machine}.difference(keys)
+    return False
 
 
 def start_templates(stage: Stage) -> list[Template]:

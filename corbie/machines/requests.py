@@ -1,6 +1,7 @@
-"""A run's outstanding requests, and the commands and signals of one step."""
+"""A run's outstanding requests, its agenda and its inbox."""
 
 from collections import deque
+from typing import Any
 
 from corbie.base.values import Value
 from corbie.machines.cells import OpenRequest, Owner, Signal, Tally
@@ -99,6 +100,31 @@ def _about(command: Command) -> int | None:
     if isinstance(command, Send):
         return command.child
     return command.id if isinstance(command, Request) else None
+
+
+class Agenda:
+    """A stack of units of work. Only those left over at the end of a step go into cells."""
+
+    def __init__(self, state: State, tally: Tally) -> None:
+        self._state = state
+        self._tally = tally
+        self._fresh: list[list[Any]] = []
+
+    def add(self, units: list[list[Any]]) -> None:
+        """They come next, in their order."""
+        self._fresh += reversed(units)
+
+    def take(self) -> list[Any] | None:
+        if self._fresh or not self._tally.agenda_size:
+            return self._fresh.pop() if self._fresh else None
+        self._tally.agenda_size -= 1
+        unit: list[Any] = self._state.pop(f"agenda:{self._tally.agenda_size}")
+        return unit
+
+    def save(self) -> None:
+        for unit in self._fresh:
+            self._state.put(f"agenda:{self._tally.agenda_size}", unit)
+            self._tally.agenda_size += 1
 
 
 class Inbox:

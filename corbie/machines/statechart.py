@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from corbie.base.clock import due_ms, parse_timer
-from corbie.base.limits import DEFERRED_EVENTS_MAX, TRANSITIONS_PER_EVENT_MAX
+from corbie.base.limits import DEFERRED_EVENTS_MAX, RESERVED_EVENTS, TRANSITIONS_PER_EVENT_MAX
 from corbie.base.values import Value
 from corbie.definitions.model import ChartState, JobBlock, SendBlock, Statechart, Transition
 from corbie.jobs.model import Outcome
@@ -34,7 +34,7 @@ _TICKET_BYTES = 18
 
 class ChartStepper(Stepper[Statechart]):
     def begin(self) -> None:
-        protected = ["start", "done", "failed", "timer"]
+        protected = list(RESERVED_EVENTS)
         for state in self.machine.states.values():
             protected += [*state.timers, state.ticket] if state.ticket else state.timers
         self.state.put("protected", dict.fromkeys(protected))

@@ -23,16 +23,16 @@ def step(
     """
     if state.get("ended"):
         return []
-    model = definition.machines[machine]
+    model, builder = definition.machines[machine], Builder(bytes_max)
     if isinstance(model, Flow):
-        return FlowStepper(model, state, now_ms, Builder(bytes_max)).step(events)
+        return FlowStepper(model, state, now_ms, builder, definition.machines).step(events)
     if isinstance(model, Statechart):
         from corbie.machines.statechart import ChartStepper
 
-        return ChartStepper(model, state, now_ms, Builder(bytes_max)).step(events)
+        return ChartStepper(model, state, now_ms, builder).step(events)
     from corbie.machines.agent import AgentStepper
 
-    return AgentStepper(model, state, now_ms, Builder(bytes_max), definition.machines).step(events)
+    return AgentStepper(model, state, now_ms, builder, definition.machines).step(events)
 
 
 def outstanding(state: State) -> list[Request]:

@@ -20,7 +20,7 @@ from corbie.base.values import Value
 from corbie.definitions.model import Common, Expression, Shape, Template
 from corbie.jobs.model import Computed, Expressions, Fit
 from corbie.machines.building import Builder
-from corbie.machines.cells import NodeProgress, OpenRequest, RunFacts, Signal, Tally
+from corbie.machines.cells import NodeProgress, OpenRequest, Owner, RunFacts, Signal, Tally
 from corbie.machines.jobs import Jobs, duration_of
 from corbie.machines.messages import (
     CancelRun,
@@ -38,7 +38,7 @@ from corbie.machines.messages import (
     Start,
     TimerFired,
 )
-from corbie.machines.requests import Inbox, Requests, open_requests
+from corbie.machines.requests import Agenda, Inbox, Requests, open_requests
 from corbie.machines.state import State
 from corbie.machines.stops import Over, Pending, run_error
 from corbie.machines.templates import (
@@ -74,6 +74,7 @@ class Stepper(Generic[M]):
         state.put("tally", self._tally)
         self.requests = Requests(state, self._tally)
         self.inbox = Inbox(state, self._tally)
+        self._agenda = Agenda(state, self._tally)
         self._scheduled: list[list[Any]] = []
         self._answer: Computed | None = None
 
@@ -92,6 +93,9 @@ class Stepper(Generic[M]):
 
     def receive(self, event: Received | Replied) -> None:
         """An event from a client or the parent, at once on arrival."""
+
+    def job_rests(self, owner: Owner) -> None:
+        """A job has begun to wait for its first restart."""
 
     def awaited(self) -> list[str]:
         """What can move the run while no job runs."""
@@ -181,6 +185,7 @@ class Stepper(Generic[M]):
             for event in events:
                 self._take(event)
             self._work()
+            self._agenda.save()
             self.inbox.save()
             self._describe(is_over=False)
         except Over as over:
@@ -194,7 +199,7 @@ class Stepper(Generic[M]):
         match event:
             case JobEnded():
                 if entry := self.requests.close(event.id):
-                    self.jobs.attempt_ended(entry, event.outcome)
+                    self.jobs.attempt_ended(entry, event.outcome, self.job_rests)
             case Emitted():
                 entry = self.requests.get(event.id)
                 if not entry or not entry.owner:
@@ -271,17 +276,17 @@ class Stepper(Generic[M]):
     def _work(self) -> None:
         if self._tally.evaluating or not self.state.get("facts"):
             return
-        agenda = self.state.pop("agenda") or []  # The next unit is the last.
-        try:
-            while agenda or self._scheduled or self.find_work():
-                agenda += reversed(self._scheduled)
-                self._scheduled.clear()
-                if agenda:
-                    name, *args = agenda[-1]
-                    getattr(self, name)(*args)
-                    agenda.pop()
-        except Pending:
-            self.state.put("agenda", agenda)
+        while True:
+            self._agenda.add(self._scheduled)
+            self._scheduled.clear()
+            if unit := self._agenda.take():
+                try:
+                    getattr(self, unit[0])(*unit[1:])
+                except Pending:
+                    self._agenda.add([unit])
+                    return
+            elif not self.find_work():
+                return
 
     def _ask(self, task: Callable[[], Expressions | Fit]) -> Computed:
         answer, self._answer = self._answer, None

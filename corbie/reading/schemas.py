@@ -1,6 +1,7 @@
 """JSON Schema, with defaults. Importing this is slow, so `shapes` does it only when needed."""
 
 import graphlib
+import re
 import resource
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import referencing
 import referencing.exceptions
 import referencing.jsonschema
 
-from corbie.base.jsontext import quote
+from corbie.base.jsontext import quote, write_json
 from corbie.base.limits import GIB
 from corbie.base.records import pack, unpack
 from corbie.base.values import Blob, Value
+from corbie.reading.keywords import KEYWORDS, pattern_checker
 from corbie.reading.places import kind_of, place_of
 from corbie.reading.shapes import Fault
 
@@ -49,10 +51,10 @@ def check(schema: dict[str, Value]) -> list[Fault]:
         return [
             (["$schema"], "unknown draft; use draft 4 or later, or leave $schema out for 2020-12")
         ]
-    checker = draft(draft.META_SCHEMA, format_checker=jsonschema.FormatChecker(["regex"]))
+    checker = draft(draft.META_SCHEMA, format_checker=pattern_checker())
     try:
         faults: list[Fault] = [
-            (list(error.absolute_path), f"not valid JSON Schema: {_shortened(error.message)}")
+            (list(error.absolute_path), f"not valid JSON Schema: {_fault_in_schema(error)}")
             for error in checker.iter_errors(schema)
         ]
         return faults or _check_parts(schema, checker)
@@ -60,6 +62,12 @@ def check(schema: dict[str, Value]) -> list[Fault]:
         return [([], "an $id in the schema is not a URI")]
     except (RecursionError, OverflowError):
         return [([], "the schema, or a pattern in it, is too deep or too large")]
+
+
+def _fault_in_schema(error: Any) -> str:
+    if error.validator == "format":
+        return f"{quote(error.instance)} is not a JavaScript regular expression: {error.cause}"
+    return _shortened(error.message)
 
 
 def _draft(schema: dict[str, Value]) -> Any:
@@ -75,8 +83,11 @@ def _draft(schema: dict[str, Value]) -> Any:
 
 
 def _validator(schema: dict[str, Value]) -> Any:
+    extend: Any = jsonschema.validators.extend
+    # Where it meets `$schema`, jsonschema goes back to its own keywords.
+    bare = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
     # The default registry would fetch a remote reference.
-    return _draft(schema)(schema, registry=referencing.Registry())
+    return extend(_draft(schema), KEYWORDS)(bare, registry=referencing.Registry())
 
 
 def _fit(validator: Any, value: Value) -> tuple[Value, list[str]]:
@@ -88,6 +99,8 @@ def _fit(validator: Any, value: Value) -> tuple[Value, list[str]]:
         return completed, [f"the reference {quote(error.ref)} is not inside the shape"]
     except RecursionError:
         return completed, ["the value is nested too deeply to check against its schema"]
+    except re.error:
+        return completed, ["beside unevaluatedProperties, only a plain pattern can be used"]
     except (OverflowError, ValueError):
         return completed, ["a number is too large to check against its schema"]
 
@@ -122,8 +135,12 @@ def _explain(error: Any) -> list[str]:
     if error.validator == "required" and type(wanted) is list:
         missing = [name for name in wanted if name not in error.instance]
         return [f"{place_of([name], place)}: missing" for name in missing]
-    if error.validator == "type" and type(wanted) is str:
-        cause = f"expected {wanted}, got {kind_of(error.instance)}"
+    if error.validator == "type":
+        types = [wanted] if type(wanted) is str else wanted
+        cause = f"expected {' or '.join(types)}, got {kind_of(error.instance)}"
+    elif error.validator in ("enum", "const"):
+        choices = wanted if error.validator == "enum" else [wanted]
+        cause = _shortened(f"expected {' or '.join(map(write_json, choices))}")
     else:
         cause = _shortened(error.message)
     return [f"{place}: {cause}" if place else cause]
@@ -227,6 +244,8 @@ def _try_defaults_apart(schema: dict[str, Value], paths: list[_Path]) -> list[Fa
             stderr=subprocess.DEVNULL,
             timeout=_DEFAULTS_TIMEOUT_SECONDS,
         )
+    except PermissionError:  # This is a confined worker, which its parent can stop.
+        return _try_defaults(schema, paths)
     except subprocess.SubprocessError:
         return [([], "trying its defaults takes too much time or memory; simplify the schema")]
     return [(path, text) for path, text in unpack(answer)]

@@ -5,6 +5,11 @@ a-service-that-is-no-model-fails-the-turn:
     agent: a
     model: { name: m, service: openai-chat, address: "http://@A@" }
     prompt: Go
+  expect: { ends: error, says: "turn: ", never: ", column ", used: ["net:@A@"] }
+an-address-may-have-a-query:
+  machine: |
+    agent: a
+    model: { name: gpt, address: "http://@A@/openai?api-version=1&who=a@b" }
   expect: { ends: error, says: "turn: ", used: ["net:@A@"] }
 a-turn-needs-its-secret:
   machine: |

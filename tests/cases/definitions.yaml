@@ -33,6 +33,10 @@ an-inline-child-may-come-from-an-include:
   machine: "{ flow: f, stages: { a: { job: { machine: { include: ./kid.yaml, output: new } } } } }"
   files: { kid.yaml: "{ flow: kid, stages: { k: { job: ./a.js } }, output: old }", a.js: "" }
   expect: { output: new }
+a-duration-may-come-from-a-file-that-ends-its-line:
+  machine: "{ flow: f, stages: { a: { job: { script: ./a.js, timeout: { include: ./limit.txt } } } } }"
+  files: { a.js: return 1, limit.txt: "5s\r\n" }
+  expect: { output: 1 }
 a-bare-script-requires-its-neighbours:
   script: return require("./lib/a.js").n
   files: { lib/a.js: 'exports.n = require("../n.yaml")', n.yaml: "0x10" }

@@ -132,6 +132,11 @@ the-items-of-a-blob:
   files: { same.js: return input, rows.csv: "name,age\nAda,36\nBo,7\n" }
   input_files: { rows: "@DIR@/rows.csv" }
   expect: { output: [[Ada, Bo], []] }
+a-reader-that-fails-names-no-line-of-its-own:
+  machine: "{ flow: f, stages: { a: { each: { blob: '${input.rows}' }, job: ./same.js } } }"
+  files: { same.js: return input, rows.jsonl: "1\n{\n" }
+  input_files: { rows: "@DIR@/rows.jsonl" }
+  expect: { ends: error, says: "a: line 2", never: at line }
 a-blob-without-items-fails-the-stage:
   machine: |
     flow: f

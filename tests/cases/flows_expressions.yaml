@@ -102,7 +102,7 @@ a-value-that-would-widen-an-entry-fails-only-its-job:
     stages:
       a: { job: { script: ./same.js, restart: {}, allow: ["env:${input.who}", "env:${input.ok}"] } }
       b: { job: { script: ./same.js, input: "${input.ok}" } }
-    output: ["${stages.a.error.includes('env:')}", "${stages.b.output}"]
+    output: ["${stages.a.error.includes('env:${input.who}')}", "${stages.b.output}"]
   files: *scripts
   input: { who: "*", ok: fine }
   expect: { output: [true, fine] }

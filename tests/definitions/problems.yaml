@@ -35,7 +35,7 @@
 "{ flow: f, stages: { a: { job: a.js }, b-c: { job: a.js }, s: { job: a.js, @ } } }":
   "when: true": "stages.s.when: one expression"
   "when: '${input.a} ${input.b}'": "stages.s.when: one expression"
-  "when: '${stages.b-c.failed}'": ["stages.s.when: stages['b-c']", "stages.s.when: not available"]
+  "when: '${stages.b-c.failed}'": ["stages.s.when: ['b-c']", "stages.s.when: not available"]
   "when: '${item}', each: [1]": "stages.s.when: item"
   "follows: [a, z]": "stages.s.follows[1]: not a stage"
   "follows: s": "stages.s: s -> s"
@@ -62,6 +62,9 @@
   "{ script: a.js, restart: { after: never, limit: 0, delay: 0s } }": ["stages.s.job.restart.after: failure or always", "stages.s.job.restart.limit: at least 1", "stages.s.job.restart.delay: at least 1ms"]
   "{ script: a.js, restart: { delay: 1m to 2s } }": "stages.s.job.restart.delay: below the start"
   "{ machine: kid.yaml, memory: 1MB, files: [] }": ["stages.s.job.files: only for a script", "stages.s.job.memory: only for a script"]
+  "{ machine: a.js }": "stages.s.job.machine: script: a.js"
+  "{ script: a.js, restart: 3 }": "stages.s.job.restart: with after, limit, delay"
+  "{ script: a.js, allow: [net: a.test] }": "stages.s.job.allow[0]: after a colon"
   "{ machine: main.yaml }": "stages.s.job.machine: cycle"
   "{ machine: { include: main.yaml } }": "stages.s.job.machine.include: cycle"
   "{ machine: { flow: k, stages: { t: { job: gone.js } } } }": "stages.s.job.machine.stages.t.job: does not exist"
@@ -73,6 +76,7 @@
   "a: { job: a.js, jobs: { b: a.js } }": "states.a.jobs: at most one"
   "a: { job: a.js, output: 1 }": "states.a.output: with a job"
   "a: { end: done, job: a.js }": "states.a.job: final state"
+  "a-b: { output: '${states.a-1}' }": "states.a-b.output: ['a-b']"
   "a: { end: maybe }": "states.a.end: done or failed"
   "a: { on: { x: b, start: a, timer: a, '${y}': a } }": ["states.a.on.x: not a state", "states.a.on.start: no rule", "states.a.on.timer: no rule", "states.a.on.${y}: not allowed"]
   "a: { on: { x: [{ when: '${1}' }], y: [] } }": ["states.a.on.x[0]: go", "states.a.on.y: needs a state"]

@@ -27,6 +27,8 @@ READS = {
     "/{/.test(a) // }\n": "a",
     "'é😀' + input.é": "input.é",
     "(a ?? b) || c": "a b c",
+    r"[/[\w-.]\_{/gi, /(?<n>\p{L})\k<n>/u, /[\d--[0]]/v]": "",
+    "(function a(a) { var a; { let a; a++ } })()": "",
 }
 
 
@@ -42,11 +44,15 @@ def test_reads(source):
     [
         *("", "1 +", "a; b", "a b", "1) + (2", "'a", "a // b", "if (a) b", "<a/>", "010", "'\\01'"),
         *("import('a')", "import.meta", "await a", "delete a", "a ?? b || c", "-a ** 2"),
-        "() => { with (a) b }",
+        *("() => { with (a) b }", "1++", "(a, a) => 1", "() => { let a; const [a] = b }"),
+        *("(eval) => 1", "a.map((public) => 1)", "/(/", "/a**/", "/[z-a]/", "/\\p{No!}/u"),
+        *("/a/gg", "/a/x", "/a/uv"),
     ],
 )
 def test_what_is_no_strict_expression_is_refused(source):
-    with pytest.raises(ValueError, match=r"syntax error|not allowed|closing brace"):
+    with pytest.raises(
+        ValueError, match=r"syntax error|not allowed|brace|not valid|twice|reserved"
+    ):
         split("${" + source + "}", "")
 
 

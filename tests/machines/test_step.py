@@ -225,11 +225,43 @@ def test_a_value_cannot_double_without_end(monkeypatch):
         assert "is larger than" in world.top.end.error
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"machine": chart(waiting={"ticket": "ok"})},
+        {"machine": flow(ask={"job": {"machine": chart(waiting={"ticket": "ok"})}})},
+        {"script": "same.js", "restart": {"after": "always", "delay": "1h"}},
+        {"script": "fail.js", "input": "${item + 1}", "restart": {"delay": "1h"}},
+    ],
+)
+def test_items_that_wait_hold_up_no_others(job):
+    count = WINDOW_ITEMS + 5
+    world = started(flow(a={"each": list(range(count)), "job": job})).run(1000)
+    assert len(world.given(m.StartChild | m.RunScript)) == count
+
+
+def test_items_that_wait_keep_their_place_in_a_written_concurrency():
+    job = {"script": "fail.js", "restart": {"delay": "1h"}}
+    world = started(flow(a={"each": {"items": [1, 2], "serial": True}, "job": job})).run(1000)
+    assert starts(world) == [(0, "a.0")]
+
+
+def test_stages_with_items_start_in_name_order_too():
+    world = started(flow(b={"job": "same.js"}, a={"each": [1], "job": "same.js"})).run()
+    assert [name for _, name in starts(world)] == ["a.0", "b"]
+
+
+def test_a_step_saves_little_however_many_stages_wait_for_a_worker():
+    job = {"script": "same.js", "input": "${item + 1}"}
+    world = started(flow(**{f"s{n}": {"each": [1], "job": job} for n in range(100)})).run(0)
+    assert max(len(cell) for key, cell in world.top.saved.items() if "agenda" in key) < 40
+
+
 def test_large_inputs_fill_the_window_over_several_steps():
     job = {"machine": chart(waiting={}), "input": "${input}"}
     world = started(flow(a={"each": list(range(9)), "job": job}), "x" * 2_000_000).run()
     assert len(world.given(m.StartChild)) == 9
-    assert len(world.given(m.SetTimer)) == 3
+    assert len(world.given(m.SetTimer)) == 2
 
 
 def test_the_graph_and_the_progress_of_a_flow():

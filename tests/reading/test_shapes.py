@@ -50,6 +50,34 @@ def test_a_recursive_schema_names_a_deep_place():
     assert found == ["kids[0].kids[1].n: expected number, got text"]
 
 
+@pytest.mark.parametrize("draft", [{}, {"$schema": DRAFT_7}])
+@pytest.mark.parametrize(
+    ("part", "fits", "does_not"),
+    [
+        ({"pattern": r"^\d+$"}, "12", "12\n"),
+        ({"pattern": r"^\d+$"}, "12", "\u0661"),
+        ({"pattern": r"^(?<word>\p{L}+)$"}, "Åsa", "a1"),
+        ({"pattern": r"^[\w-.]+$"}, "a-b.c", "é"),
+        ({"patternProperties": {r"^\p{Lu}": {"type": "null"}}}, {"é": 1}, {"É": 1}),
+        ({"patternProperties": {"^a$": {}}, "additionalProperties": False}, {"a": 1}, {"a\n": 1}),
+        ({"additionalProperties": {"enum": [None, "x"]}}, {"a": None}, {"a": 1}),
+        ({"multipleOf": 0.01}, 19.99, 19.995),
+    ],
+)
+def test_patterns_and_multiples_follow_the_standard(draft, part, fits, does_not):
+    shape = {**draft, **schema(a=part, again={"$ref": "#"})}
+    assert check_shape(shape) == []
+    assert fit_schema(shape, {"again": {"a": fits}})[1] == []
+    [found] = fit_schema(shape, {"again": {"a": does_not}})[1]
+    assert found.startswith("again.a")
+
+
+def test_defaults_are_tried_where_no_process_can_start(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path))
+    [(_, text)] = check_shape(schema(a={"pattern": "^a", "default": "b"}))
+    assert "does not fit" in text
+
+
 def test_another_draft_is_followed():
     shape = schema(pair={"items": [{"type": "string"}]})
     assert check_shape(shape)
@@ -72,7 +100,8 @@ def test_a_reference_to_a_file_is_not_followed(tmp_path):
         ({"a": {"b": "string"}}, "a", "JSON Schema"),
         ({"a?": "string"}, "a?", "after the type"),
         (schema(a={"type": "text"}), "properties/a/type", "not valid"),
-        (schema(a={"pattern": "("}), "properties/a/pattern", "not valid"),
+        (schema(a={"pattern": "("}), "properties/a/pattern", "unbalanced"),
+        (schema(a={"pattern": "a|" * 100_000}), "properties/a/pattern", "longer than"),
         ({"type": "object", "$schema": "mine"}, "$schema", "unknown draft"),
         ({"type": "object", "$schema": DRAFT_7.replace("7", "3")}, "$schema", "unknown draft"),
         (
