@@ -12,9 +12,9 @@ from corbie.permissions.entries import Entry, parse_entry
 from corbie.permissions.layers import covers_variable
 from corbie.permissions.paths import path_scope
 from corbie.permissions.realpaths import normalise
+from corbie.runs.live import LiveRun
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.runs import LocalRuns
-from corbie.runs.local.tree import LiveRun
 
 _SCRATCH = "/dev/null/scratch"  # Any place will do that no absolute scope reaches by chance.
 
@@ -52,11 +52,11 @@ class Tightener(Observer):
         ]
         needed = self._needed[key, command.place]
         for use in used:
-            parsed = parse_entry(exact := use.replace("${", "*{"))
+            parsed = parse_entry(use)
             covering = (
                 e for e, filled in entries if isinstance(e, Text) and _covers(filled, parsed)
             )
-            needed.add(written(next(covering, exact)))
+            needed.add(written(next(covering, use)))
         # A script cannot even get a handle to a secret that its list does not name.
         sent = {parse_entry(use).secret for use in needed if _is_literal_secret(use)}
         script = run.tree.definition.scripts.get(str(command.script))

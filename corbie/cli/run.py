@@ -219,4 +219,5 @@ def reply(
 
 def _say_if_undriven(runs: Runs, id: str, place: Place) -> None:
     if not runs.is_driven(id) and runs.show(id).is_live:
-        tell(f"Nothing is driving this run. This will: {place.command(f'run resume {id}')}")
+        command = place.command("worker" if place.temporal else f"run resume {id}")
+        tell(f"Nothing is driving this run. This will: {command}")

@@ -15,7 +15,7 @@ from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.machines.view import Node, NodeProgress
 from corbie.runs import orders
-from corbie.runs.model import Entry, Order, Run, RunStatus, Ticket, new_run_id
+from corbie.runs.model import Collected, Entry, Order, Run, RunStatus, Ticket, new_run_id
 from corbie.runs.orders import Machine, Options
 
 PAGE_ENTRIES = 1000
@@ -179,6 +179,10 @@ class Runs(ABC):
     @abstractmethod
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
         """Answer an open ticket, given its value. Raises `UnknownName` the second time."""
+
+    def collect(self) -> Collected:
+        """Remove the runs past their `keep:`, and the blobs that no run holds."""
+        raise UsageError("a server collects by itself")
 
     # Blobs and secrets
 

@@ -74,6 +74,14 @@ class Ticket(Record, frozen=True):
     value: str
 
 
+class Collected(Record, frozen=True):
+    """What a collection removed."""
+
+    runs: int
+    blobs: int
+    bytes: int
+
+
 class Source(Record, frozen=True, kw_only=True):
     """Where a definition or a bare script was read from, so that a retry can read it again."""
 

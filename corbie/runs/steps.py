@@ -4,6 +4,7 @@ What reaches outside (a job, a computation, a timer) is only collected, for a dr
 """
 
 from abc import ABC, abstractmethod
+from typing import Generic
 
 from msgspec.structs import replace
 
@@ -26,18 +27,18 @@ from corbie.machines.messages import (
 )
 from corbie.machines.step import step
 from corbie.runs import rules
-from corbie.runs.local.tree import LiveRun, Setup
+from corbie.runs.live import R, Setup
 from corbie.runs.model import Run
 
 
-class Steps(ABC):
+class Steps(ABC, Generic[R]):
     """Steps at one moment. A driver's subclass supplies chance, and keeps what they make."""
 
     def __init__(self, now_ms: int, values: dict[str, str], bytes_max: int | None) -> None:
         self.now_ms = now_ms
         self._values = values
         self._bytes_max = bytes_max
-        self.to_start: list[tuple[LiveRun, Request]] = []
+        self.to_start: list[tuple[R, Request]] = []
         self.ended: list[str] = []
 
     @abstractmethod
@@ -48,13 +49,13 @@ class Steps(ABC):
     def child_seed(self, id: str) -> bytes: ...
 
     @abstractmethod
-    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> LiveRun: ...
+    def add_child(self, parent: R, setup: Setup, summary: Run) -> R: ...
 
     @abstractmethod
-    def set_tickets(self, run: LiveRun, tickets: dict[str, str]) -> None:
+    def set_tickets(self, run: R, tickets: dict[str, str]) -> None:
         """Called while the run's summary still has the old ones."""
 
-    def step_run(self, run: LiveRun) -> None:
+    def step_run(self, run: R) -> None:
         """One step, over all the events that the run has."""
         events, run.events = run.events, []
         if not events or run.ended_ms is not None:
@@ -70,7 +71,7 @@ class Steps(ABC):
         ):
             self._carry_out(run, command)
 
-    def _carry_out(self, run: LiveRun, command: Command) -> None:
+    def _carry_out(self, run: R, command: Command) -> None:
         match command:
             case Cancel():
                 self._cancel(run, command.id)
@@ -88,7 +89,7 @@ class Steps(ABC):
                 run.requests[command.id] = command
                 self.to_start.append((run, command))
 
-    def _cancel(self, run: LiveRun, id: int) -> None:
+    def _cancel(self, run: R, id: int) -> None:
         request = run.requests.pop(id, None)
         if cancel := run.cancels.pop(id, None):
             cancel()
@@ -96,7 +97,7 @@ class Steps(ABC):
             run.note("job_ended", rules.job_ended_fields(request, Outcome("cancelled"), Cost(), []))
             child.receive(CancelRun())
 
-    def _describe(self, run: LiveRun, command: Describe) -> None:
+    def _describe(self, run: R, command: Describe) -> None:
         self.set_tickets(run, command.tickets)
         run.summary = replace(
             run.summary,
@@ -106,14 +107,14 @@ class Steps(ABC):
             tickets=command.tickets,
         )
 
-    def _send(self, run: LiveRun, send: Send) -> None:
+    def _send(self, run: R, send: Send) -> None:
         if send.child is not None:
             if child := run.children.get(send.child):
                 child.receive(Received(send.name, "parent", send.data))
         elif run.parent and run.setup.request is not None:
             run.parent.receive(Emitted(run.setup.request, send.name, send.data))
 
-    def _start_child(self, run: LiveRun, command: StartChild) -> None:
+    def _start_child(self, run: R, command: StartChild) -> None:
         tree = run.tree
         machine = tree.definition.machines[command.machine]
         setup = Setup(
@@ -139,7 +140,7 @@ class Steps(ABC):
         )
         child.receive(start)
 
-    def _end(self, run: LiveRun, end: End) -> None:
+    def _end(self, run: R, end: End) -> None:
         self.set_tickets(run, {})
         run.summary = rules.ended_run(run.summary, end, self.now_ms)
         run.ended_ms = self.now_ms

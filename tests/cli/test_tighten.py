@@ -51,7 +51,7 @@ AFTER = """\
       block:
         job:
           script: ./write.js  # writes
-          allow: ["fs.write:out/*{a}, b.txt"]
+          allow: ["fs.write:out/$*{a}, b.txt"]
           timeout: 1s
       lines:
         job:

@@ -1,9 +1,9 @@
 """Removing what has passed its `keep:`. Safe beside live runs, in this process or another."""
 
 from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
-from corbie.base.records import Record, blobs_packed
+from corbie.base.records import blobs_packed
 from corbie.runs.local.store import Store
-from corbie.runs.model import now_ms
+from corbie.runs.model import Collected, now_ms
 
 _GRACE_MS = 24 * 3600 * 1000  # For a blob that is stored but that nothing mentions yet.
 _TREES_PER_COMMIT = 200
@@ -13,12 +13,6 @@ _RECOUNT = f"""
         + (SELECT count(*) * {RECORD_CHILD_BYTES} FROM runs WHERE root = ?1 AND id != root)
     WHERE root = ?1
 """
-
-
-class Collected(Record, frozen=True):
-    runs: int
-    blobs: int
-    bytes: int
 
 
 def collect(store: Store) -> Collected:

@@ -5,7 +5,6 @@ else runs on that thread.
 """
 
 import asyncio
-import os
 import sqlite3
 import threading
 import time
@@ -27,11 +26,12 @@ from corbie.runs.local.observer import Observer
 from corbie.runs.local.pools import Pools
 from corbie.runs.local.presence import Presence, is_alive
 from corbie.runs.local.secrets import StoredSecrets
-from corbie.runs.local.stepper import SEED_BYTES, Stepper
+from corbie.runs.local.stepper import Stepper
 from corbie.runs.local.store import Store, savepoint
 from corbie.runs.local.timers import Timers
-from corbie.runs.local.tree import LiveRun, Tree
+from corbie.runs.local.tree import LocalRun, Tree
 from corbie.runs.local.turns import Turns
+from corbie.runs.rules import start_event
 from corbie.runs.vault import key_file_in
 
 _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
@@ -168,7 +168,7 @@ class Driver:
 
     # Events
 
-    def deliver(self, run: LiveRun, event: Event) -> None:
+    def deliver(self, run: LocalRun, event: Event) -> None:
         run.receive(event)
         can_wait = isinstance(event, messages.Emitted)
         if isinstance(event, JobEnded):
@@ -183,7 +183,7 @@ class Driver:
 
     def save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
         self._unsaved[tree.root] = tree
-        self._commit_soon(urgent or len(tree.new_entries) > _UNCOMMITTED_ENTRIES_MAX)
+        self._commit_soon(urgent or len(tree.rows) > _UNCOMMITTED_ENTRIES_MAX)
 
     def _queue_admission(self, admission: _Admission) -> None:
         self._admissions.append(admission)
@@ -231,15 +231,7 @@ class Driver:
         if failure:
             tree.fail(failure)
         elif top.step == 0:
-            order = tree.order
-            start = messages.Start(
-                run=root,
-                input=order.input,
-                values=order.values,
-                seed=os.urandom(SEED_BYTES),
-                timeout_ms=order.timeout_ms,
-            )
-            top.receive(start)
+            top.receive(start_event(root, tree.order))
         self.save_soon(tree, urgent=True)
 
     # Steps
@@ -323,7 +315,7 @@ class Driver:
         for id in stepper.ended:
             self._tell(id)
 
-    def _act(self, run: LiveRun, request: Request, pools: Pools) -> None:
+    def _act(self, run: LocalRun, request: Request, pools: Pools) -> None:
         id = request.id
         match request:
             case messages.RunScript():
@@ -377,7 +369,7 @@ class Driver:
         if self._admissions:
             self._advance()
         for _ in range(len(self._unsaved)):  # Each commit saves at least one more tree.
-            if any(tree.new_entries for tree in self._unsaved.values()):
+            if any(tree.rows for tree in self._unsaved.values()):
                 self._advance()
         if self._commit:
             self._commit.cancel()

@@ -11,7 +11,7 @@ from corbie.jobs.wire import Job
 from corbie.machines.messages import Emitted, JobEnded, RunScript
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
-from corbie.runs.local.tree import LiveRun
+from corbie.runs.local.tree import LocalRun
 from corbie.runs.model import Policy
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class LocalJob(JobTask):
-    def __init__(self, driver: "Driver", run: LiveRun, command: RunScript, policy: Policy) -> None:
+    def __init__(self, driver: "Driver", run: LocalRun, command: RunScript, policy: Policy) -> None:
         self._driver = driver
         self._run = run
         self._command = command

@@ -3,7 +3,7 @@
 from corbie.jobs.model import Computation, Computed, Outcome
 from corbie.jobs.wire import Job
 from corbie.machines.messages import RunScript
-from corbie.runs.local.tree import LiveRun
+from corbie.runs.live import LiveRun
 
 
 class Observer:

@@ -28,9 +28,9 @@ from corbie.jobs.wire import Job
 from corbie.machines.messages import RunScript
 from corbie.plugin.masking import Masker
 from corbie.runs import orders
+from corbie.runs.live import LiveRun
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.runs import LocalRuns
-from corbie.runs.local.tree import LiveRun
 from corbie.runs.model import Order, Source
 
 FORMAT_VERSION = 1

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from corbie.base.errors import UnknownName, UsageError
 from corbie.base.jsontext import quote, write_json
-from corbie.base.limits import RESERVED_EVENTS
 from corbie.base.records import blobs_packed, pack, unpack
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
@@ -23,13 +22,15 @@ from corbie.machines.messages import CancelRun, Event, Received, Replied
 from corbie.machines.state import State
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
+from corbie.runs.live import Setup
 from corbie.runs.local import presence, usage
+from corbie.runs.local.collect import collect
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.secrets import StoredSecrets
 from corbie.runs.local.store import OWN_TENANT, Store
-from corbie.runs.local.tree import Setup, insert_run, stored_definition
-from corbie.runs.model import Entry, Order, Policy, Run, RunStatus, Ticket, now_ms
+from corbie.runs.local.tree import insert_run, stored_definition
+from corbie.runs.model import Collected, Entry, Order, Policy, Run, RunStatus, Ticket, now_ms
 
 _POLL_S = 0.05  # For a run that another process drives.
 _CANCEL_WAIT_S = 10
@@ -233,13 +234,12 @@ class LocalRuns(Runs):
 
     def send(self, id: str, event: str, data: Value = None) -> None:
         run = self.show(id)
-        if event in RESERVED_EVENTS:
-            raise UsageError(f"the name {quote(event)} is kept for Corbie's own events")
+        rules.check_event_name(event)
         root = self.locate(run.id)[1]
         received = Received(event, "client", self._plain(data, root, "data"))
         with self.store.transaction() as db:
             if not self._post(db, run.id, root, received):
-                raise UnknownName(f"the run {run.id} has ended, so it takes no event")
+                raise rules.has_ended(run.id)
         self._reach_driver(root, wake=True)
 
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
@@ -250,12 +250,12 @@ class LocalRuns(Runs):
                 "UPDATE tickets SET is_answered = 1 WHERE run = ? AND value = ? AND NOT is_answered"
             )
             if not db.execute(sql, (id, ticket)).rowcount:
-                raise UnknownName(
-                    f"the run {id} has no such open ticket: it was answered, or its state was left."
-                    f" The open ones: corbie run show {id} --tickets"
-                )
+                raise rules.no_such_ticket(id)
             self._post(db, id, root, replied)
         self._reach_driver(root, wake=True)
+
+    def collect(self) -> Collected:
+        return collect(self.store)
 
     def _post(self, db: sqlite3.Connection, id: str, root: str, event: Event) -> bool:
         """Leave an event for the run's driver, if the run is live."""

@@ -8,14 +8,15 @@ import os
 import sqlite3
 import time
 
+from corbie.runs.live import LiveRun, Setup
 from corbie.runs.local.observer import Observer
-from corbie.runs.local.tree import LiveRun, Setup, Tree, insert_run
+from corbie.runs.local.tree import LocalRun, Tree, insert_run
 from corbie.runs.model import Run, new_run_id, now_ms
-from corbie.runs.rules import SEED_BYTES as SEED_BYTES
+from corbie.runs.rules import SEED_BYTES
 from corbie.runs.steps import Steps
 
 
-class Stepper(Steps):
+class Stepper(Steps[LocalRun]):
     def __init__(self, db: sqlite3.Connection, tree: Tree, observers: list[Observer]) -> None:
         super().__init__(now_ms(), tree.order.values, tree.policy.record_bytes_max)
         self._db = db
@@ -46,9 +47,9 @@ class Stepper(Steps):
     def child_seed(self, id: str) -> bytes:
         return os.urandom(SEED_BYTES)
 
-    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> LiveRun:
+    def add_child(self, parent: LocalRun, setup: Setup, summary: Run) -> LocalRun:
         tree = self._tree
-        child = LiveRun(tree, parent, setup, summary)
+        child = LocalRun(tree, parent, setup, summary)
         insert_run(self._db, tree.root, tree.tenant, setup, summary, child.machine.keep_ms)
         return child
 

@@ -1,28 +1,27 @@
-"""A top run and its live descendants, in a driver's memory: loading them, and saving changes."""
+"""Loading a tree of runs from the store, and saving its changes."""
 
 import sqlite3
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from corbie.base.errors import QuotaPassed
-from corbie.base.limits import KIB, RECORD_ENTRY_BYTES
-from corbie.base.records import Record, pack, unpack
-from corbie.base.units import format_size
-from corbie.base.values import Blob, Value
+from corbie.base.limits import KIB
+from corbie.base.records import pack, unpack
+from corbie.base.values import Blob
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Cost
 from corbie.jobs.policy import Policy
-from corbie.machines.messages import Evaluated, Event, FailRun, JobEnded, Request, TimerFired
+from corbie.machines.messages import Request
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
-from corbie.permissions.layers import Layer
+from corbie.runs.live import LiveRun, LiveTree, Setup
 from corbie.runs.local import usage
 from corbie.runs.local.kept import KeptJobs
 from corbie.runs.local.store import Store
 from corbie.runs.model import Order, Run, now_ms
+from corbie.runs.rules import over_record_text
 from corbie.runs.vault import Vault
 
 # Counting at every step would add pages to each commit. This much may go uncounted for a while,
@@ -31,105 +30,35 @@ _UNCOUNTED_BYTES_MAX = 16 * KIB
 _STATE_TO_RECORD = 4  # One commit may write this many times the record's quota as state.
 
 
-class Setup(Record, frozen=True):
-    """What is fixed about a run when it starts."""
-
-    machine: str
-    layers: list[Layer]
-    request: int | None = None
-    """The parent's request that it answers."""
-    lineage: list[str] = []
-    """The jobs that lead from the top run down to it."""
+class LocalRun(LiveRun):
+    tree: "Tree"
+    held = 0
+    """How many of `events` are in the store's inbox too."""
 
 
-class LiveRun:
-    def __init__(self, tree: "Tree", parent: "LiveRun | None", setup: Setup, summary: Run) -> None:
-        self.id = summary.id
-        self.tree = tree
-        self.parent = parent
-        self.setup = setup
-        self.machine = tree.definition.machines[setup.machine]
-        self.summary = summary
-        self.cost = summary.cost
-        self.state = State()
-        self.step = 0
-        self.ended_ms: int | None = None
-        self.events: list[Event] = []
-        """Those that have arrived since its last step."""
-        self.held = 0
-        """How many of `events` are in the store's inbox too."""
-        self.requests: dict[int, Request] = {}
-        self.cancels: dict[int, Callable[[], None]] = {}
-        """For each request that has been acted on, how to take it back."""
-        self.children: dict[int, LiveRun] = {}
-        self._used: set[str] = set()
-
-    def note(self, kind: str, fields: dict[str, Value], fingerprint: bytes | None = None) -> None:
-        """Add an entry to the record."""
-        tree = self.tree
-        tree.entry_count += 1
-        packed = pack(fields)
-        tree.new_bytes += len(packed) + RECORD_ENTRY_BYTES
-        entry = tree.root, tree.entry_count, self.id, self.step, now_ms(), kind, packed, fingerprint
-        tree.new_entries.append(entry)
-
-    def receive(self, event: Event) -> None:
-        """Keep an event for the next step."""
-        self.events.append(event)
-        self.tree.ready[self.id] = self
-        if isinstance(event, JobEnded | Evaluated | TimerFired):
-            self.requests.pop(event.id, None)
-            self.cancels.pop(event.id, None)
-
-    def add_used(self, entry: str) -> None:
-        if entry not in self._used:
-            self._used.add(entry)
-            self.tree.new_used.append((self.id, entry))
-            if self.parent:
-                self.parent.add_used(entry)
-
-    def add_cost(self, cost: Cost) -> None:
-        self.cost += cost
-        self.tree.changed[self.id] = self
-        if self.parent:
-            self.parent.add_cost(cost)
-        else:
-            self.tree.new_cost += cost
-
-
-class Tree:
+class Tree(LiveTree[LocalRun]):
     """Also the `BlobKeeper` of its jobs."""
 
     def __init__(
         self, store: Store, vault: Vault, root: str, policy_of: Callable[[str], Policy]
     ) -> None:
-        self.root = root
         self._store = store
         self._policy_of = policy_of
-        self.tenant, definition, sealed, order, last_entry = store.query(
+        tenant, definition, sealed, order, last_entry = store.query(
             "SELECT tenant, definition, secrets, orders.body,"
             " (SELECT max(number) FROM record WHERE root = ?1)"
             " FROM trees JOIN orders USING (root) WHERE root = ?1",
             root,
         )[0]
-        self.definition = stored_definition(store, definition)
+        super().__init__(
+            root, tenant, stored_definition(store, definition), last_entry or 0, now_ms
+        )
         self.order: Order = unpack(order)
         self.secrets = vault.open(sealed, root) if sealed else {}
         self.kept = KeptJobs(store, self.order.retry_of)
-        self.entry_count: int = last_entry or 0
-        self.runs: dict[str, LiveRun] = {}
-        self.ready: OrderedDict[str, LiveRun] = OrderedDict()
-        """The runs that have events."""
-        self.resumed: list[tuple[LiveRun, Request]] = []
+        self.resumed: list[tuple[LocalRun, Request]] = []
         """What was outstanding in the store, for the driver to act on again."""
         self.has_mail = True
-        self.is_failing = False
-        # What the store does not have yet:
-        self.new_entries: list[tuple[object, ...]] = []
-        self.new_bytes = 0
-        self.new_used: list[tuple[str, str]] = []
-        self.new_cost = Cost()
-        self.changed: dict[str, LiveRun] = {}
         self._load_runs()
 
     @property
@@ -147,14 +76,6 @@ class Tree:
         runs = self.runs.values()
         return not self.ready and all(len(run.requests) == len(run.children) for run in runs)
 
-    def fail(self, error: str) -> None:
-        """End the top run in its next step, and spend nothing on the events that are waiting."""
-        if not self.is_failing and self.root in self.runs:
-            self.is_failing = True
-            for run in self.ready.values():
-                run.events.clear()
-            self.runs[self.root].receive(FailRun(error))
-
     def read_mail(self, db: sqlite3.Connection) -> None:
         """Take in the events from outside. They leave the inbox with this transaction."""
         self.has_mail = False
@@ -166,7 +87,8 @@ class Tree:
     def save(self, db: sqlite3.Connection) -> None:
         """Write what changed since the last call, or raise `QuotaPassed` if it is too much."""
         policy = self.policy
-        db.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.new_entries)
+        entries = [(self.root, *row) for row in self.rows]
+        db.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?)", entries)
         if self.new_used:
             db.executemany("INSERT OR IGNORE INTO used VALUES (?, ?)", self.new_used)
         bounded = _bounded_pack(policy.record_bytes_max)
@@ -176,7 +98,7 @@ class Tree:
             rows = [(self.root, run.id, bounded(event)) for event in run.events[run.held :]]
             db.executemany("INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)", rows)
             run.held = len(run.events)
-        self.new_entries, self.new_used, self.changed = [], [], {}
+        self.rows, self.new_used, self.changed = [], [], {}
         top = self.runs.get(self.root)
         if not top or top.summary.status == "waiting" or self.new_bytes > _UNCOUNTED_BYTES_MAX:
             self._count_usage(db, policy)
@@ -196,7 +118,7 @@ class Tree:
         new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
         try:
             if policy.record_bytes_max is not None and record_bytes > policy.record_bytes_max:
-                raise _over_record(policy.record_bytes_max)
+                raise QuotaPassed(over_record_text(policy.record_bytes_max))
             usage.check_stored(self._store, self.tenant, policy.stored_bytes_max)
         except QuotaPassed as error:
             if not self.runs and not self.is_failing and new_bytes > _UNCOUNTED_BYTES_MAX:
@@ -211,16 +133,14 @@ class Tree:
         )
         for step, setup, packed in rows:
             summary = unpack(packed)
-            run = LiveRun(self, self.runs.get(summary.parent), unpack(setup), summary)
+            run = LocalRun(self, self.runs.get(summary.parent), unpack(setup), summary)
             run.step = step
             if step:
                 cells = self._store.query("SELECT key, body FROM cells WHERE run = ?", run.id)
                 run.state = State({key: unpack(body) for key, body in cells})
                 run.requests = {request.id: request for request in outstanding(run.state)}
                 self.resumed += [(run, request) for request in run.requests.values()]
-            if run.parent and run.setup.request is not None:
-                run.parent.children[run.setup.request] = run
-            self.runs[run.id] = run
+            self.add(run)
         sql = "SELECT run, body FROM inbox WHERE root = ? AND is_held = 1 ORDER BY number"
         for id, body in self._store.query(sql, self.root) if self.entry_count else ():
             if id in self.runs:
@@ -256,20 +176,13 @@ def _bounded_pack(bytes_max: int | None) -> Callable[[object], bytes]:
         nonlocal bytes_left
         packed = pack(value)
         if (bytes_left := bytes_left - len(packed)) < 0:
-            raise _over_record(bytes_max)
+            raise QuotaPassed(over_record_text(bytes_max))
         return packed
 
     return bounded
 
 
-def _over_record(bytes_max: int) -> QuotaPassed:
-    most = format_size(bytes_max)
-    return QuotaPassed(
-        f"the run passed the quota of {most} for its record; pass large data as blobs"
-    )
-
-
-def _save_run(db: sqlite3.Connection, run: LiveRun, pack: Callable[[object], bytes]) -> None:
+def _save_run(db: sqlite3.Connection, run: LocalRun, pack: Callable[[object], bytes]) -> None:
     changes = run.state.take_changes().items()
     db.executemany(
         "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",

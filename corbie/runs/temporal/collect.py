@@ -4,8 +4,7 @@ A tree goes whole, by its top run's `keep:`. The record of a live run is never t
 """
 
 from corbie.blobs.shared import DRAFTS
-from corbie.runs.local.collect import Collected
-from corbie.runs.model import now_ms
+from corbie.runs.model import Collected, now_ms
 from corbie.runs.temporal.messages import RunView
 from corbie.runs.temporal.shelf import Shelf, at_once
 

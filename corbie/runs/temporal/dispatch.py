@@ -23,7 +23,7 @@ from corbie.base.records import pack, unpack
 from corbie.jobs.model import Cost, Outcome
 from corbie.machines.messages import Emitted, JobEnded, RunScript
 from corbie.runs import rules
-from corbie.runs.local.tree import LiveRun
+from corbie.runs.live import LiveRun
 from corbie.runs.temporal.cluster import jobs_queue
 from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry, SavedBatch, SavedJob
 from corbie.runs.temporal.shelf import key_of

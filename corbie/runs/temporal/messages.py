@@ -3,7 +3,7 @@
 A *tree* is a top run with all the runs below it. It is one workflow.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from corbie.base.records import Record
 from corbie.definitions.model import Definition
@@ -11,7 +11,7 @@ from corbie.jobs.model import Computation, Computed
 from corbie.jobs.policy import Policy
 from corbie.machines.messages import Event
 from corbie.machines.view import NodeProgress
-from corbie.runs.local.tree import Setup
+from corbie.runs.live import Row, Setup
 from corbie.runs.model import Order, Run, Ticket
 
 
@@ -130,18 +130,6 @@ class Solutions(TreeMessage, frozen=True):
 
 
 # What readers see
-
-
-class Row(NamedTuple):
-    """An entry of the record."""
-
-    number: int
-    run: str
-    step: int
-    at_ms: int
-    kind: str
-    fields: bytes
-    fingerprint: bytes | None
 
 
 class OpenTicket(Record, frozen=True):

@@ -22,10 +22,9 @@ from corbie.machines.messages import CancelRun, End, Event, Received, Replied
 from corbie.machines.view import Node, NodeProgress, graph
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
-from corbie.runs.local.collect import Collected
+from corbie.runs.live import Setup
 from corbie.runs.local.store import OWN_TENANT
-from corbie.runs.local.tree import Setup
-from corbie.runs.model import LIVE, Entry, Order, Run, RunStatus, Ticket, now_ms
+from corbie.runs.model import LIVE, Collected, Entry, Order, Run, RunStatus, Ticket, now_ms
 from corbie.runs.temporal.client import ClusterClient
 from corbie.runs.temporal.cluster import shared_store
 from corbie.runs.temporal.collect import collect

@@ -25,7 +25,8 @@ from corbie.base.records import blobs_packed, pack, unpack
 from corbie.blobs.shared import SharedStore, blob_key
 from corbie.blobs.store import chunks_of
 from corbie.definitions.model import Definition
-from corbie.runs.temporal.messages import Publication, Row, RunView
+from corbie.runs.live import Row
+from corbie.runs.temporal.messages import Publication, RunView
 from corbie.runs.vault import Vault
 
 _ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{10}")

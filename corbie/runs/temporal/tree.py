@@ -1,28 +1,20 @@
-"""A top run and its live descendants, in a workflow's memory."""
-
-from collections import OrderedDict
-from typing import cast
+"""A tree of runs in a workflow's memory, and what readers are shown of it."""
 
 from blake3 import blake3
 from msgspec.structs import replace
 from temporalio import workflow
 
-from corbie.base.limits import RECORD_ENTRY_BYTES
-from corbie.base.records import pack
 from corbie.base.values import Value
-from corbie.jobs.model import Cost
 from corbie.machines import view
-from corbie.machines.messages import FailRun
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
 from corbie.runs import rules
-from corbie.runs.local.tree import LiveRun, Setup, Tree
+from corbie.runs.live import LiveRun, LiveTree, Setup
 from corbie.runs.model import Run, Ticket, format_time
 from corbie.runs.steps import Steps
 from corbie.runs.temporal.messages import (
     OpenTicket,
     Publication,
-    Row,
     RunView,
     SavedBatch,
     SavedRun,
@@ -39,7 +31,7 @@ def now_ms() -> int:
 
 class WorkflowRun(LiveRun):
     def __init__(self, tree: "WorkflowTree", parent: LiveRun | None, saved: SavedRun) -> None:
-        super().__init__(cast(Tree, tree), parent, saved.setup, replace(saved.summary, used=[]))
+        super().__init__(tree, parent, saved.setup, replace(saved.summary, used=[]))
         self._tree = tree
         self._used = set(saved.summary.used)
         self.step = saved.step
@@ -49,12 +41,8 @@ class WorkflowRun(LiveRun):
             self.receive(event)
 
     def note(self, kind: str, fields: dict[str, Value], fingerprint: bytes | None = None) -> None:
-        tree, packed = self._tree, pack(fields)
-        tree.entry_count += 1
-        tree.new_bytes += len(packed) + RECORD_ENTRY_BYTES
-        row = Row(tree.entry_count, self.id, self.step, now_ms(), kind, packed, fingerprint)
-        tree.rows.append(row)
-        tree.changed[self.id] = self
+        super().note(kind, fields, fingerprint)
+        self._tree.changed[self.id] = self
 
     def add_used(self, entry: str) -> None:
         self._tree.changed[self.id] = self
@@ -84,32 +72,18 @@ class WorkflowRun(LiveRun):
         )
 
 
-class WorkflowTree:
-    """To a `LiveRun` it is what the local `Tree` is."""
-
+class WorkflowTree(LiveTree[WorkflowRun]):
     def __init__(self, saved: TreeCheckpoint) -> None:
-        self.tenant, self.root, self.charter = saved.tenant, saved.root, saved.charter
-        self.definition = saved.definition
+        super().__init__(saved.root, saved.tenant, saved.definition, saved.entry_count, now_ms)
+        self.charter = saved.charter
         self.values = saved.values
         self.seed = saved.seed
         self.kept = saved.kept
-        self.entry_count = saved.entry_count
         self.child_count = saved.child_count
         self._record_bytes = saved.record_bytes
-        self.runs: dict[str, WorkflowRun] = {}
-        self.ready: OrderedDict[str, LiveRun] = OrderedDict()
-        # What readers do not have yet:
-        self.rows: list[Row] = []
-        self.new_bytes = 0
-        self.new_used: list[tuple[str, str]] = []
-        self.new_cost = Cost()
-        self.changed: dict[str, WorkflowRun] = {}
         self.has_new_tickets = False
         for run in saved.runs:
-            parent = self.runs.get(run.summary.parent or "")
-            self.runs[run.summary.id] = WorkflowRun(self, parent, run)
-            if parent and run.setup.request is not None:
-                parent.children[run.setup.request] = self.runs[run.summary.id]
+            self.add(WorkflowRun(self, self.runs.get(run.summary.parent or ""), run))
         self.top = self.changed[self.root] = self.runs[self.root]
 
     def check_quota(self) -> None:
@@ -117,9 +91,7 @@ class WorkflowTree:
         if most is None or self.top.ended_ms is not None:
             return
         if self._record_bytes + self.new_bytes > most:
-            for run in self.ready.values():
-                run.events.clear()
-            self.top.receive(FailRun(rules.over_record_text(most)))
+            self.fail(rules.over_record_text(most))
 
     def take_publication(self) -> Publication:
         top = self.top
@@ -158,7 +130,7 @@ class WorkflowTree:
         )
 
 
-class WorkflowSteps(Steps):
+class WorkflowSteps(Steps[WorkflowRun]):
     """Children's IDs and seeds derive from the tree's seed, so that a replay repeats them."""
 
     def __init__(self, tree: WorkflowTree) -> None:
@@ -182,7 +154,7 @@ class WorkflowSteps(Steps):
     def child_seed(self, id: str) -> bytes:
         return blake3(f"child {id}".encode(), key=self._tree.seed).digest()
 
-    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> LiveRun:
+    def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> WorkflowRun:
         child = WorkflowRun(self._tree, parent, SavedRun(setup=setup, summary=summary))
         self._tree.changed[child.id] = child
         return child

@@ -24,7 +24,7 @@ from corbie.machines.messages import (
     SetTimer,
     TimerFired,
 )
-from corbie.runs.local.tree import LiveRun
+from corbie.runs.live import LiveRun
 from corbie.runs.temporal.cluster import WORKFLOW
 from corbie.runs.temporal.dispatch import KEEP_TRYING, NO_DEADLINE, SILENCE, Dispatcher
 from corbie.runs.temporal.messages import Questions, Solutions, TreeCheckpoint, TreeMail
