@@ -24,6 +24,7 @@ PathKind = Literal["fs.read", "fs.write"]
 Covers = Callable[[Entry], bool]
 
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
+_UNSPECIFIED = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # Where the kernel would really connect.
 # What /proc tells of a process, a few counters aside, would give away its memory and its files.
 _PROCESS_FILES = r"/proc/(?:kcore$|[0-9]+/(?!(?:stat|statm|status|limits|comm|cgroup)$))"
 
@@ -201,7 +202,11 @@ class Guard:
             scope = found.host
             return not scope or scope.covers(name, port) or scope.covers(address, port)
 
-        objections = self._objections("net", entry, covers, covers)
+        def denies(found: Entry) -> bool:
+            really = _UNSPECIFIED.get(address)
+            return covers(found) or bool(really and found.host and found.host.covers(really, port))
+
+        objections = self._objections("net", entry, covers, denies)
         for layer, rules in self._layers:
             if rules.is_open or not self._must_name(layer, address):
                 continue
@@ -236,7 +241,10 @@ class Guard:
 
     def _shown(self, real: str) -> str:
         shown = (real[len(self._scratch) + 1 :] or ".") if is_within(real, self._scratch) else real
-        return shown if shown.isascii() else os.fsencode(shown).decode(errors="replace")
+        if shown.isascii() and "${" not in shown:
+            return shown
+        # No entry can hold these two, so a wildcard stands in: bytes that are not UTF-8, and `${`.
+        return re.sub(r"[\udc80-\udcff]+|(?<=\$)(?=\{)", "*", shown)
 
     def _shown_program(self, program: str) -> str:
         shown = self._shown(program)

@@ -62,7 +62,7 @@ def reachable_paths(
             closed = denied if is_within(path, scratch) else denied + ours + kernel
             if is_tree or not os.path.isdir(path):
                 grants += _carve(path, rights, closed)
-            elif not any(_reaches(scope, path) for scope in closed):
+            elif _is_flat(path) and not any(_reaches(scope, path) for scope in closed):
                 grants.append((path, rights & LIST))
         if kind == "fs.read" and system:
             secrets = [path_scope(scope, scratch) for scope in _SYSTEM_SECRETS]
@@ -133,6 +133,12 @@ def _reaches(scope: PathScope, path: str) -> bool:
         )
 
     return reaches(scope, path) or (reaches(scope.folded(), fold(path)) and ignores_case(path))
+
+
+def _is_flat(directory: str) -> bool:
+    """Whether it holds no directory, which the right to list it would also cover."""
+    paths = (os.path.join(directory, name) for name in _names_in(directory))
+    return not any(os.path.isdir(path) and not os.path.islink(path) for path in paths)
 
 
 def _names_in(directory: str) -> list[str]:

@@ -2,19 +2,23 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any, Literal, TypeAlias
 
 from corbie.base.errors import BadInput
 from corbie.base.jsontext import parse_json, write_json
-from corbie.base.limits import MIB, WHOLE_BYTES_MAX
+from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
 from corbie.base.media import BYTES_TYPE
 from corbie.base.values import Blob, Value
 from corbie.plugin.context import Context
+from corbie.plugin.memory import within_memory
 
 WholeForm = Literal["text", "bytes", "json"]
 Form = Literal["text", "bytes", "json", "blob"]
 Formed: TypeAlias = Any
 """Text, bytes, data or a blob, as the option `as` says."""
+
+_HARMLESS_BYTES_MAX = 64 * KIB  # Parsed, this much takes a few megabytes at worst.
 
 
 class Contents:
@@ -83,14 +87,25 @@ def in_form(job: Context, chunks: Iterable[bytes], form: Form, type: str = BYTES
     """A stream as the option `as` asks. Only a blob has a `type`, and only it may be any size."""
     if form == "blob":
         return job.blobs.make(chunks, type)
-    return decode(gather(job, chunks), form)
+    return decode(job, gather(job, chunks), form)
 
 
-def decode(data: bytes, form: WholeForm) -> Formed:
+def decode(job: Context, data: bytes, form: WholeForm) -> Formed:
     """Bytes as the option `as` asks. Text and JSON lose a leading byte order mark."""
-    if form == "text":
-        return data.decode("utf-8-sig", errors="replace")
-    return parse_json(data) if form == "json" else data
+    if form == "bytes":
+        return data
+    with within_memory(job) if len(data) > _HARMLESS_BYTES_MAX else nullcontext():
+        return _parsed(job, data) if form == "json" else data.decode("utf-8-sig", errors="replace")
+
+
+def _parsed(job: Context, data: bytes) -> Value:
+    # Parsing would hand over, in pieces or unescaped, a secret that is itself JSON.
+    if not job.masker.is_in_source(data):
+        return parse_json(data)
+    try:
+        return parse_json(job.masker.raw(data))
+    except BadInput:
+        raise BadInput("not valid JSON once the secret in it is masked; read it as text") from None
 
 
 def number_text(number: float) -> str:

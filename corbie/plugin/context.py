@@ -104,6 +104,12 @@ class Context:
             self.masker.learn(part._text, placeholder(part.names))
         return value._text
 
+    def mask_escaped(self, value: Secret, escape: Callable[[str], str]) -> None:
+        """Mask a handle's secrets in one more spelling, which the plugin itself gives them."""
+        parts = (part._text for part in value._encoded_parts)
+        for text in (*(self._secrets[name] for name in value.names), *parts):
+            self.masker.learn_escaped(text, escape(text))
+
     def borrow(self, size: int) -> None:
         """Count `size` bytes against the job's `memory:` until this call ends."""
         self.meter.hold(size)

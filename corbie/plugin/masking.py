@@ -1,6 +1,7 @@
 """Keeps the values of secrets out of everything that reaches a script or the record."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from corbie.base.errors import Failed
@@ -35,6 +36,12 @@ class Masker:
             self._clean_blobs.clear()
             self._add_form(text, shown)
 
+    def learn_escaped(self, text: str, escaped: str) -> None:
+        """If `text` is masked, however short it is, mask another spelling of it too."""
+        if shown := self._placeholders.get(text):
+            self.learn(escaped, shown)
+            self._add_form(escaped, shown)
+
     def value(self, value: Value) -> Value:
         """`value` with its texts masked. `Failed` if bytes or a blob in it hold a secret."""
         kind = type(value)
@@ -61,6 +68,14 @@ class Masker:
             if form in text:
                 return self._replace(text, [form for form in self._forms if form in text])
         return text
+
+    def raw(self, data: bytes) -> bytes:
+        """Bytes masked as if they were UTF-8, before something reads them another way."""
+        return to_bytes(self.text(data.decode(errors="surrogateescape"))) if self._forms else data
+
+    def is_in_source(self, data: bytes) -> bool:
+        """Whether unparsed data holds a secret. One of digits is masked as a number instead."""
+        return any(form in data and not form.isdigit() for form in self._forbidden)
 
     def refuse_in(self, chunks: Iterable[bytes]) -> None:
         """Raise `Failed` if a stream of bytes holds a secret."""
@@ -103,7 +118,7 @@ class Masker:
         for line in value.splitlines():
             if len(to_bytes(line.strip())) >= _DISTINCT_BYTES_MIN:
                 self._add_form(line.strip(), shown)
-        if value.isascii() and value.isdigit() and size < 100 and value[0] != "0":
+        if re.fullmatch(r"\s*[1-9][0-9]{7,99}\s*", value, re.ASCII):
             self._numbers[int(value)] = shown  # JSON and YAML would read it as a number.
 
     def _add_form(self, form: str, shown: str) -> None:
@@ -134,6 +149,7 @@ def _encodings_of(value: str) -> Iterator[str]:
     from urllib.parse import quote
 
     yield value
+    yield value.strip()
     yield encode_text(value, "url")
     for safe in _URL_SAFE:
         yield quote(to_bytes(value), safe)

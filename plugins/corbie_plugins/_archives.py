@@ -8,15 +8,14 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Self
 
 import msgspec
 
 from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.plugin.api import BadInput, Contents, Context, quote
-from corbie_plugins._memory import parsing
+from corbie.plugin.api import BadInput, Blob, Contents, Context, quote
 
 _CHUNK_BYTES = 256 * KIB
 _ENTRIES_MAX = 500_000
@@ -24,7 +23,9 @@ _ENTRY_BYTES = 500  # About what the libraries keep for one, beside its name.
 _NAME_BYTES_MAX = 64 * KIB - 1  # All that zip can hold.
 _TAR_METADATA_BYTES_MAX = MIB  # tarfile reads a long name or an extended header whole.
 _TAR_METADATA_TYPES = (b"x", b"X", b"g", b"L", b"K")
-_ZIP_ENCRYPTED_FLAG = 1
+_ZIP_ENCRYPTED_FLAG, _ZIP_UTF8_FLAG = 1, 1 << 11
+_ZIP_DIRECTORY_GROWTH = 10
+_REREAD_ENTRIES_MAX = 8  # An archive with more is remembered.
 _MODE = 0o644
 _CORRUPT = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error),
@@ -46,14 +47,51 @@ class Member(msgspec.Struct):
                 yield chunk
 
 
-def members_of(job: Context, archive: Contents) -> list[Member]:
-    """Every regular file, in the archive's order."""
+class Index:
+    """An archive's regular files, in its own order."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+        # Of two with one name, unpacking would leave the later.
+        self.by_name = {member.name: member for member in members}
+
+
+class _Latest:
+    """The last large archive that a job opened, so that reading every entry is one pass."""
+
+    def __init__(self, job: Context) -> None:
+        self._job = job
+        self._held_bytes = 0
+        self.source: object = None
+        self.index: Index | None = None
+
+    def keep(self, archive: Contents, index: Index) -> None:
+        size = sum(_ENTRY_BYTES + len(member.name) for member in index.members)
+        size += 0 if isinstance(archive.value, Blob) else archive.size
+        meter = self._job.meter
+        if (room := meter.room()) is None or 2 * size < room:  # Never at the script's expense.
+            meter.release(self._held_bytes)
+            meter.hold(size)
+            self.source, self.index, self._held_bytes = archive.value, index, size
+
+
+def index_of(job: Context, archive: Contents) -> Index:
+    latest = job.shared(_Latest)
+    if latest.index and latest.source == archive.value:
+        return latest.index
+    index = Index(_members_of(job, archive))
+    if len(index.members) > _REREAD_ENTRIES_MAX:
+        latest.keep(archive, index)
+    return index
+
+
+def _members_of(job: Context, archive: Contents) -> list[Member]:
     file = archive.open()
     start = file.read(4)
     file.seek(0)
     with _reading():
         if start in (b"PK\3\4", b"PK\5\6"):
-            members = _zip_members(job, file, archive.size)
+            members = _zip_members(job, file)
         else:
             members = _tar_members(
                 job, gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
@@ -109,16 +147,28 @@ def _reading() -> Iterator[None]:
         raise BadInput(f"not a sound zip, tar or gzipped tar archive: {error}") from None
 
 
-def _zip_members(job: Context, file: IO[bytes], size: int) -> list[Member]:
-    # Its directory is read whole, and nothing says beforehand how much of the archive that is.
-    with parsing(job, 0, allowance=min(10 * size, 4 * WHOLE_BYTES_MAX)):
-        archive = zipfile.ZipFile(file)
+def _zip_members(job: Context, file: IO[bytes]) -> list[Member]:
+    # The directory is read whole, and zipfile has no public way to ask its size beforehand.
+    if end := zipfile._EndRecData(file):  # type: ignore[attr-defined]
+        size = end[zipfile._ECD_SIZE]  # type: ignore[attr-defined]
+        if size > WHOLE_BYTES_MAX:
+            raise BadInput(f"the archive's list of entries is over {WHOLE_BYTES_MAX // MIB} MiB")
+        job.borrow(_ZIP_DIRECTORY_GROWTH * size)
+    archive = zipfile.ZipFile(file)
     return [
-        Member(info.orig_filename, info.file_size, partial(_open_zipped, archive, info))
+        Member(_name_of(info), info.file_size, partial(_open_zipped, archive, info))
         for info in archive.infolist()
         if not info.filename.endswith("/")
         and stat.S_IFMT(info.external_attr >> 16) in (0, stat.S_IFREG)
     ]
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, which zipfile then reads as code page 437."""
+    if not info.flag_bits & _ZIP_UTF8_FLAG:
+        with suppress(UnicodeError):
+            return info.orig_filename.encode("cp437").decode()
+    return info.orig_filename
 
 
 def _open_zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:

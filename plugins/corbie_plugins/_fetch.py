@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, TypedDict
-
-from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
 from corbie.base.limits import KIB, REDIRECTS_MAX
 from corbie.plugin.api import (
@@ -24,8 +23,9 @@ from corbie.plugin.api import (
 from corbie.plugin.network import Deadline
 from corbie.plugin.network_urls import Url, escape_query, escape_target, parse_url
 from corbie.plugin.network_web import USER_AGENT, Line, Reply, check_one_line, check_token
-from corbie.plugin.secrets import placeholder, to_bytes
+from corbie.plugin.secrets import encode_text
 from corbie_plugins._bodies import Field, Payload, form_encoded
+from corbie_plugins._charsets import decode_page
 from corbie_plugins._gzip import BrokenGzip, inflated
 
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding", "trailer", "connection")
@@ -99,10 +99,10 @@ class Fetch:
     def _complete_url(self, line: Line) -> None:
         """Put in the secrets and the query, which belong to the first hop alone."""
         masker = self._job.masker
-        # Any of them may come back in a redirect, and so in `url` with our own escapes.
-        for name in {name for secret in self._secrets() for name in secret.names}:
-            for escape in (escape_target, escape_query):
-                masker.learn(escape(line.reveal(self._job.secret(name))), placeholder([name]))
+        # Any of them may be sent in a URL or come back in a redirect, and so show in `url`.
+        for secret in self._secrets():
+            for escape in (escape_target, escape_query, partial(encode_text, encoding="url")):
+                self._job.mask_escaped(secret, escape)
         if handle := self._secret_url:
             text = line.reveal(handle)
             sent, mark, fragment = text.partition("#")
@@ -146,7 +146,7 @@ class Fetch:
         else:
             data = gather(job, chunks)
             try:
-                body = decode(data, form)
+                body = decode(job, data, form)
             except BadInput as error:
                 raise BadInput(f"the response (status {reply.status}) is {error}") from None
         return {"status": reply.status, "headers": headers, "body": body, "url": str(self._url)}
@@ -176,11 +176,8 @@ def _unzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _as_text(job: Context, data: bytes, type: str) -> str:
-    # Given no charset the library would guess one, and a stray byte would spoil UTF-8 text.
-    if not (http_content_type_encoding(type) or html_body_declared_encoding(data)):
-        type = "text/plain; charset=utf-8"
-    charset, text = html_to_unicode(type, data)
-    if charset != "utf-8":  # Read in another charset, an echoed secret would slip past masking.
-        masked = to_bytes(job.masker.text(data.decode(errors="surrogateescape")))
-        return text if masked == data else html_to_unicode(type, masked)[1]
+    charset, text = decode_page(data, type)
+    # Read in another charset, an echoed secret would slip past masking.
+    if charset != "utf-8" and (masked := job.masker.raw(data)) != data:
+        return decode_page(masked, type)[1]
     return text

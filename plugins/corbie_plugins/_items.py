@@ -16,6 +16,7 @@ from corbie.plugin.api import (
     parse_json,
     quote,
 )
+from corbie.plugin.memory import within_memory
 from corbie_plugins import _tables
 from corbie_plugins._text import TextStream, whole_lines
 
@@ -30,8 +31,9 @@ class Items(Exposed):
     is_iterator = True
 
     def __init__(
-        self, stream: TextStream, items: Iterator[Value], skip: int, count: int | None
+        self, job: Context, stream: TextStream, items: Iterator[Value], skip: int, count: int | None
     ) -> None:
+        self._job = job
         self._stream = stream
         self._items = items
         self._to_skip = skip
@@ -57,10 +59,11 @@ class Items(Exposed):
         items: list[Value] = []
         stream, most = self._stream, min(most, _BATCH_ITEMS_MAX)
         try:
-            for item in self._items if most else ():
-                items.append(item)
-                if stream.unsettled_bytes or len(items) == most:
-                    break
+            with within_memory(self._job):
+                for item in self._items if most else ():
+                    items.append(item)
+                    if stream.unsettled_bytes or len(items) == most:
+                        break
         except CallError as error:
             self._error = error  # The good items come first.
         stream.settle()
@@ -72,23 +75,20 @@ class Items(Exposed):
 def items_of(
     job: Context,
     blob: Blob,
+    layout: _tables.Layout,
+    encoding: str,
     *,
     start: int = 0,
     count: int | None = None,
-    separator: str | None,
-    skip: int,
-    encoding: str,
 ) -> Items:
     """An iterator over a blob. `BadInput` if its type has no items, or an option does not apply."""
     kind = blob.type.partition(";")[0].strip().lower()
     stream = TextStream(job, blob, encoding)
     items: Iterator[Value]
     if kind in _TABLE_SEPARATORS:
-        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-            raise BadInput("separator must be one character, and not a quote or a line end")
-        items = _tables.rows(stream, _TABLE_SEPARATORS[kind], separator, skip)
-    elif separator is not None or skip:
-        raise BadInput(f"separator and skip are for CSV and TSV, not for {quote(blob.type)}")
+        items = _tables.rows(stream, _TABLE_SEPARATORS[kind], layout)
+    elif layout != _tables.Layout():
+        raise BadInput(f"separator, skip and totals are for tables, not for {quote(blob.type)}")
     elif kind == "application/json":
         items = _json_entries(stream.texts())
     elif kind == "application/jsonl":
@@ -100,7 +100,7 @@ def items_of(
             f"a blob of the type {quote(blob.type)} has no items; give it a type that has, "
             'as in blobs.make(blob, { type: "text/csv" })'
         )
-    return Items(stream, items, start, count)
+    return Items(job, stream, items, start, count)
 
 
 def _lines(stream: TextStream) -> Iterator[str]:

@@ -6,18 +6,56 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+import msgspec
+
 from corbie.base.limits import WHOLE_BYTES_MAX
 from corbie.plugin.api import BadInput, quote
 from corbie_plugins._text import TextStream, whole_lines
 
+Records = Iterator[tuple[int, list[str]]]
+"""Rows, each with the line that it starts on."""
+
 _SEPARATORS = (",", ";", "\t")
 _SAMPLE_LINES = 50  # How many lines, from the header on, choose the separator.
+_TITLE_LINES_MAX = 10
+_NAME_CHARACTERS_MAX = 1000  # Every row repeats the names.
+_TOTALS = frozenset(
+    spelling(word + end)
+    for word in ("total", "totals", "grand total")
+    for end in ("", ":")
+    for spelling in (str.lower, str.upper, str.title, str.capitalize)
+)
 
 
-def rows(
-    stream: TextStream, usual: str, separator: str | None, skip: int
-) -> Iterator[dict[str, str]]:
+class Layout(msgspec.Struct, frozen=True):
+    """What a script says about a table, where the file leaves doubt."""
+
+    separator: str | None = None
+    skip: int = 0
+    totals: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise BadInput("separator must be one character, and not a quote or a line end")
+
+
+def rows(stream: TextStream, usual: str, layout: Layout) -> Iterator[dict[str, str]]:
     """Each row after the header, by column name. `usual` is the separator of the blob's type."""
+    records = _records(stream, usual, layout.separator, layout.skip)
+    header_line, header = next(records, (0, []))
+    names = _column_names(header, header_line)
+    width, named = len(header), len(names)
+    if layout.totals != "keep" and named > 1:
+        records = _less_totals(records, drops=layout.totals == "drop")
+    for line, row in records:
+        if len(row) == width and (width == named or not any(row[named:])):
+            yield dict(zip(names, row, strict=False))
+        elif "".join(row).strip():
+            raise _misfit(row, header, line, header_line)
+
+
+def _records(stream: TextStream, usual: str, separator: str | None, skip: int) -> Records:
+    """The header, then each row that is not empty."""
     csv.field_size_limit(WHOLE_BYTES_MAX)
     blocks = whole_lines(stream.texts(), bare_returns=True)
     lines = islice(chain.from_iterable(io.StringIO(b, newline="") for b in blocks), skip, None)
@@ -32,30 +70,48 @@ def rows(
     if "\0" in first:
         raise stream.wrong_encoding(skip + 1)
     sample = [first, *islice(lines, _SAMPLE_LINES - 1)]
-    separator = separator or (usual if usual == "\t" else _choose_separator(sample, skip + 1))
+    separator = separator or _choose_separator(sample, usual, skip + 1)
     is_spaced = separator != " " and 0 < first.count(f"{separator} ") == first.count(separator)
     reader = csv.reader(
         chain(sample, lines), delimiter=separator, skipinitialspace=is_spaced, strict=True
     )
-    ended = 0  # The line on which the last good row ended.
+    line = start = skip + 1
     try:
-        header = next(reader)
-        names, width, ended = _column_names(header, skip + 1), len(header), reader.line_num
-        named = len(names)
         for row in reader:
-            if len(row) == width and (width == named or not any(row[named:])):
-                if any(row):
-                    yield dict(zip(names, row, strict=False))
-            elif "".join(row).strip():
-                raise _misfit(row, header, skip + ended + 1, skip + 1)
-            ended = reader.line_num
+            if any(row):
+                yield line, row
+            line = start + reader.line_num
     except csv.Error as error:
-        raise BadInput(f"line {skip + ended + 1}: {_explain(error)}") from None
+        raise BadInput(f"line {line}: {_explain(error)}") from None
 
 
-def _choose_separator(sample: list[str], line: int) -> str:
+def _less_totals(records: Records, *, drops: bool) -> Records:
+    """A row that looks like totals is data if it is the first, or if another follows it."""
+    yield from islice(records, 1)
+    for record in records:
+        while not _TOTALS.isdisjoint(record[1]) and _looks_like_totals(record[1]):
+            if not (following := next(records, None)):
+                if drops:
+                    return
+                raise BadInput(
+                    f"line {record[0]}, the last, looks like a row of totals; "
+                    'give { totals: "drop" } to leave it out, or { totals: "keep" }'
+                )
+            yield record
+            record = following
+        yield record
+
+
+def _looks_like_totals(row: list[str]) -> bool:
+    label, *figures = filter(None, row)
+    return label in _TOTALS and bool(figures) and all(re.search("[0-9]", f) for f in figures)
+
+
+def _choose_separator(sample: list[str], usual: str, line: int) -> str:
     widths = {separator: _widths(sample, separator) for separator in _SEPARATORS}
     splitting = [separator for separator, found in widths.items() if found and found[0] > 1]
+    if usual == "\t" and (usual in sample[0] or not splitting):
+        return usual
     even = [separator for separator in splitting if len(set(widths[separator])) == 1]
     for separator, found in widths.items():
         below = found[1:]
@@ -66,7 +122,12 @@ def _choose_separator(sample: list[str], line: int) -> str:
                 f'{_if_title(line)}, and for a single column give {{ separator: "," }}'
             )
     if not splitting:
-        return ","
+        if len(piped := _widths(sample, "|")) > 1 and min(piped) == max(piped) > 1:
+            raise BadInput(
+                f'line {line} has one field, unless "|" is the separator; '
+                'say which, with { separator: "|" } or { separator: "," }'
+            )
+        return usual
     if len(even) > 1:
         raise BadInput(
             f"line {line}: both {quote(even[0])} and {quote(even[1])} could be the separator; "
@@ -95,6 +156,11 @@ def _column_names(header: list[str], line: int) -> list[str]:
         names.pop()
     seen = set()
     for name in names:
+        if len(name) > _NAME_CHARACTERS_MAX:
+            raise BadInput(
+                f"the header on line {line} has a column name of over {_NAME_CHARACTERS_MAX:,} "
+                f"characters; {_if_title(line)}, or check the separator"
+            )
         if name in seen:
             cause = f"repeats the column name {quote(name)}" if name else "has unnamed columns"
             raise BadInput(f"the header on line {line} {cause}; {_if_title(line)}")
@@ -107,7 +173,15 @@ def _misfit(row: list[str], header: list[str], line: int, header_line: int) -> B
         cause = f"has a value in a column that the header on line {header_line} does not name"
     else:
         cause = f"has {_fields(row)}, but the header on line {header_line} has {_fields(header)}"
-    return BadInput(f"line {line} {cause}; {_if_title(header_line)}, or check the separator")
+    if len(row) < len(header):
+        advice = "if it is a note or a total below the table, stop before it with the option count"
+        if line - header_line <= _TITLE_LINES_MAX:
+            advice += f"; {_if_title(header_line)}"
+    elif line - header_line <= _TITLE_LINES_MAX:
+        advice = f"if line {line} is the header, pass over the title with {{ skip: {line - 1} }}"
+    else:
+        advice = "put quotes around a field that holds the separator"
+    return BadInput(f"line {line} {cause}; {advice}, or check the separator")
 
 
 def _fields(row: list[str]) -> str:

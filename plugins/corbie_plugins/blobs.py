@@ -15,6 +15,7 @@ and one that it made is stored only if the job returns or emits it.
 A table may be saved as a spreadsheet saves it, with semicolons, CRLF, a byte order mark or empty
 rows. Spaces around a column's name are dropped, as are those after each separator if the header has
 them too. Where a file could be read in two ways, the error names the line and the deciding option.
+That includes a last row labelled `Total`, which would otherwise be added to the rows that it sums.
 
 ```js
 const table = blobs.make("part;count\\nbolt;40\\nnut;2\\n", { type: "text/csv" })
@@ -25,7 +26,7 @@ return [total, blobs.count(table), blobs.read(table, { from: 11, length: 4 })]
 ```
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from corbie.base.limits import GIB
 from corbie.plugin.api import (
@@ -45,6 +46,7 @@ from corbie.plugin.api import (
     decode,
 )
 from corbie_plugins._items import Items, items_of
+from corbie_plugins._tables import Layout
 
 plugin = Plugin("blobs", __doc__)
 
@@ -56,6 +58,7 @@ _MALFORMED = {
 Count = Annotated[int, Between(0)]
 Separator = Annotated[str | None, Doc("what divides a table's fields, if the header leaves doubt")]
 Skip = Annotated[int, Between(0, GIB), Doc("how many lines stand above a table's header")]
+Totals = Annotated[Literal["keep", "drop"] | None, Doc("what to do with a last row of totals")]
 Encoding = Annotated[str, Doc('the encoding of the text, such as "utf-16" or "windows-1252"')]
 
 
@@ -102,13 +105,14 @@ def read(
     start = min(from_, blob.size)
     size = blob.size - start if length is None else min(length, blob.size - start)
     if size == blob.size:
-        return decode(Contents(job, blob).read(), as_)
+        return decode(job, Contents(job, blob).read(), as_)
     check_whole(size)
     job.borrow(size)
     margin = job.masker.margin_bytes() if size else 0
     before = min(margin, start)
     around = job.blobs.read_range(blob, start - before, before + size + margin)
-    return decode(job.masker.window(around, before, before + size, as_text=as_ != "bytes"), as_)
+    part = job.masker.window(around, before, before + size, as_text=as_ != "bytes")
+    return decode(job, part, as_)
 
 
 @plugin.call(errors=_MALFORMED)
@@ -120,12 +124,11 @@ def items(
     count: Annotated[Count | None, Doc("the most items to give; by default, all")] = None,
     separator: Separator = None,
     skip: Skip = 0,
+    totals: Totals = None,
     encoding: Encoding = "UTF-8",
 ) -> Items:
     """The blob's items, read as they are asked for, for `for...of`, `Array.from` or `next()`."""
-    return items_of(
-        job, blob, start=from_, count=count, separator=separator, skip=skip, encoding=encoding
-    )
+    return items_of(job, blob, Layout(separator, skip, totals), encoding, start=from_, count=count)
 
 
 @plugin.call(errors=_MALFORMED)
@@ -135,10 +138,11 @@ def count(
     *,
     separator: Separator = None,
     skip: Skip = 0,
+    totals: Totals = None,
     encoding: Encoding = "UTF-8",
 ) -> int:
     """The number of items. This reads the whole blob."""
-    found = items_of(job, blob, separator=separator, skip=skip, encoding=encoding)
+    found = items_of(job, blob, Layout(separator, skip, totals), encoding)
     return sum(map(len, iter(found.batch, [])))
 
 

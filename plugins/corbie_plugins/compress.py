@@ -65,9 +65,9 @@ def gunzip(job: Context, data: Contents, *, as_: As = "bytes") -> Formed:
 @plugin.call(errors={BadInput: _BAD_ARCHIVE})
 def list_(job: Context, archive: Contents) -> list[Entry]:
     """The archive's files, in its own order."""
-    from corbie_plugins._archives import members_of
+    from corbie_plugins._archives import index_of
 
-    return [{"name": member.name, "size": member.size} for member in members_of(job, archive)]
+    return [{"name": member.name, "size": member.size} for member in index_of(job, archive).members]
 
 
 @plugin.call(errors={NotFound: "the archive has no such file", BadInput: _BAD_ARCHIVE})
@@ -79,11 +79,10 @@ def read(
     as_: As = "bytes",
 ) -> Formed:
     """One file of an archive. As a blob, it has the type that its extension gives."""
-    from corbie_plugins._archives import check_name, members_of
+    from corbie_plugins._archives import check_name, index_of
 
     check_name(entry)
-    # Of two with one name, unpacking would leave the later.
-    member = {member.name: member for member in members_of(job, archive)}.get(entry)
+    member = index_of(job, archive).by_name.get(entry)
     if member is None:
         raise NotFound(f"the archive has no file {quote(entry)}")
     if as_ != "blob":

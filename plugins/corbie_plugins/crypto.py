@@ -146,7 +146,8 @@ def decrypt(job: Context, data: bytes | Blob, *, key: CipherKey, as_: Decoding =
     """What `encrypt` was given."""
     from corbie_plugins import _keys
 
-    return contents.decode(_keys.decrypt(Contents(job, data).read(), _key_bytes(job, key)), as_)
+    plain = _keys.decrypt(Contents(job, data).read(), _key_bytes(job, key))
+    return contents.decode(job, plain, as_)
 
 
 @plugin.call(errors={BadInput: "the data or the result is too large"})
@@ -157,6 +158,7 @@ def encode(job: Context, data: Contents, *, as_: Encoding = "base64") -> str | b
 
 @plugin.call(errors={BadInput: "the text is not in that encoding"})
 def decode(
+    job: Context,
     text: str,
     *,
     from_: Annotated[Literal["base64", "base64url", "hex"], Doc("the text's encoding")] = "base64",
@@ -171,7 +173,7 @@ def decode(
             data = binascii.a2b_base64(letters + b"=" * (-len(letters) % 4), strict_mode=True)
     except binascii.Error as error:
         raise BadInput(f"the text is not {from_}: {str(error).lower()}") from None
-    return contents.decode(data, as_)
+    return contents.decode(job, data, as_)
 
 
 def _key_bytes(job: Context, key: Key) -> bytes:

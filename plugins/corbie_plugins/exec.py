@@ -9,7 +9,10 @@ and use each literal path and `/**` tree that the job's `fs` entries allow, less
 has the network only if the job has all of it (`network`, with no host denied), and never under a
 ceiling. It cannot open a local socket or signal a process that it did not start.
 
-- A path must exist before the program starts. To let it make a file, allow the directory's tree.
+- A path must exist before the program starts. For a new file, let the program write in the scratch
+  directory and then `fs.move` the file, or make it empty with `fs.write`, or allow the whole tree.
+- `/tmp` is closed to it. For a program that needs temporary files, give `env: { TMPDIR: "." }`.
+- It can list a directory that is allowed without `/**` only if no directory is inside.
 - It cannot make a file in a directory that leads to a denied path or to Corbie's own store.
 - A program installed outside the system's directories needs `fs.read` for its own files.
 - The kernel does not hide whether a file exists, nor guard a file's mode and times.

@@ -8,7 +8,7 @@ return doc.all("li > a").map((link) => [link.text, link.attrs.href])
 ```
 
 A page is text, bytes or a blob. Bytes and blobs are decoded by their byte order mark, the blob's
-type or a `meta` tag.
+type or a `meta` tag, and otherwise as UTF-8.
 
 An element has `tag`, `attrs`, `text` and `children`, and each is copied into the script only when
 it is read. An element may be returned, as a map of those four; a document may not. A parsed page
@@ -37,7 +37,7 @@ from corbie.plugin.api import (
     method,
     quote,
 )
-from corbie_plugins._memory import parsing, tree_bytes
+from corbie.plugin.memory import parsing, tree_bytes, within_memory
 
 plugin = Plugin("html", __doc__)
 
@@ -160,8 +160,14 @@ def parse(job: Context, page: Contents) -> Document:
 @plugin.call(errors=_PAGE_ERRORS)
 def text(job: Context, page: Contents) -> str:
     """The readable text: a line for each block, with runs of white space made one space."""
+    root = _root_of(job, page, is_kept=False)
+    with within_memory(job):
+        return _readable(root)
+
+
+def _readable(root: LexborNode) -> str:
     pieces = []
-    pending: list[LexborNode | None] = [_root_of(job, page, is_kept=False)]  # None ends a line.
+    pending: list[LexborNode | None] = [root]  # None ends a line.
     while pending:
         node = pending.pop()
         if node is None:
@@ -173,16 +179,21 @@ def text(job: Context, page: Contents) -> str:
                 pieces.append("\0")
                 pending.append(None)
             pending += reversed(list(node.iter(include_text=True)))
-    lines = (" ".join(line.split()) for line in "".join(pieces).split("\0"))
-    return "\n".join(filter(None, lines))
+    return "\n".join(filter(None, map(_collapsed, "".join(pieces).split("\0"))))
+
+
+def _collapsed(line: str) -> str:
+    if len(line) < _STRETCH_BYTES:  # Quicker, but a list of words is 20 times their size.
+        return " ".join(line.split())
+    return re.sub(r"\s{2,}|[^\S ]", " ", line).strip()
 
 
 def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
     markup = page.read()
     if not isinstance(page.value, str):
-        from w3lib.encoding import html_to_unicode
+        from corbie_plugins._charsets import decode_page
 
-        markup = html_to_unicode(page.type, markup)[1].encode()
+        markup = decode_page(markup, page.type)[1].encode()
     markup = markup.removeprefix(b"\xef\xbb\xbf")
     with parsing(job, _EMPTY_DOCUMENT_BYTES + tree_bytes(markup), is_kept=is_kept):
         _check_depth(markup)

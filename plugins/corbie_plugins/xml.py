@@ -11,6 +11,7 @@ return [xml.parse(feed).children[1].text, xml.select(feed, { xpath: "//t:tide/@a
 
 XPath 1.0 matches a name without a prefix only outside any namespace, so give a default namespace a
 prefix in `namespaces`, as above. An expression such as `count(//a)` gives a value, not a list.
+A path that does not start with `/` starts at the root element.
 
 Bytes and blobs are decoded by their byte order mark or the XML declaration. External entities and
 DTDs are never loaded. An element that a call gives may be 100 levels deep; use `xml.select` to
@@ -40,7 +41,7 @@ from corbie.plugin.api import (
     number_text,
     quote,
 )
-from corbie_plugins._memory import parsing, tree_bytes
+from corbie.plugin.memory import parsing, tree_bytes
 
 plugin = Plugin("xml", __doc__)
 
@@ -90,7 +91,7 @@ def select(
     try:
         search = etree.XPath(xpath, namespaces=namespaces, regexp=False, smart_strings=False)
         with parsing(job, 0, allowance=_RESULT_BYTES_MAX):
-            found: Any = search(root.getroottree())
+            found = _matches(search, root)
     except (etree.XPathError, ValueError, TypeError) as error:
         raise BadInput(f"the XPath {quote(xpath)} is not valid: {str(error).lower()}") from None
     if not isinstance(found, list):
@@ -112,6 +113,15 @@ def write(
     """The element as text, with sorted attributes and no declaration."""
     pieces = _written(element, "\n" if indent else "", " " * indent)
     return gather(job, map(str.encode, pieces)).decode()
+
+
+def _matches(search: etree.XPath, root: etree._Element) -> Any:
+    try:
+        return search(root.getroottree())
+    except etree.XPathEvalError:
+        if any(entry.type == etree.ErrorTypes.ERR_NO_MEMORY for entry in search.error_log):
+            raise MemoryError from None
+        raise
 
 
 class _NothingExternal(etree.Resolver):

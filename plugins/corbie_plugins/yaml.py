@@ -39,7 +39,8 @@ _NOT_LITERAL = re.compile(rf"[\0-\x09\x0b-\x1f{_MUST_ESCAPE}]| \n|\A\s|(?: |\n\n
 def parse(job: Context, contents: Contents) -> Value:
     """One document as plain data. An empty one is null."""
     data = contents.read()
-    job.borrow(len(data) + _VALUE_BYTES * (data.count(b"\n") + data.count(b",")))
+    marks = (b"\n", b",", b"[", b"{", b"- ")
+    job.borrow(len(data) + _VALUE_BYTES * sum(map(data.count, marks)))
     return parse_yaml(data)
 
 

@@ -65,3 +65,10 @@ a-secret-for-another-program:
   secrets: { K: quince-jelly }
   allow: [exec, "secret:K@exec:sh"]
   expect: { ends: denied, refused: "secret:K@exec:cat" }
+a-new-file-by-way-of-the-scratch-directory:
+  script: |
+    const made = exec.run("sh", { args: ["-c", 'f=$(mktemp); echo made > $f; printf $f'], env: { TMPDIR: "." } }).out
+    fs.move(made, { to: "@DIR@/new" })
+    return fs.read("@DIR@/new")
+  allow: ["exec:sh", "fs.write:*", "fs.write:@DIR@/new", "fs.read:@DIR@/new"]
+  expect: { output: "made\n" }

@@ -53,3 +53,12 @@ all-does-not-open-the-workers-process:
   script: return fs.read("/proc/self/environ")
   allow: [all]
   expect: { ends: denied, says: no entry opens }
+the-unspecified-address-does-not-slip-past-a-deny:
+  script: http.get("http://@A@/".replace("127.0.0.1", "0.0.0.0"))
+  allow: [network]
+  deny: ["net:127.*"]
+  expect: { ends: denied }
+a-name-that-no-entry-can-spell-is-shown-as-one-that-covers-it:
+  script: return fs.exists("a$" + "{b}")
+  allow: ["fs.read:a$*{b}"]
+  expect: { output: false, used: ["fs.read:a$*{b}"] }

@@ -56,3 +56,12 @@ a-refusal-is-masked:
   secrets: { K: quince-jelly }
   allow: ["secret:K@*"]
   expect: { ends: denied, refused: "fs.read:@DIR@/[secret K]", never: quince }
+the-final-url-shows-no-secret-that-corbie-escaped:
+  script: |
+    const long = secrets.get("LONG"), short = secrets.get("SHORT")
+    const query = { a: secrets.encoded(secrets.text`me:${long}`), b: short }
+    const url = secrets.text`http://@A@/${secrets.encoded(long, { as: "json" })}/${short}`
+    return http.get(url, { query }).url
+  secrets: { LONG: 'plum "jam"', SHORT: a b/c }
+  allow: [network, "secret:LONG@*", "secret:SHORT@*"]
+  expect: { output: "http://@A@/[secret LONG]/[secret SHORT]?a=[secret LONG]&b=[secret SHORT]" }

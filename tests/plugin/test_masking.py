@@ -4,7 +4,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from corbie.base.errors import Failed
+from corbie.base.errors import BadInput, Failed
 from corbie.blobs.job import CHUNK_BYTES, JobBlobs
 
 VALUE = 'p/um "é"?>>>~ tree'
@@ -60,3 +60,25 @@ def test_a_given_blob_cannot_be_read_in_parts_to_spell_a_secret(open_session, tm
     with pytest.raises(Failed):
         session.call("blobs", "read", [blob, {"from": 3, "length": 1, "as": "bytes"}])
     elsewhere.close()
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "parsed"),
+    [
+        ('{"key":"plum-plum"}', '{"key":"plum-plum"}', None),
+        ('{\n "key": "plum-plum"\n}\n', '[{\n "key": "plum-plum"\n}]', None),
+        ("[11,22,33,44]", "[11,22,33,44]", None),
+        (r"line-one\nline-two", r'["line-one\nline-two"]', ["[secret K]"]),
+        ('"plum-plum"', r'["\"plum-plum\""]', ["[secret K]"]),
+        ("12345678\n", "[12345678, 1]", ["[secret K]", 1]),
+    ],
+)
+def test_parsing_json_does_not_unmask_a_secret(open_session, tmp_path, secret, text, parsed):
+    (tmp_path / "f").write_text(text)
+    session = open_session("disk", secrets={"K": secret})
+    arguments = [f"{tmp_path}/f", {"as": "json"}]
+    if parsed:
+        assert session.call("fs", "read", arguments) == parsed
+    else:
+        with pytest.raises(BadInput, match="once the secret in it is masked"):
+            session.call("fs", "read", arguments)

@@ -108,3 +108,11 @@ def test_a_timeout_ends_that_programs_tree_and_no_other(run_script):
         }}
     """
     assert run_script(source, allow=["exec", "fs.read:pid"]).output == ["timeout", True, False]
+
+
+def test_a_literal_directory_does_not_show_what_is_below_it(open_session, tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/name").touch()
+    command = f"ls {tmp_path}/inner"
+    assert shell(open_session("exec", f"fs.read:{tmp_path}"), command)["out"] == ""
+    assert shell(open_session("exec", f"fs.read:{tmp_path}/inner"), command)["out"] == "name\n"

@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 
 import pytest
+from corbie_plugins import _archives
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -124,3 +125,20 @@ def test_blobs_stream(new_job):
     for format in FORMATS:
         archive = job("compress.archive", {"a": blob}, format=format, as_="blob")
         assert job("compress.read", archive, entry="a", as_="blob") == blob
+
+
+def test_a_zip_with_unmarked_utf8_names(job):
+    packed = job("compress.archive", {"cafXX": "x"})
+    assert job("compress.list", packed.replace(b"cafXX", "café".encode()))[0]["name"] == "café"
+    assert job("compress.list", packed.replace(b"cafXX", b"caf\x82s"))[0]["name"] == "cafés"
+
+
+@pytest.mark.parametrize("format", ["zip", "tar.gz"])
+def test_reading_every_entry_opens_the_archive_once(new_job, monkeypatch, format):
+    job, opened, members_of = new_job(), [], _archives._members_of
+    monkeypatch.setattr(_archives, "_members_of", lambda *a: opened.append(a) or members_of(*a))
+    for lead in "ab":
+        files = {f"{n}": f"{lead}{n}" for n in range(20)}
+        packed = job("compress.archive", files, format=format)
+        assert {n: job("compress.read", packed, entry=n, as_="text") for n in files} == files
+    assert len(opened) == 2

@@ -54,6 +54,8 @@ def test_pages_as_they_are_saved(job, data, type):
     [
         ("", ""),
         ("<meta charset=koi8-r>é", "é"),
+        (b"\xc3\xa9 \xff", "é \ufffd"),
+        pytest.param(" a \n\tb\n" * 30_000, " ".join(["a b"] * 30_000), id="long line"),
         ("<title>t</title><style>s</style>a<noscript>n</noscript><template>t</template>b", "ab"),
         ("<pre> a \n\n b </pre>c<hr>d<!-- e --> <i>f</i>&amp;", "a b\nc\nd f&"),
         ("<table><tr><th>a<td>b</table><ul><li><li>c</ul>", "a\nb\nc"),
