@@ -13,7 +13,7 @@ from corbie.definitions.includes import Layer
 from corbie.definitions.loading import Loading
 from corbie.definitions.model import Expression, JobBlock, Restart, Text
 from corbie.definitions.scopes import Scope
-from corbie.definitions.scripts import bundle, is_data, read_for_script
+from corbie.definitions.scripts import bundle, is_data, is_script, read_for_script
 from corbie.definitions.spots import Spot
 
 _SCRIPT_ONLY = ("files", "memory", "fuel", "tags")
@@ -75,7 +75,7 @@ class Jobs:
             self.loading.add_machine(key, spot)
         elif (written := spot.text()) is None:
             return ""
-        elif written.endswith(".js"):
+        elif is_script(written):
             advice = f"to run a script, write {{ script: {written[:80]} }}"
             spot.report(f"{quote(written)} is not a definition; {advice}")
             return ""

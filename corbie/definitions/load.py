@@ -15,7 +15,14 @@ from corbie.definitions.grants import entry_fault
 from corbie.definitions.jobs import Jobs, add_machine_file
 from corbie.definitions.loading import Loading
 from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Machine, Stage
-from corbie.definitions.scripts import bundle, is_data, read_for_script, read_required, script_key
+from corbie.definitions.scripts import (
+    bundle,
+    is_data,
+    is_script,
+    read_for_script,
+    read_required,
+    script_key,
+)
 from corbie.definitions.spots import Spot
 
 __all__ = [
@@ -50,9 +57,9 @@ def load_files(files: Mapping[str, bytes], main: str) -> Definition:
 
 def files_of(path: Path, *, cwd: Path | None = None) -> tuple[dict[str, bytes], str]:
     """Every file of a definition or a `.js` script by its path in the context, and its own path."""
-    is_script = path.suffix == ".js"
-    files = DiskFiles(path, cwd or Path(), None, is_script=is_script)
-    _, loading = (_load_bare if is_script else _load)(files, files.main)
+    is_bare = is_script(path.name)
+    files = DiskFiles(path, cwd or Path(), None, is_script=is_bare)
+    _, loading = (_load_bare if is_bare else _load)(files, files.main)
     return loading.contents, files.main
 
 
@@ -143,7 +150,7 @@ def _load(files: Files, main: str) -> tuple[Definition, Loading]:
 
 
 def _read_machine(key: str, spot: Spot) -> Machine | None:
-    entries = spot.entries()
+    entries = spot.entries("a mapping with flow, statechart or agent (a script's name ends in .js)")
     types = [name for name in entries if name in fields.TYPES]
     if not types:
         spot.report_missing('a definition needs one of "flow", "statechart" and "agent"')

@@ -42,6 +42,10 @@ def add_script(loading: Loading, script: Script) -> str:
     return key
 
 
+def is_script(path: str) -> bool:
+    return path.lower().endswith((".js", ".cjs"))
+
+
 def is_data(path: str) -> bool:
     return path.endswith((".yaml", ".yml", ".json"))
 

@@ -56,11 +56,15 @@ class Received(Record, frozen=True):
     name: str
     sender: Literal["parent", "client"]
     data: Value
+    at_ms: int | None = None
+    """When it was sent, if it may have waited for a driver. Timers due by then fire before it."""
 
 
 class Replied(Record, frozen=True):
     ticket: str
     answer: Value
+    at_ms: int | None = None
+    """As in `Received`."""
 
 
 class CancelRun(Record, frozen=True):

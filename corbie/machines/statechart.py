@@ -104,7 +104,10 @@ class ChartStepper(Stepper[Statechart]):
         owner = signal.owner
         visit = self._visit_of(owner)
         if signal.kind == "sent" or (visit and signal.kind == "emitted"):
-            if signal.name not in self.state.get("protected"):
+            if signal.name in self.state.get("protected"):
+                reason = "only the chart's own timer or ticket can raise it"
+                self.requests.note("dropped", event=signal.name, reason=reason)
+            else:
                 event = _event(signal.name, owner.name, signal.value)
                 self._offer(event, self._outward_from(self._active[-1].state), may_defer=True)
         elif visit and signal.kind in ("timer", "ticket"):

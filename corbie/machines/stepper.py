@@ -35,6 +35,7 @@ from corbie.machines.messages import (
     JobEnded,
     Received,
     Replied,
+    SetTimer,
     Start,
     TimerFired,
 )
@@ -217,11 +218,21 @@ class Stepper(Generic[M]):
                 if not self.state.get("facts"):
                     self._start(event)
             case Received() | Replied():
+                if event.at_ms is not None:
+                    self._fire_timers_due(event.at_ms)
                 self.receive(event)
             case CancelRun():
                 self._interrupt(End(status="cancelled"))
             case FailRun():
                 raise run_error(event.error)
+
+    def _fire_timers_due(self, at_ms: int) -> None:
+        """So that an answer given too late does not win because nothing was driving the run."""
+        timers = (entry.request for entry in open_requests(self.state))
+        for due_ms, id in sorted((t.due_ms, t.id) for t in timers if isinstance(t, SetTimer)):
+            if due_ms <= at_ms and (entry := self.requests.get(id)):
+                self.requests.cancel(id)
+                self._timer_fired(entry)
 
     def _timer_fired(self, entry: OpenRequest) -> None:
         if entry.resting:

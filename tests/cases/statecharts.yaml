@@ -168,7 +168,7 @@ an-emit-cannot-ring-a-timer-or-answer-a-ticket:
       wrong: { end: failed }
       over: { end: done, output: safe }
   files: *scripts
-  expect: { output: safe }
+  expect: { output: safe, says: own timer or ticket }
 a-deferred-event-comes-back:
   machine: |
     statechart: c

@@ -3,6 +3,7 @@
 "@":
   "": ": empty"
   "[a]": ": expected a mapping"
+  "return 1": ": ends in .js"
   "flow: f": ': needs the field "stages"'
   "{ Flow: f }": [': needs one of', 'Flow: did you mean "flow"']
   "{ flow: f, agent: a }": "agent: one type"

@@ -208,6 +208,12 @@ def test_a_bare_script_takes_what_it_requires(tmp_path):
         load_script(main, root=main.parent / "lib")
 
 
+@pytest.mark.parametrize("name", ["a.cjs", "A.JS"])
+def test_every_name_of_a_script_can_be_uploaded(tmp_path, name):
+    lay_out(tmp_path, {name: "return 1"})
+    assert files_of(tmp_path / name) == ({name: b"return 1"}, name)
+
+
 def test_a_plain_definition_loads_no_heavy_library(tmp_path):
     text = FLOW + "input: { a: any }\noutput: ${stages.s.output[0]}"
     lay_out(tmp_path, {"main.yaml": text, "a.js": ""})

@@ -246,6 +246,23 @@ def test_items_that_wait_keep_their_place_in_a_written_concurrency():
     assert starts(world) == [(0, "a.0")]
 
 
+@pytest.mark.parametrize(
+    ("after_ms", "limits", "expected"),
+    [
+        (HOUR_MS - 1, {}, "approved"),
+        (HOUR_MS, {}, "expired"),
+        (HOUR_MS, {"timeout": "1m"}, "timeout"),
+    ],
+)
+def test_an_answer_that_waited_for_a_driver_counts_from_when_given(after_ms, limits, expected):
+    ask = {"ticket": "ok", "timers": {"late": "1h"}, "on": {"ok": "approved", "late": "expired"}}
+    ends = {name: {"end": "done", "output": name} for name in ("approved", "expired")}
+    world = started({**chart(ask=ask, **ends), "limits": limits}).run(10)
+    world.tell(world.top, m.Replied(world.top.tickets["ok"], None, world.now_ms + after_ms))
+    end = world.run(10).top.end
+    assert (end.failure or end.output) == expected
+
+
 def test_stages_with_items_start_in_name_order_too():
     world = started(flow(b={"job": "same.js"}, a={"each": [1], "job": "same.js"})).run()
     assert [name for _, name in starts(world)] == ["a.0", "b"]
