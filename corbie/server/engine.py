@@ -13,13 +13,13 @@ from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import LoadFiles
 from corbie.runs.base import Runs
-from corbie.runs.local.collect import Collected, collect
+from corbie.runs.local.collect import collect
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage, usage_of
-from corbie.runs.model import Policy
+from corbie.runs.model import Collected, Policy
 
 _LAST_COMMIT_S = 0.1  # The driver gathers the ends of jobs for a moment before it stores them.
 

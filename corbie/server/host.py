@@ -14,7 +14,7 @@ from corbie.server.schedules import Schedules
 from corbie.server.shares import Share
 from corbie.server.tenants import Tenant, Tenants
 
-_THREADS_MAX = 24
+_THREADS_MAX = 32
 _UPLOAD_THREADS_MAX = 256
 
 

@@ -35,9 +35,7 @@ _IDLE_S = 75  # Longer than a proxy keeps a spare connection.
 _LAST_ANSWERS_S = 5
 _DESCRIPTORS = 65_536
 _COLLECT_OBJECTS = 50_000  # Python's 700 makes building a large input several times as slow.
-_SWITCH_S = (
-    0.0005  # A request takes the interpreter's lock dozens of times, behind any busy thread.
-)
+_SWITCH_S = 0.0005  # A request takes the interpreter's lock dozens of times.
 
 
 def choose_walls(without: list[str]) -> list[str]:

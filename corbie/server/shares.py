@@ -11,7 +11,7 @@ from corbie.server.errors import Rejected
 from corbie.server.quotas import Quotas
 
 _BURST_S = 5
-_THREADS_MAX = 2
+_THREADS_MAX = 4
 
 
 class Allowance:

@@ -102,13 +102,7 @@ def submit(
     """Store a run within the tenant's quotas. Gives the ID of an earlier one with the same key."""
     secrets = orders.checked_secrets(secrets)
     order = replace(order, labels={**order.labels, REQUEST_LABEL: fingerprint})
-    with work.share.changing:
-        live = work.host.engine.usage(work.tenant.id).live_runs
-        is_full = live >= work.tenant.quotas.queued_runs
-        if is_full and key and (earlier := earlier_run(work, key, fingerprint)):
-            return earlier  # The same request, sent at the same time, took the last place.
-        work.tenant.quotas.check("queued_runs", live + 1)
-        stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
+    stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
     return id if stored == id else _same_request(work, stored, fingerprint)
 
 

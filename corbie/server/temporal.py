@@ -16,12 +16,11 @@ from corbie.blobs.shared import blob_key
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Cost, LoadFiles
-from corbie.runs.local.collect import Collected
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage
-from corbie.runs.model import Order, Policy
+from corbie.runs.model import Collected, Order, Policy
 from corbie.runs.temporal.runs import TemporalRuns
 from corbie.runs.temporal.shelf import at_once, key_of
 
@@ -47,6 +46,7 @@ class TemporalEngine:
     def runs(self, tenant: str) -> "_MeteredRuns":
         if tenant not in self._tenants:
             runs = self._cluster.for_tenant(tenant, self._policy_of)
+            runs.starting = threading.Lock()
             runs.measure()
             self._tenants.setdefault(tenant, runs)
         return self._tenants[tenant]
@@ -93,6 +93,7 @@ class _MeteredRuns(TemporalRuns):
     """The shared store keeps no totals. They are measured at each collection, and what passes
     through the server in between is added."""
 
+    starting: threading.Lock
     _counting = threading.Lock()
     _measured = Usage()
 
@@ -126,8 +127,14 @@ class _MeteredRuns(TemporalRuns):
         *,
         idempotency_key: str | None = None,
     ) -> str:
-        self._count(len(pack((definition, order))), runs=1)
-        return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
+        most = self._policy_of(self.tenant).live_runs_max
+        with self.starting:
+            if idempotency_key and (earlier := self.run_with_key(idempotency_key)):
+                return earlier
+            if most is not None and self.usage().live_runs >= most:
+                raise QuotaPassed(f"this would pass the quota queued_runs, which is {most}")
+            self._count(len(pack((definition, order))), runs=1)
+            return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
         size = 0
