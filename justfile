@@ -12,7 +12,7 @@ build:
 
 # Rebuild the guest in place, after a change in wasm/.
 guest:
-    {{bin}}/python wasm/build.py
+    {{bin}}/pip install --quiet --no-deps --editable .
 
 # Rewrite docs/plugins/ from the plugins' declarations.
 docs:

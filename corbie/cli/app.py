@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -25,6 +26,8 @@ _COMMANDS = (
 def run(words: list[str]) -> int:
     """Carry out a command line; give the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - it was closed for us.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -91,7 +91,8 @@ def secret_flags(
 
 def start_flags(
     input: Annotated[
-        str | None, Option(metavar="JSON", help="The input. @FILE reads a file, @- standard input.")
+        list[str] | None,
+        Option(metavar="JSON", help="The input. @FILE reads a file, @- standard input."),
     ] = None,
     input_file: Annotated[
         list[str] | None, Option(metavar="NAME=PATH", help="Put a file into the input as a blob.")
@@ -111,8 +112,10 @@ def start_flags(
         list[str] | None, Option(metavar="NAME=TEXT", help="Set values.NAME for expressions.")
     ] = None,
 ) -> Options:
+    if input and input[1:]:
+        raise UsageError("--input is given twice; put it all in one JSON value")
     return Options(
-        input=None if input is None else json_argument("--input", input),
+        input=json_argument("--input", input[0]) if input else None,
         input_files=pairs("--input-file", input_file),
         allow=allow or None,
         deny=deny or (),
@@ -209,6 +212,7 @@ def json_argument(name: str, text: str) -> Value:
             raise BadInput(f"more than {format_size(WHOLE_BYTES_MAX)}; pass it with --input-file")
         return parse_json(data)
     except BadInput as error:
-        raise UsageError(f"{name}: {error}") from None
+        advice = f"""; as text it is written '"{text}"'""" if text.isalnum() else ""
+        raise UsageError(f"{name}: {error}{advice}") from None
     except OSError as error:
         raise UsageError(f"{name}: {error.strerror}") from None

@@ -10,7 +10,7 @@ from corbie.base.errors import UsageError
 from corbie.base.values import Value
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, MachinePath, Place, with_flags
-from corbie.cli.run import Labels, Wait, _begin
+from corbie.cli.run import Labels, Wait, begin_run
 from corbie.cli.showing import Showing
 from corbie.cli.terminal import answer
 from corbie.runs import orders
@@ -90,7 +90,7 @@ def start(
 
     options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
     machine = RemoteRuns.registered(name)
-    _begin(lambda runs: runs.start(machine, **options), Place(server=server), showing, {}, wait)
+    begin_run(lambda runs: runs.start(machine, **options), Place(server=server), showing, {}, wait)
 
 
 @schedules.command("put")

@@ -19,7 +19,7 @@ def run_text(run: Run, *, is_script: bool = False) -> str:
         "by:": run.layer,
         "fix:": run.fix,
         "or pass:": _allow_flag(run) if is_script else None,
-        "output:": None if run.output is None else json_text(run.output),
+        "output:": None if (output := json_text(run.output)) == "null" else output,
         "used:": " ".join(run.used),
         "cost:": _cost(run),
     }

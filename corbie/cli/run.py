@@ -18,6 +18,7 @@ from corbie.runs.model import LIVE, RunStatus
 from corbie.runs.orders import Options
 
 _CANCEL_WAIT_S = 10
+_TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 Wait = Annotated[bool, Option("--wait", help="Drive the run to its end, then print it.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
@@ -49,7 +50,7 @@ def start(
 ) -> None:
     """Store a definition with its files, start a run of it, and print the run's ID."""
     options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
-    _begin(lambda runs: runs.start(file, **options), place, showing, pool, wait)
+    begin_run(lambda runs: runs.start(file, **options), place, showing, pool, wait)
 
 
 @group.command()
@@ -63,10 +64,10 @@ def retry(
     wait: Wait = False,
 ) -> None:
     """Start a run that keeps a failed run's finished jobs, with the files as they are now."""
-    _begin(lambda runs: runs.retry(id, secrets=secrets), place, showing, pool, wait)
+    begin_run(lambda runs: runs.retry(id, secrets=secrets), place, showing, pool, wait)
 
 
-def _begin(
+def begin_run(
     begin: Callable[[Runs], str], place: Place, showing: Showing, pool: dict[str, int], wait: bool
 ) -> None:
     wait = wait or showing.watch
@@ -155,13 +156,12 @@ def show(
         raise UsageError("--tickets goes with none of --record, --wait, --watch and --save")
     with place.open() as runs:
         run = runs.show(id)
+        _say_if_undriven(runs, run.id, place)
         if tickets:
             for ticket in runs.tickets(run.id):
                 data = {"run": ticket.run, "name": ticket.name, "ticket": ticket.value}
                 answer(data, "  ".join(data.values()), as_json=showing.as_json)
             return None
-        if run.is_live:
-            _say_if_undriven(runs, run.id, place)
         if wait or showing.watch:
             showing.watch |= record
             return showing.finish(runs, run.id)
@@ -183,7 +183,7 @@ def cancel(id: RunId, place: Place, as_json: AsJson = False) -> None:
         tell("The run had already ended.")
 
 
-@group.command()
+@group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
 @with_flags(place=Place)
 def send(
     id: RunId,
@@ -194,13 +194,16 @@ def send(
 ) -> None:
     """Send an event to a statechart."""
     with place.open() as runs:
-        id = runs.show(id).id
+        run = runs.show(id)
+        id = run.id
+        if run.type != "statechart":
+            tell(f"{run.machine} is not a statechart, so it will ignore the event.")
         runs.send(id, event, None if data is None else flags.json_argument("DATA", data))
         answer({"id": id, "sent": event}, f"sent {event} to {id}", as_json=as_json)
         _say_if_undriven(runs, id, place)
 
 
-@group.command()
+@group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
 @with_flags(place=Place)
 def reply(
     id: RunId,
@@ -218,6 +221,6 @@ def reply(
 
 
 def _say_if_undriven(runs: Runs, id: str, place: Place) -> None:
-    if not runs.is_driven(id) and runs.show(id).is_live:
+    if runs.show(id).is_live and not runs.is_driven(id):
         command = place.command("worker" if place.temporal else f"run resume {id}")
         tell(f"Nothing is driving this run. This will: {command}")

@@ -14,6 +14,7 @@ _DATA_PARTS = ("output", "emitted")
 _PARTS = (*_DATA_PARTS, "failed", "error", "skipped")
 _SOURCES = ("items", "emitted", "blob")
 _READER_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # Its blob may be huge, and its items slow to be taken.
+_READER_OPTIONS = ("separator", "skip", "encoding")
 _CYCLES_MAX = 20
 
 
@@ -90,18 +91,26 @@ class _Stages:
         if emitted == name:
             fields["emitted"].report("a stage cannot take its items from itself")
             emitted = None
+        for option in filter(fields.__contains__, () if "blob" in fields else _READER_OPTIONS):
+            fields[option].report(f'"{option}" is only for the items of a blob')
         return Each(
             items=_items(fields["items"], scope) if "items" in fields else None,
             emitted=emitted,
-            reader=self._reader(fields["blob"], scope) if "blob" in fields else None,
+            reader=self._reader(fields, scope) if "blob" in fields else None,
             concurrency=concurrency,
         )
 
-    def _reader(self, spot: Spot, scope: Scope) -> JobBlock:
+    def _reader(self, fields: dict[str, Spot], scope: Scope) -> JobBlock:
+        spot = fields["blob"]
+        options = {
+            name: fields[name].whole_number(0) if name == "skip" else fields[name].literal()
+            for name in _READER_OPTIONS
+            if name in fields
+        }
         return JobBlock(
             place=spot.place,
             script=add_script(self._loading, ITEMS_SCRIPT),
-            input=scope.expression(spot),
+            input=[scope.expression(spot), options],
             allow=[],
             timeout=_READER_TIMEOUT_MS,
         )

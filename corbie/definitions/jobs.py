@@ -13,7 +13,7 @@ from corbie.definitions.includes import Layer
 from corbie.definitions.loading import Loading
 from corbie.definitions.model import Expression, JobBlock, Restart, Text
 from corbie.definitions.scopes import Scope
-from corbie.definitions.scripts import bundle, is_data, is_script, read_for_script
+from corbie.definitions.scripts import bundle, bundle_for_blob, is_data, is_script, read_for_script
 from corbie.definitions.spots import Spot
 
 _SCRIPT_ONLY = ("files", "memory", "fuel", "tags")
@@ -55,8 +55,13 @@ class Jobs:
             )
         self.loading.count_copied(self._shared_bytes, spot.node.file, spot.node.line, spot.place)
         tags = fields["tags"].items() if "tags" in fields else []
+        files = [self._file(item) for item in fields["files"].items()] if "files" in fields else []
+        paths = list(filter(None, files))
+        script = self._script(fields.get("script"), paths, scope)
+        has_blob_files = paths and isinstance(script, Expression)
         return JobBlock(
-            script=self._script(fields, scope),
+            script=script,
+            files=bundle_for_blob(self.loading, spot.node.file, paths) if has_blob_files else None,
             allow=self._allow + allow,
             deny=self.deny + deny,
             timeout=JOB_TIMEOUT_MS_DEFAULT if timeout is None else timeout,
@@ -88,21 +93,17 @@ class Jobs:
         self.loading.children.setdefault(self._key, {}).setdefault(key, spot)
         return key
 
-    def _script(self, fields: dict[str, Spot], scope: Scope) -> str | Expression | None:
-        files = [self._file(item) for item in fields["files"].items()] if "files" in fields else []
-        spot = fields.get("script")
+    def _script(self, spot: Spot | None, files: list[str], scope: Scope) -> str | Expression | None:
         if spot is None:
             return None
         if type(spot.node.value) is str and "${" in spot.node.value:
-            if files:
-                fields["files"].report("a script that comes from a blob cannot require files")
             return scope.expression(spot)
         if type(spot.node.value) is str and is_data(spot.node.value):
             advice = f"to run a definition, write {{ machine: {spot.node.value[:80]} }}"
             spot.report(f"{quote(spot.node.value)} is not JavaScript; {advice}")
             return None
         main = self._file(spot)
-        return main and bundle(self.loading, main, list(filter(None, files)))
+        return main and bundle(self.loading, main, files)
 
     def _file(self, spot: Spot) -> str | None:
         if type(written := spot.node.value) is not str:

@@ -45,6 +45,8 @@ class JobBlock(Record, frozen=True, kw_only=True):
     place: str
     script: str | Expression | None = None
     """A key of `Definition.scripts`, or an expression that gives a blob."""
+    files: str | None = None
+    """Beside an expression: the key of a script that has the job's files, and an empty `main`."""
     machine: str | None = None
     """A key of `Definition.machines`."""
     input: Template = None

@@ -17,8 +17,9 @@ def _built_in(name: str, body: str) -> Script:
     return Script(name, {name: f"try {{\n{body}\n}} catch (error) {{ {rethrow} }}"})
 
 
+BLOB_SCRIPT = Script("(blob)", {"(blob)": ""})
 ITEMS_SCRIPT = _built_in(
-    "corbie:items", 'for (const item of blobs.items(input)) emit("item", item)'
+    "corbie:items", 'for (const item of blobs.items(...input)) emit("item", item)'
 )
 TURN_SCRIPT = _built_in(
     "corbie:turn",
@@ -78,6 +79,13 @@ def bundle(loading: Loading, main: str, paths: list[str]) -> str:
         loading.count_copied(len(packed), main)
         loading.script_keys[names] = add_script(loading, script)
     return loading.script_keys[names]
+
+
+def bundle_for_blob(loading: Loading, written_in: str, paths: list[str]) -> str:
+    """The files of a script that comes in a blob. It requires them as if from beside its job."""
+    main = posixpath.join(posixpath.dirname(written_in), BLOB_SCRIPT.main)
+    loading.script_files[main] = ""
+    return bundle(loading, main, paths)
 
 
 def read_required(loading: Loading, main: str) -> list[str]:

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from corbie.jobs.worker import Line
 
 _REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
-_BLOB_SCRIPT_PATH = "script.js"
 _PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -38,7 +37,7 @@ class JobHost:
     def __init__(
         self,
         job: wire.Job,
-        script: Script | Blob,
+        script: Script,
         line: "Line",
         directory: str,
         order: wire.Fork,
@@ -104,11 +103,10 @@ class JobHost:
     def _outcome(self) -> wire.Ended:
         job, mask = self._job, self._session.mask
         try:
-            if isinstance(self._script, Blob):
-                self._script = self._script_in(self._script)
+            main, blob = self._script.main, self._script.blob
             output = run_script(
-                self._script.sources[self._script.main],
-                self._script.main,
+                self._source_in(blob) if blob else self._script.sources[main],
+                main,
                 input=job.input,
                 job={
                     "name": job.name,
@@ -137,17 +135,11 @@ class JobHost:
             text = f"Corbie itself failed: {type(error).__name__}: {error}"
             return wire.Ended("error", error=_cut(mask(text)), has_grown=True)
 
-    def _script_in(self, blob: Blob) -> Script:
-        if blob.size > limits.BLOB_SCRIPT_BYTES_MAX:
-            most = format_size(limits.BLOB_SCRIPT_BYTES_MAX)
-            raise BadInput(
-                f"a script in a blob may be {most} at most, not {format_size(blob.size)}"
-            )
+    def _source_in(self, blob: Blob) -> str:
         try:
-            source = self._blobs.read(blob).decode("utf-8-sig")
+            return self._blobs.read(blob).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise BadInput("the blob given as the script is not UTF-8 text") from None
-        return Script(_BLOB_SCRIPT_PATH, {_BLOB_SCRIPT_PATH: source})
 
     # What a script asks for
 
@@ -175,7 +167,6 @@ class JobHost:
             self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
 
     def resolve(self, from_path: str, request: str) -> str:
-        assert isinstance(self._script, Script)
         path = posixpath.normpath(posixpath.join(posixpath.dirname(from_path), request))
         for ending in _REQUIRE_ENDINGS:
             if path + ending in self._script.sources or path + ending in self._script.data:
@@ -185,7 +176,6 @@ class JobHost:
         )
 
     def load(self, path: str) -> tuple[bool, Value]:
-        assert isinstance(self._script, Script)
         if path in self._script.sources:
             return True, self._script.sources[path]
         if path in self._script.data:

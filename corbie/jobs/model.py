@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from corbie.base.errors import JobStopped, Refusal
 from corbie.base.records import Record
-from corbie.base.values import Value
+from corbie.base.values import Blob, Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
 
@@ -17,6 +17,8 @@ class Script(Record, frozen=True):
     """JavaScript, `main` included."""
     data: dict[str, Value] = {}
     """YAML and JSON files, already read."""
+    blob: Blob | None = None
+    """If set, the source of `main` is in here."""
 
 
 class Outcome(Record, frozen=True):

@@ -45,7 +45,7 @@ class RemoteWorker:
         frame_bytes_max = max(policy.record_bytes_max or wire.FRAME_BYTES_MAX, _FRAME_BYTES_MIN)
         on_lost = partial(self._fail, "error")
         self._link = Link(connection, loop, self._on_frame, on_lost, frame_bytes_max)
-        self._script: Script | Blob | None = None
+        self._script: Script | None = None
         self._given: object = None
         self._reachable: dict[str, Blob] | None = None
         self._deadline: asyncio.TimerHandle | None = None
@@ -60,7 +60,7 @@ class RemoteWorker:
         return self._link.is_open
 
     def run_job(self, task: JobTask, job: wire.Job) -> None:
-        self._given = [job.input, job.script if isinstance(job.script, Blob) else None]
+        self._given = [job.input, job.script and job.script.blob]
         if job.tape:
             self._given = [self._given, blobs_packed(job.tape)]
         if job.script is self._script:

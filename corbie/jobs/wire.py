@@ -46,7 +46,7 @@ class Job(Record, frozen=True, kw_only=True):
     attempt: int
     request: str
     instance: str
-    script: Script | Blob | None
+    script: Script | None
     """None: the script of this worker's previous job."""
     input: Value
     layers: list[Layer]

@@ -163,6 +163,7 @@ class Jobs:
             attempt=1,
             request=self._request_key(name),
             script=script,
+            files=block.files,
             input=input,
             allow=allow,
             deny=block.deny,

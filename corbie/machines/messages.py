@@ -95,6 +95,8 @@ class RunScript(Record, frozen=True, kw_only=True):
     attempt: int
     request: str
     script: str | Blob
+    files: str | None = None
+    """As in `JobBlock`."""
     input: Value
     allow: list[str]
     deny: list[str]

@@ -75,10 +75,7 @@ class Runs(ABC):
         It reads the files as they are now, unless `machine` is given. Secrets that were passed to
         the old run were erased when it ended, so pass them again.
         """
-        old = self.show(id)
-        if old.parent or old.status not in ("failed", "cancelled"):
-            why = f"a child of {old.parent}" if old.parent else old.status
-            raise UsageError(f"only a top run that failed can be retried, and {old.id} is {why}")
+        old = self.retriable(id)
         definition, order = self.order_of(old.id)
         if machine is None and order.source:
             machine = orders.load_source(order.source)
@@ -86,6 +83,14 @@ class Runs(ABC):
         return self.submit(
             new_run_id(), machine or definition, order, orders.checked_secrets(secrets)
         )
+
+    def retriable(self, id: str) -> Run:
+        """The run, if it can be retried. Raises `UsageError`."""
+        run = self.show(id)
+        if run.parent or run.status not in ("failed", "cancelled"):
+            why = f"a child of {run.parent}" if run.parent else run.status
+            raise UsageError(f"only a top run that failed can be retried, and {run.id} is {why}")
+        return run
 
     @abstractmethod
     def submit(

@@ -13,6 +13,7 @@ from corbie.base.units import parse_duration, parse_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.load import load_definition, load_script
 from corbie.definitions.model import Definition
+from corbie.definitions.scripts import is_script as is_script
 from corbie.permissions.entries import check_secret_name, parse_entry
 from corbie.runs.model import Order, Source
 
@@ -39,10 +40,6 @@ class Options(TypedDict, total=False):
     labels: Mapping[str, str]
 
 
-def is_script(path: str) -> bool:
-    return path.lower().endswith((".js", ".cjs"))
-
-
 def order_for(machine: Machine, options: Options) -> Order:
     """The order without its input, whose blobs have yet to be stored."""
     if unknown := options.keys() - Options.__annotations__.keys():
@@ -57,6 +54,8 @@ def order_for(machine: Machine, options: Options) -> Order:
     if not isinstance(machine, Definition):
         path = os.fspath(machine)
         if is_script(path):
+            if values:
+                raise UsageError("values apply only to a definition; give a script its input")
             source = Source(
                 path=path,
                 cwd=os.getcwd(),
@@ -66,7 +65,7 @@ def order_for(machine: Machine, options: Options) -> Order:
                 memory=memory,
                 fuel=fuel,
             )
-            return Order(values=values, labels=labels, source=source)
+            return Order(labels=labels, source=source)
         source = Source(path=path, cwd=os.getcwd())
     if memory or fuel:
         name = "memory" if memory else "fuel"

@@ -13,8 +13,9 @@ from corbie.base.jsontext import quote
 from corbie.base.limits import RESERVED_EVENTS
 from corbie.base.records import pack, unpack
 from corbie.base.units import format_size
-from corbie.base.values import Blob, Value
+from corbie.base.values import Value
 from corbie.definitions.model import Definition, Flow, Machine
+from corbie.definitions.scripts import BLOB_SCRIPT
 from corbie.jobs.model import Cost, Outcome, Script
 from corbie.jobs.wire import Job
 from corbie.machines.messages import End, RunScript, Start, StartChild
@@ -46,8 +47,8 @@ def has_ended(id: str) -> UnknownName:
 
 def no_such_ticket(id: str) -> UnknownName:
     return UnknownName(
-        f"the run {id} has no such open ticket: it was answered, or its state was left."
-        f" The open ones: corbie run show {id} --tickets"
+        f"the run {id} has no open ticket with that value (not its name): it may have been"
+        f" answered, or its state left. The open ones: corbie run show {id} --tickets"
     )
 
 
@@ -88,16 +89,18 @@ def _job_layer_name(machine: Machine, job: str) -> str:
     return f'the job "{re.split("[.#@]", job)[0]}" in the definition of "{machine.name}"'
 
 
-def script_of(definition: Definition, command: RunScript) -> Script | Blob:
-    script = command.script
-    return definition.scripts[script] if isinstance(script, str) else script
+def script_of(definition: Definition, command: RunScript) -> Script:
+    if isinstance(command.script, str):
+        return definition.scripts[command.script]
+    files = definition.scripts[command.files] if command.files else BLOB_SCRIPT
+    return replace(files, blob=command.script)
 
 
 def build_job(
     command: RunScript,
     *,
     run: str,
-    script: Script | Blob,
+    script: Script,
     layers: list[Layer],
     policy: Policy,
     run_secrets: Mapping[str, str],
@@ -226,7 +229,14 @@ def run_ended_fields(end: End) -> dict[str, Value]:
 def fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> bytes:
     """Equal in two runs when a job has the same name, script, input and permissions in both."""
     permissions = [(layer.allow, layer.deny) for layer in layers if layer.kind != "ceiling"]
-    job = (lineage, without_attempt(command.name), command.script, command.input, permissions)
+    job = (
+        lineage,
+        without_attempt(command.name),
+        command.script,
+        command.files,
+        command.input,
+        permissions,
+    )
     return blake3(pack(job)).digest(16)
 
 

@@ -1,7 +1,6 @@
 """Where the runs live. The rest of the server knows only `Engine`."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -20,8 +19,6 @@ from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage, usage_of
 from corbie.runs.model import Collected, Policy
-
-_LAST_COMMIT_S = 0.1  # The driver gathers the ends of jobs for a moment before it stores them.
 
 
 class Engine(Protocol):
@@ -109,7 +106,6 @@ class LocalEngine:
 
     def drain(self, seconds: float) -> None:
         self._driver.drain(seconds)
-        time.sleep(_LAST_COMMIT_S)
 
     def close(self) -> None:
         self._driver.close()

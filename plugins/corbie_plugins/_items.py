@@ -88,7 +88,7 @@ def items_of(
     if kind in _TABLE_SEPARATORS:
         items = _tables.rows(stream, _TABLE_SEPARATORS[kind], layout)
     elif layout != _tables.Layout():
-        raise BadInput(f"separator, skip and totals are for tables, not for {quote(blob.type)}")
+        raise BadInput(f"separator and skip are for tables, not for {quote(blob.type)}")
     elif kind == "application/json":
         items = _json_entries(stream.texts())
     elif kind == "application/jsonl":

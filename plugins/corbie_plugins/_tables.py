@@ -19,12 +19,6 @@ _SEPARATORS = (",", ";", "\t")
 _SAMPLE_LINES = 50  # How many lines, from the header on, choose the separator.
 _TITLE_LINES_MAX = 10
 _NAME_CHARACTERS_MAX = 1000  # Every row repeats the names.
-_TOTALS = frozenset(
-    spelling(word + end)
-    for word in ("total", "totals", "grand total")
-    for end in ("", ":")
-    for spelling in (str.lower, str.upper, str.title, str.capitalize)
-)
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -32,7 +26,6 @@ class Layout(msgspec.Struct, frozen=True):
 
     separator: str | None = None
     skip: int = 0
-    totals: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -45,8 +38,6 @@ def rows(stream: TextStream, usual: str, layout: Layout) -> Iterator[dict[str, s
     header_line, header = next(records, (0, []))
     names = _column_names(header, header_line)
     width, named = len(header), len(names)
-    if layout.totals != "keep" and named > 1:
-        records = _less_totals(records, drops=layout.totals == "drop")
     for line, row in records:
         if len(row) == width and (width == named or not any(row[named:])):
             yield dict(zip(names, row, strict=False))
@@ -83,28 +74,6 @@ def _records(stream: TextStream, usual: str, separator: str | None, skip: int) -
             line = start + reader.line_num
     except csv.Error as error:
         raise BadInput(f"line {line}: {_explain(error)}") from None
-
-
-def _less_totals(records: Records, *, drops: bool) -> Records:
-    """A row that looks like totals is data if it is the first, or if another follows it."""
-    yield from islice(records, 1)
-    for record in records:
-        while not _TOTALS.isdisjoint(record[1]) and _looks_like_totals(record[1]):
-            if not (following := next(records, None)):
-                if drops:
-                    return
-                raise BadInput(
-                    f"line {record[0]}, the last, looks like a row of totals; "
-                    'give { totals: "drop" } to leave it out, or { totals: "keep" }'
-                )
-            yield record
-            record = following
-        yield record
-
-
-def _looks_like_totals(row: list[str]) -> bool:
-    label, *figures = filter(None, row)
-    return label in _TOTALS and bool(figures) and all(re.search("[0-9]", f) for f in figures)
 
 
 def _choose_separator(sample: list[str], usual: str, line: int) -> str:

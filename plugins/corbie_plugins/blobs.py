@@ -15,7 +15,7 @@ and one that it made is stored only if the job returns or emits it.
 A table may be saved as a spreadsheet saves it, with semicolons, CRLF, a byte order mark or empty
 rows. Spaces around a column's name are dropped, as are those after each separator if the header has
 them too. Where a file could be read in two ways, the error names the line and the deciding option.
-That includes a last row labelled `Total`, which would otherwise be added to the rows that it sums.
+A row of totals is a row like any other.
 
 ```js
 const table = blobs.make("part;count\\nbolt;40\\nnut;2\\n", { type: "text/csv" })
@@ -26,7 +26,7 @@ return [total, blobs.count(table), blobs.read(table, { from: 11, length: 4 })]
 ```
 """
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from corbie.base.limits import GIB
 from corbie.plugin.api import (
@@ -58,7 +58,6 @@ _MALFORMED = {
 Count = Annotated[int, Between(0)]
 Separator = Annotated[str | None, Doc("what divides a table's fields, if the header leaves doubt")]
 Skip = Annotated[int, Between(0, GIB), Doc("how many lines stand above a table's header")]
-Totals = Annotated[Literal["keep", "drop"] | None, Doc("what to do with a last row of totals")]
 Encoding = Annotated[str, Doc('the encoding of the text, such as "utf-16" or "windows-1252"')]
 
 
@@ -124,11 +123,10 @@ def items(
     count: Annotated[Count | None, Doc("the most items to give; by default, all")] = None,
     separator: Separator = None,
     skip: Skip = 0,
-    totals: Totals = None,
     encoding: Encoding = "UTF-8",
 ) -> Items:
     """The blob's items, read as they are asked for, for `for...of`, `Array.from` or `next()`."""
-    return items_of(job, blob, Layout(separator, skip, totals), encoding, start=from_, count=count)
+    return items_of(job, blob, Layout(separator, skip), encoding, start=from_, count=count)
 
 
 @plugin.call(errors=_MALFORMED)
@@ -138,11 +136,10 @@ def count(
     *,
     separator: Separator = None,
     skip: Skip = 0,
-    totals: Totals = None,
     encoding: Encoding = "UTF-8",
 ) -> int:
     """The number of items. This reads the whole blob."""
-    found = items_of(job, blob, Layout(separator, skip, totals), encoding)
+    found = items_of(job, blob, Layout(separator, skip), encoding)
     return sum(map(len, iter(found.batch, [])))
 
 

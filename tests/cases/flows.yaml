@@ -239,3 +239,22 @@ text-is-not-a-script:
     stages: { a: { job: { script: "${input.code}" } } }
   input: { code: return 1 }
   expect: { ends: error, says: [stages.a.job.script, must give a blob] }
+a-blob-of-items-takes-the-options-of-a-table:
+  machine: |
+    flow: f
+    stages:
+      rows:
+        each: { blob: "${input.table}", skip: 1, separator: "|" }
+        job: { script: ./price.js, input: "${item}" }
+    output: ${stages.rows.output.map((row) => row.output)}
+  files: { price.js: return input.price, t.csv: "Prices\nitem|price\ntea|2\n" }
+  input_files: { table: t.csv }
+  expect: { output: ["2"] }
+a-script-from-a-blob-requires-its-jobs-files:
+  machine: |
+    flow: f
+    stages:
+      run: { job: { script: "${input.code}", files: [./lib/a.js] } }
+  files: { code.js: 'return require("./lib/a.js").n', lib/a.js: exports.n = 4 }
+  input_files: { code: code.js }
+  expect: { output: 4 }

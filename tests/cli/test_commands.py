@@ -76,6 +76,9 @@ def test_a_script_cannot_steer_the_terminal(tmp_path, flags):
         (["a.js", "--secret-env", "NOT_SET_ANYWHERE"], "is not set"),
         (["a.js", "--secret", "K=value"], "never goes on the command line"),
         (["a.js", "--secret", "K"], "needs a terminal"),
+        (["a.js", "--input", "1", "--input", "2"], "given twice"),
+        (["a.js", "--input", "yes"], """'"yes"'"""),
+        (["a.js", "--value", "a=b"], "only to a definition"),
         (["a.js", "--wacth"], "--watch"),
         (["f.yaml", "--memory", "1MB"], "only to a bare script"),
     ],
@@ -158,7 +161,7 @@ def test_steering_a_statechart_from_another_process(tmp_path):
     path = lay_out(tmp_path, {"c.yaml": chart}) / "c.yaml"
     with started("run", "start", path, "--wait", "--json", *store) as driver:
         id = driver.stderr.readline().split()[-1]
-        corbie("run", "send", id, "ask", *store)
+        corbie("run", "send", id, "ask", "-1", *store)
         (ticket,) = eventually(lambda: corbie_json("run", "show", id, "--tickets", *store))
         corbie("run", "reply", id, ticket["ticket"], '{"yes": true}', *store)
         assert json.loads(driver.stdout.read())["output"] == {"yes": True}

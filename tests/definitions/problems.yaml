@@ -57,7 +57,6 @@
   "{ input: 1 }": "stages.s.job: exactly one"
   "{ script: a.js, machine: kid.yaml }": "stages.s.job: exactly one"
   "{ script: './${input.x}.js' }": "stages.s.job.script: one expression"
-  "{ script: '${input.x}', files: a.js }": "stages.s.job.files: blob"
   "{ script: a.js, files: [gone.js], tags: '${input}' }": ["stages.s.job.files[0]: does not exist", "stages.s.job.tags: not allowed"]
   "{ script: a.js, timeout: 5, memory: lots, fuel: 0 }": ["stages.s.job.timeout: duration", "stages.s.job.memory: size", "stages.s.job.fuel: from 1"]
   "{ script: a.js, restart: { after: never, limit: 0, delay: 0s } }": ["stages.s.job.restart.after: failure or always", "stages.s.job.restart.limit: at least 1", "stages.s.job.restart.delay: at least 1ms"]

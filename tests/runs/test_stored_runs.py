@@ -263,3 +263,15 @@ def test_a_newer_or_foreign_store_is_refused_untouched(store, tmp_path):
     with pytest.raises(corbie.StoreError, match="not a database"):
         corbie.open_store(tmp_path / "other")
     assert os.listdir(tmp_path / "other") == ["corbie.db"]
+
+
+def test_an_answer_that_comes_after_its_timer_is_too_late(tmp_path, store):
+    lay_out(tmp_path, {"c.yaml": APPROVAL.replace("1h", "1500ms")})
+    with corbie.open_store(store) as runs:
+        id = runs.start(tmp_path / "c.yaml")
+        (ticket,) = runs.tickets(id)
+    with corbie.open_store(store, drive=False) as runs:
+        assert runs.wait(id, 1.6).is_live
+        runs.reply(id, ticket.value, "approved")
+    with corbie.open_store(store) as runs:
+        assert runs.wait(id, 10).output == "late"

@@ -88,7 +88,7 @@ def _trim_live_trees(store: Store, now: int) -> None:
 
 _EVERY_VALUE_OF_A_TREE = """
     SELECT body FROM runs JOIN cells ON run = id WHERE root = ?1
-    UNION ALL SELECT summary FROM runs WHERE root = ?1
+    UNION ALL SELECT output FROM runs WHERE root = ?1 AND output IS NOT NULL
     UNION ALL SELECT body FROM orders WHERE root = ?1
     UNION ALL SELECT body FROM inbox WHERE root = ?1
     UNION ALL SELECT fields FROM record WHERE root = ?1

@@ -148,9 +148,14 @@ class Driver:
     def drain(self, seconds: float) -> None:
         """Start no more jobs, and wait a while for those that are running."""
         assert self._pools
-        self._ask(self._pools.pause)
+        pools = self._pools
+        self._ask(pools.pause)
         until_s = time.monotonic() + seconds
-        while any(running for running, _ in self.load().values()) and time.monotonic() < until_s:
+
+        def is_busy() -> bool:
+            return bool(self._unsaved) or any(running for running, _ in pools.load().values())
+
+        while self._ask(is_busy) and time.monotonic() < until_s:
             time.sleep(_GATHER_S)
 
     def close(self) -> None:

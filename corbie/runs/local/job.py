@@ -49,7 +49,7 @@ class LocalJob(JobTask):
                 stored_secret=lambda name: self._driver.secrets.get(tree.tenant, name),
             )
         except StoreError as error:
-            return Outcome("error", error=str(error))
+            return Outcome("error", error=tree.told(error))
         for observer in self._driver.observers:
             job = observer.beginning(run, job) if isinstance(job, Job) else job
         return job

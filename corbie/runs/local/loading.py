@@ -1,6 +1,7 @@
 """Checking uploaded files in a worker, where no definition can stall the process that asked."""
 
 from concurrent.futures import Future
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from corbie.base.errors import InvalidDefinition, Problem
@@ -30,5 +31,8 @@ def load_in_worker(driver: "Driver", tenant: str, files: LoadFiles) -> Future[De
             loaded.set_exception(InvalidDefinition(result))
 
     task = Apply("corbie.definitions.uploads", "load_packed", files)
-    driver.compute(tenant, task).add_done_callback(settle)
+    # On a thread of its own, because unpacking a large definition would hold up the driver's.
+    driver.compute(tenant, task).add_done_callback(
+        lambda answer: Thread(target=settle, args=(answer,), daemon=True).start()
+    )
     return loaded

@@ -127,9 +127,10 @@ class LocalRuns(Runs):
 
     def show(self, id: str) -> Run:
         id = self.locate(id)[0]
-        run: Run = unpack(self._row("SELECT summary FROM runs WHERE id = ?", id)[0])
+        summary, output = self._row("SELECT summary, output FROM runs WHERE id = ?", id)
+        run: Run = unpack(summary)
         used = self.store.query("SELECT entry FROM used WHERE run = ? ORDER BY entry", id)
-        return replace(run, used=[entry for (entry,) in used])
+        return replace(run, output=output and unpack(output), used=[entry for (entry,) in used])
 
     def ls(
         self,
@@ -157,7 +158,7 @@ class LocalRuns(Runs):
             *parameters,
             -1 if limit is None else limit,
         )
-        return [replace(unpack(summary), output=None) for (summary,) in rows]
+        return [unpack(summary) for (summary,) in rows]
 
     def record(self, id: str, *, after: int = 0, limit: int = PAGE_ENTRIES) -> list[Entry]:
         id, root = self.locate(id)
@@ -236,7 +237,7 @@ class LocalRuns(Runs):
         run = self.show(id)
         rules.check_event_name(event)
         root = self.locate(run.id)[1]
-        received = Received(event, "client", self._plain(data, root, "data"))
+        received = Received(event, "client", self._plain(data, root, "data"), now_ms())
         with self.store.transaction() as db:
             if not self._post(db, run.id, root, received):
                 raise rules.has_ended(run.id)
@@ -244,7 +245,7 @@ class LocalRuns(Runs):
 
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
         id, root = self.locate(id)
-        replied = Replied(ticket, self._plain(answer, root, "answer"))
+        replied = Replied(ticket, self._plain(answer, root, "answer"), now_ms())
         with self.store.transaction() as db:
             sql = (
                 "UPDATE tickets SET is_answered = 1 WHERE run = ? AND value = ? AND NOT is_answered"

@@ -39,7 +39,8 @@ CREATE TABLE runs (
     keep_ms INTEGER NOT NULL,
     ended_ms INTEGER,
     setup BLOB NOT NULL,
-    summary BLOB NOT NULL
+    summary BLOB NOT NULL,
+    output BLOB  -- Last, and apart from the summary, so that a listing never reads it.
 );
 CREATE INDEX runs_by_root ON runs (root);
 CREATE INDEX runs_by_parent ON runs (tenant, parent, id);

@@ -1,12 +1,13 @@
 """Loading a tree of runs from the store, and saving its changes."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from corbie.base.errors import QuotaPassed
+from corbie.base.errors import QuotaPassed, StoreError
 from corbie.base.limits import KIB
 from corbie.base.records import pack, unpack
 from corbie.base.values import Blob
@@ -70,7 +71,17 @@ class Tree(LiveTree[LocalRun]):
 
     def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
         bytes_max = self.policy.stored_bytes_max
-        return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)
+        try:
+            return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)
+        except StoreError as error:
+            raise StoreError(self.told(error)) from None
+
+    def told(self, error: StoreError) -> str:
+        """What a job's error says of it. Under a ceiling the details go to the operator's log."""
+        if self.policy.ceiling is None:
+            return str(error)
+        logging.getLogger("corbie").error("the store failed", exc_info=error)
+        return "the server's store failed; tell its operator"
 
     def is_stalled(self) -> bool:
         runs = self.runs.values()
@@ -192,8 +203,9 @@ def _save_run(db: sqlite3.Connection, run: LocalRun, pack: Callable[[object], by
         "DELETE FROM cells WHERE run = ? AND key = ?",
         [(run.id, key) for key, cell in changes if cell is None],
     )
-    summary = replace(run.summary, cost=run.cost)
+    summary = replace(run.summary, cost=run.cost, output=None)
+    output = None if run.summary.output is None else pack(run.summary.output)
     db.execute(
-        "UPDATE runs SET status = ?, step = ?, ended_ms = ?, summary = ? WHERE id = ?",
-        (summary.status, run.step, run.ended_ms, pack(summary), run.id),
+        "UPDATE runs SET status = ?, step = ?, ended_ms = ?, summary = ?, output = ? WHERE id = ?",
+        (summary.status, run.step, run.ended_ms, pack(summary), output, run.id),
     )

@@ -47,10 +47,7 @@ async def retry_run(
     """Start a run that keeps the finished jobs of a failed or cancelled one."""
 
     def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
-        old = call.reader.show(id)
-        if old.parent or old.status not in ("failed", "cancelled"):
-            why = f"a child of {old.parent}" if old.parent else old.status
-            raise UsageError(f"only a top run that failed can be retried, and {old.id} is {why}")
+        old = call.reader.retriable(id)
         definition, order = call.reader.order_of(old.id)
         labels = dict(order.labels)
         if uploaded:
