@@ -1,6 +1,8 @@
 """Each example runs, runs again once tightened, and replays with its servers stopped."""
 
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -135,3 +137,11 @@ def test_the_agent_that_waits_for_approval(here, answer, note):
         corbie("run", "reply", ticket.run, ticket.value, json.dumps(answer), *store)
         assert runs.wait(id).output["reply"] == "Finished."
     assert (here / "notes/tea.md").read_text() == note
+
+
+def test_the_readme_shows_what_its_first_command_prints():
+    readme = (EXAMPLES.parent / "README.md").read_text()
+    words = re.search(r"\.venv/bin/corbie (.*)", readme)[1].replace("$PWD", str(EXAMPLES.parent))
+    printed = corbie(*shlex.split(words), cwd=EXAMPLES.parent).stdout
+    _, *shown = re.search(r"(?s)```text\n(.*?)\n```", readme)[1].splitlines()
+    assert printed.replace(str(EXAMPLES.parent), "...").splitlines()[1:3] == shown
