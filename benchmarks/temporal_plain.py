@@ -2,15 +2,16 @@
 
 import asyncio
 import sys
+import uuid
 from datetime import timedelta
 
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-QUEUE = "plain"
-_WINDOW_ITEMS = 256  # As in Corbie.
-_EXECUTION_ITEMS = 2000  # Keeps the history well inside Temporal's limit.
+_QUEUE = "plain"
+_WINDOW_ITEMS = 256  # As in Corbie. The worker has a slot for each.
+_POLLS = 16
 
 
 @activity.defn
@@ -20,8 +21,10 @@ async def double(item: int) -> int:
 
 @workflow.defn(sandboxed=False)
 class FanOut:
+    """One history holds some 8,000 items."""
+
     @workflow.run
-    async def run(self, first: int, count: int, total: int) -> int:
+    async def run(self, count: int) -> int:
         window = asyncio.Semaphore(_WINDOW_ITEMS)
 
         async def one(item: int) -> int:
@@ -30,16 +33,28 @@ class FanOut:
                     double, item, start_to_close_timeout=timedelta(minutes=5)
                 )
 
-        end = min(first + _EXECUTION_ITEMS, count)
-        total += sum(await asyncio.gather(*map(one, range(first, end))))
-        if end < count:
-            workflow.continue_as_new(args=[end, count, total])
-        return total
+        return sum(await asyncio.gather(*map(one, range(count))))
+
+
+def fan_out(address: str, count: int) -> int:
+    """The sum of the results."""
+
+    async def execute() -> int:
+        client, id = await Client.connect(address), str(uuid.uuid4())
+        return await client.execute_workflow(FanOut.run, count, id=id, task_queue=_QUEUE)
+
+    return asyncio.run(execute())
 
 
 async def _work(address: str) -> None:
-    client = await Client.connect(address)
-    await Worker(client, task_queue=QUEUE, workflows=[FanOut], activities=[double]).run()
+    await Worker(
+        await Client.connect(address),
+        task_queue=_QUEUE,
+        workflows=[FanOut],
+        activities=[double],
+        max_concurrent_activities=_WINDOW_ITEMS,
+        max_concurrent_activity_task_polls=_POLLS,
+    ).run()
 
 
 if __name__ == "__main__":

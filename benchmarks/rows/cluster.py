@@ -1,29 +1,56 @@
-"""A fan-out on Temporal. `benchmarks.temporal` has the two sides, and needs the SDK to load."""
+"""A fan-out on Temporal: Corbie, and one plain activity for each item.
 
-import tempfile
+Each side has one worker process and a development server, both started alike. Corbie runs every
+item in its sandbox and keeps a record; the plain activity is a line of Python.
+"""
+
+import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from benchmarks.model import Lead, Measure, Row, Sample, Side
-from benchmarks.running import doubled_sum
+import corbie
+from benchmarks.model import Lead, Measure, Row, Sample, Side, timed
+from benchmarks.running import doubled_sum, output_of, write_flow
 
 _NEEDS = ("temporalio", "temporal")
+_FLOW = """
+flow: doubles
+stages:
+  double: { each: "${input.items}", job: { script: ./double.js, input: "${item}" } }
+output: ${stages.double.output.reduce((sum, entry) => sum + entry.output, 0)}
+"""
 
 
-def _fan_out(parent: Path, *, is_plain: bool) -> Iterator[Measure]:
-    from benchmarks import temporal
+def _corbie(directory: Path) -> Iterator[Measure]:
+    from tests.support.temporal import temporal_server, worker
 
-    def measure(items: int) -> Sample:
-        """On a new server each time, so that no round slows the next."""
-        with (
-            tempfile.TemporaryDirectory(dir=parent) as directory,
-            temporal.temporal_server(Path(directory)) as address,
-        ):
-            side = temporal._plain if is_plain else temporal._corbie
-            return side(address, Path(directory), items)
+    flow, store = write_flow(directory, _FLOW), directory / "store"
+    with (
+        temporal_server(directory) as address,
+        worker(address, store),
+        corbie.open_temporal(address, store=store) as runs,
+    ):
 
-    yield measure
+        def measure(items: int) -> Sample:
+            seconds, run = timed(lambda: runs.run(flow, input={"items": list(range(items))}))
+            return Sample(items / seconds, output_of(run))
+
+        yield measure
+
+
+def _plain(directory: Path) -> Iterator[Measure]:
+    from benchmarks import temporal_plain
+    from tests.support.temporal import running, temporal_server
+
+    with temporal_server(directory) as address:
+
+        def measure(items: int) -> Sample:
+            seconds, total = timed(lambda: temporal_plain.fan_out(address, items))
+            return Sample(items / seconds, total)
+
+        command = [sys.executable, "-m", temporal_plain.__name__, address]
+        with running(command, directory / "plain.log", cwd=Path(__file__).parents[2]):
+            yield measure
 
 
 ROWS = [
@@ -35,8 +62,8 @@ ROWS = [
         size=20_000,
         quick_size=200,
         sides=[
-            Side("Corbie", partial(_fan_out, is_plain=False), _NEEDS),
-            Side("an activity for each", partial(_fan_out, is_plain=True), _NEEDS, share=0.1),
+            Side("Corbie", _corbie, _NEEDS),
+            Side("an activity for each", _plain, _NEEDS, share=0.1),
         ],
         targets=[Lead("an activity for each", 2)],
         rounds=2,

@@ -122,6 +122,11 @@ class SharedStore:
         with self._reaching():
             return sorted(self._objects.names(folder))
 
+    def size(self, folder: str) -> int:
+        """The bytes in all the objects below a folder."""
+        with self._reaching():
+            return sum(self._objects.sizes(folder))
+
     def stat(self, key: str) -> Stat | None:
         with self._reaching(), suppress(FileNotFoundError):
             return self._objects.stat(key)
@@ -196,6 +201,11 @@ class _Directory:
         for directory, _, files in os.walk(top):
             yield from (os.path.join(directory[len(top) :], name) for name in files)
 
+    def sizes(self, folder: str) -> Iterator[int]:
+        for name in self.names(folder):
+            with suppress(FileNotFoundError):
+                yield self.stat(f"{folder}/{name}").size
+
     def stat(self, key: str) -> Stat:
         found = (self._root / key).stat()
         return Stat(found.st_size, found.st_mtime_ns // 1_000_000)
@@ -237,6 +247,10 @@ class _Bucket:
     def names(self, folder: str) -> Iterator[str]:
         for page in obstore.list(self._store, folder, chunk_size=1000):
             yield from (found["path"][len(folder) + 1 :] for found in page)
+
+    def sizes(self, folder: str) -> Iterator[int]:
+        for page in obstore.list(self._store, folder, chunk_size=1000):
+            yield from (found["size"] for found in page)
 
     def stat(self, key: str) -> Stat:
         found = obstore.head(self._store, key)

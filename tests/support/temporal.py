@@ -18,6 +18,9 @@ from tests.support.command import COMMAND, eventually
 HISTORY_EVENTS = 150
 """The server suggests continuing as new this early, so that every long test does."""
 
+WAIT = 'const wait = (path) => { while (!fs.exists(path)) exec.run("sleep", { args: [0.1] }) }\n'
+"""For a script that may read the path and run `sleep`."""
+
 
 def find(name):
     """A program from conda-forge's temporalio-cli or seaweedfs."""
@@ -55,12 +58,14 @@ def running(command, log, **options):
 
 
 @contextmanager
-def temporal_server(directory, *settings):
+def temporal_server(directory, *settings, port=None, database=None):
     """Gives its address."""
-    (port,) = free_ports(1)
+    port = port or free_ports(1)[0]
     address, temporal = f"127.0.0.1:{port}", program("temporal")
     flags = [word for setting in settings for word in ("--dynamic-config-value", setting)]
     start = [temporal, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port]
+    if database:
+        flags += ["--db-filename", database]
     log = directory / "temporal.log"
     with running([*start, *flags], log, stdout=subprocess.PIPE, text=True) as server:
         assert any(f":{port}" in line for line in server.stdout), log.read_text()
@@ -140,6 +145,25 @@ def histories(address, run_id):
         return found
 
     return on_cluster(address, fetch)
+
+
+def replay(address, store, executions):
+    """Raises if the workflow's code does not do again what these histories say that it did."""
+    from temporalio.worker import Replayer
+
+    from corbie.runs.temporal import cluster
+    from corbie.runs.temporal.workflow import TreeWorkflow
+
+    async def each():
+        for history in executions:
+            yield history
+
+    async def act():
+        client = await cluster.connect(address, cluster.shared_store(store, None))
+        replayer = Replayer(workflows=[TreeWorkflow], data_converter=client.data_converter)
+        await replayer.replay_workflows(each())
+
+    asyncio.run(act())
 
 
 def fields_of(runs, id, kind):

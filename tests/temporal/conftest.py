@@ -65,6 +65,12 @@ def alone(address, tmp_path):
 
 
 @pytest.fixture
+def gate(tmp_path):
+    """A file that jobs wait for, and that does not exist yet."""
+    return tmp_path / "gate"
+
+
+@pytest.fixture
 def write(tmp_path):
     """Writes a machine and its files; gives the machine's path."""
 

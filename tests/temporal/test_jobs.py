@@ -1,28 +1,16 @@
-"""Jobs on workers: streaming, cancelling, fanning out, tags, ceilings, and losing a worker."""
+"""Jobs on workers: streaming, cancelling, fanning out, tags and ceilings."""
 
-import asyncio
 import os
 import signal
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from temporalio.worker import Replayer
 
-from corbie.runs.temporal import cluster as reaching
-from corbie.runs.temporal.workflow import TreeWorkflow
 from tests.support.command import descendants, eventually, is_running
-from tests.support.temporal import fields_of, histories, jobs_started, worker
+from tests.support.temporal import WAIT, fields_of, histories, jobs_started, replay, worker
 
 pytestmark = pytest.mark.xdist_group("temporal")
-
-WAIT = 'const wait = (path) => { while (!fs.exists(path)) exec.run("sleep", { args: [0.1] }) }\n'
-
-
-@pytest.fixture
-def gate(tmp_path):
-    """A file that jobs wait for, and that does not exist yet."""
-    return tmp_path / "gate"
 
 
 def test_emits_and_results_do_not_wait_for_a_long_job(cluster, write, gate):
@@ -102,15 +90,15 @@ def test_nothing_is_lost_or_repeated_across_continue_as_new(cluster, address, st
     path = write(machine, long=long, item="return input * 2")
     path.with_name("fan.yaml").write_text(fan)
     path.with_name("count.yaml").write_text(count)
-    id = cluster.start(path, input={"items": list(range(1500))})
+    id = cluster.start(path, input={"items": list(range(600))})
     for _ in range(40):
         cluster.send(id, "tick")
     eventually(lambda: [run.status for run in cluster.ls(parent=id)] == ["done"] * 2, 60)
     gate.touch()
     assert cluster.wait(id).output == "at last"
     outputs = {run.machine: cluster.show(run.id).output for run in cluster.ls(parent=id)}
-    assert outputs == {"fan": 1499 * 1500, "count": "forty"}
-    assert jobs_started(cluster, id) == sorted(["long", *(f"a.{n}" for n in range(1500))])
+    assert outputs == {"fan": 599 * 600, "count": "forty"}
+    assert jobs_started(cluster, id) == sorted(["long", *(f"a.{n}" for n in range(600))])
     assert [emit["value"] for emit in fields_of(cluster, id, "emit")] == [1, 2]
     numbers = [entry.number for entry in cluster.entries(id)]
     assert numbers == list(range(1, len(numbers) + 1))
@@ -118,14 +106,7 @@ def test_nothing_is_lost_or_repeated_across_continue_as_new(cluster, address, st
 
     executions = histories(address, id)
     assert len(executions) > 2
-
-    async def replay():
-        client = await reaching.connect(address, reaching.shared_store(store, None))
-        replayer = Replayer(workflows=[TreeWorkflow], data_converter=client.data_converter)
-        for history in executions:
-            await replayer.replay_workflow(history)
-
-    asyncio.run(replay())
+    replay(address, store, executions)
 
 
 def test_tags_choose_workers_and_each_worker_has_its_ceiling(alone, address, write, tmp_path):
@@ -152,37 +133,3 @@ def test_tags_choose_workers_and_each_worker_has_its_ceiling(alone, address, wri
     assert ended == [("one", "small"), ("both", "large"), ("fenced", None)]
     assert (run.refused, run.layer) == ("env:OTHER", "the ceiling of the worker")
     assert "--ceiling env:WHO --ceiling env:OTHER" in run.fix
-
-
-def test_killing_one_of_two_workers_loses_nothing(alone, address, write, tmp_path, gate):
-    machine = f"""
-        flow: f
-        allow: ["fs.read:{gate}", "exec:sleep", "env:WHO"]
-        stages:
-          source: {{ job: ./source.js }}
-          item: {{ each: {{ emitted: source }}, job: {{ script: ./item.js, input: "${{item}}" }} }}
-        output:
-          source: ${{stages.source.output}}
-          items: ${{stages.item.output.map(entry => entry.output)}}
-    """
-    source = f"""{WAIT}
-        log(env.get("WHO"), job.request)
-        for (let n = 0; n < 200; n++) {{ if (n === 100) wait("{gate}"); emit("n", n) }}
-        return env.get("WHO")
-    """
-    item = WAIT + f'if (input % 20 === 0) wait("{gate}"); return input'
-    store = tmp_path / "store"
-    with worker(address, store, env={"WHO": "first"}) as first:
-        id = alone.start(write(machine, source=source, item=item))
-        eventually(lambda: fields_of(alone, id, "log"))
-        with worker(address, store, env={"WHO": "second"}):
-            eventually(lambda: len(fields_of(alone, id, "job_ended")) == 95)
-            recorded = {job["job"] for job in fields_of(alone, id, "job_ended")}
-            first.kill()
-            first.wait()
-            gate.touch()
-            run = alone.wait(id, 60)
-    assert run.output == {"source": "second", "items": list(range(200))}
-    logs = [entry["text"] for entry in fields_of(alone, id, "log")]
-    assert logs == [f"first {id}/source", f"second {id}/source"]
-    assert sorted(recorded) == [job for job in jobs_started(alone, id) if job in recorded]

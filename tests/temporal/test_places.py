@@ -28,6 +28,7 @@ def test_a_shared_store(kind, request, tmp_path):
     store.write("a/empty", b"")
     store.write("ab/other", b"other")
     assert (store.names("a"), store.read("a/empty")) == (["b/key", "empty"], b"")
+    assert store.size("a") == store.stat("a/b/key").size + store.stat("a/empty").size
     store.remove_folder("a")
     store.remove_folder("none")
     store.remove("none")

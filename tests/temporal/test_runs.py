@@ -1,5 +1,6 @@
 """What a client can do with runs on a cluster."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,11 +12,13 @@ from corbie.jobs.walls import available_walls
 from corbie.permissions.layers import Layer
 from corbie.runs.model import Order, new_run_id
 from corbie.runs.temporal import collect
+from corbie.runs.temporal.client import ClusterClient
+from corbie.runs.temporal.shelf import Shelf
 from tests.support.command import corbie as command
 from tests.support.command import corbie_json, eventually
 from tests.support.files import lay_out
 from tests.support.models import Reply, serve_models
-from tests.support.temporal import fields_of, histories, jobs_started, on_cluster
+from tests.support.temporal import fields_of, histories, jobs_started, on_cluster, replay, worker
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -41,7 +44,7 @@ def test_of_many_answers_to_a_childs_ticket_one_counts(cluster, write, tmp_path)
     child = cluster.show(ticket.run[-9:])
     assert (child.status, child.parent, child.tickets) == ("waiting", id, {"ok": ticket.value})
     assert {node.name: at.status for node, at in cluster.nodes(child.id)}["asking"] == "active"
-    with pytest.raises(corbie.UnknownName, match="no such open ticket"):
+    with pytest.raises(corbie.UnknownName, match="open ticket"):
         cluster.reply(child.id, "0" * 36, "forged")
 
     def is_taken(answer):
@@ -58,6 +61,23 @@ def test_of_many_answers_to_a_childs_ticket_one_counts(cluster, write, tmp_path)
     assert cluster.wait(id).output == taken.index(True)
     assert [run.id for run in cluster.ls(parent=id)] == [child.id]
     assert {entry.run for entry in cluster.entries(child.id)} == {child.id}
+
+
+def test_an_answer_counts_when_another_client_delivers_it(cluster, write, monkeypatch):
+    id = cluster.start(write(APPROVAL))
+    (ticket,) = eventually(lambda: cluster.tickets(id))
+    post = ClusterClient.post
+
+    def overtaken(client, mail):
+        monkeypatch.undo()
+        with pytest.raises(corbie.UnknownName, match="open ticket"):
+            cluster.reply(id, ticket.value, "second")
+        eventually(lambda: client.trouble("", id))
+        return post(client, mail)
+
+    monkeypatch.setattr(ClusterClient, "post", overtaken)
+    cluster.reply(id, ticket.value, "first")
+    assert cluster.show(id).output == "first"
 
 
 def test_a_ticket_can_be_answered_as_soon_as_a_job_hands_it_out(cluster, write, tmp_path):
@@ -149,6 +169,22 @@ def test_large_values_and_secrets_stay_out_of_the_history(cluster, address, stor
     assert cluster.secret_names() == []
 
 
+def test_a_computer_with_another_key_is_told_before_it_stores_a_secret(
+    alone, address, write, tmp_path, monkeypatch
+):
+    alone.set_secret("KEPT", "plum-pudding")
+    (tmp_path / "wrong").write_text("ab" * 32)
+    for name, cause in (("wrong", "is not the key"), ("missing", "cannot read the key")):
+        monkeypatch.setenv("CORBIE_KEY_FILE", str(tmp_path / name))
+        with corbie.open_temporal(address, store=tmp_path / "store") as other:
+            with pytest.raises(corbie.StoreError, match=cause):
+                other.set_secret("K", "quince-jelly")
+            with pytest.raises(corbie.StoreError, match=cause):
+                other.start(write(APPROVAL), secrets={"K": "quince-jelly"})
+    assert (alone.secret_names(), alone.ls()) == (["KEPT"], [])
+    assert not (tmp_path / "missing").exists()
+
+
 def test_a_damaged_blob_is_never_data(cluster, store, write):
     blob = cluster.put_blob([b"honest contents"], "text/plain")
     next(store.glob(f"shared/own/blobs/*/{blob.hash}")).write_bytes(b"forged contents")
@@ -195,6 +231,21 @@ def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_pat
     assert "for its record" in ada.wait(loud).error
 
 
+def test_workers_keep_to_a_tenants_quota_of_stored_bytes(cluster, write):
+    runs = cluster.for_tenant("hoarder", lambda _: Policy(stored_bytes_max=250_000))
+    path = write(ONE_JOB, a="return blobs.make(input.repeat(100_000))")
+    *fit, over = (runs.run(path, input=letter) for letter in "abc")
+    assert [run.status for run in fit] == ["done"] * 2
+    assert "of stored bytes is used up" in over.error
+
+
+def test_a_run_is_cancelled_without_a_worker(alone, write):
+    id = alone.start(write(APPROVAL))
+    alone.cancel(id)
+    assert alone.show(id).status == "cancelled"
+    assert fields_of(alone, id, "run_ended") == [{"status": "cancelled"}]
+
+
 def test_runs_wait_for_a_worker_and_are_listed_and_started_once(alone, write):
     definition = corbie.load(write(APPROVAL))
     first, again, other = (
@@ -221,6 +272,8 @@ def test_a_workflow_that_is_ended_with_temporals_tools(cluster, address, write):
     on_cluster(address, lambda c: c.get_workflow_handle(f"corbie/{terminated}").terminate())
     with pytest.raises(corbie.StoreError, match="its workflow was terminated"):
         cluster.wait(terminated, 10)
+    with pytest.raises(corbie.StoreError, match="its workflow was terminated"):
+        cluster.send(terminated, "quit")
     cluster.cancel(terminated)
     assert [cluster.wait(id).status for id in (cancelled, terminated)] == ["cancelled"] * 2
 
@@ -248,6 +301,35 @@ def test_collecting_removes_only_what_has_passed_its_keep(cluster, store, write,
     assert len(fields_of(runs, kept.id, "run_ended")) == 2
     assert list(store.glob(f"**/{live}/parcels/*"))
     assert not list(store.glob(f"**/{kept.id}/parcels/*"))
+
+
+def test_collecting_spares_a_blob_that_a_run_takes_meanwhile(alone, write, tmp_path, monkeypatch):
+    blob = alone.put_blob([b"uploaded long ago"], "text/plain")
+    os.utime(next(tmp_path.glob(f"**/{blob.hash}")), (0, 0))
+    names = Shelf.names
+
+    def overtaken(shelf, folder):
+        if folder == "ended":  # The holds have been read.
+            monkeypatch.undo()
+            alone.start(write(APPROVAL), input=blob)
+        return names(shelf, folder)
+
+    monkeypatch.setattr(Shelf, "names", overtaken)
+    alone.collect()
+    assert alone.ls()
+    assert b"".join(alone.read_blob(blob)) == b"uploaded long ago"
+
+
+def test_collecting_spares_what_a_replay_needs_after_a_long_wait_for_a_worker(
+    alone, address, write, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(collect, "_GRACE_MS", 400)
+    id, store = alone.start(write(APPROVAL)), tmp_path / "store"
+    time.sleep(0.5)
+    with worker(address, store):
+        eventually(lambda: alone.tickets(id))
+    alone.collect()
+    replay(address, store, histories(address, id))
 
 
 def test_the_command_line(cluster, address, store, tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.cases import CASES, start_case, two_sites
+from tests.support.temporal import histories, replay
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -12,7 +13,7 @@ NAMES = [name for name in CASES if name.startswith(("flows", "statecharts", "age
 @pytest.fixture(scope="module")
 def checks(request, cluster, tmp_path_factory):
     """Every selected case is started before the first is waited for."""
-    tests = [test for test in request.session.items if test.module is request.module]
+    tests = [test for test in request.session.items if getattr(test, "function", None) is test_case]
     with two_sites() as sites:
         with pytest.MonkeyPatch.context() as patch:
             checks = {
@@ -25,3 +26,9 @@ def checks(request, cluster, tmp_path_factory):
 @pytest.mark.parametrize("name", NAMES)
 def test_case(name, checks):
     checks[name]()
+
+
+def test_their_histories_replay_in_another_process(checks, cluster, address, store):
+    sample = cluster.ls()[::4]
+    assert sample
+    replay(address, store, [one for run in sample for one in histories(address, run.id)])

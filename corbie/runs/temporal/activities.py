@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from corbie.base.errors import StoreError, UnknownName
@@ -30,12 +31,15 @@ from corbie.runs.temporal.messages import (
     Questions,
     Solutions,
 )
+from corbie.runs.temporal.meter import Meter
 from corbie.runs.temporal.shelf import Shelf
 from corbie.runs.vault import Vault
 
 BEAT_S = 2
 _FORSAKEN_S = 30  # A batch that no workflow has asked after for this long is stopped.
 _DEFINITIONS_CACHED = 64
+_STORE_PAUSE_S = 1
+_HANDING_BACK_PAUSE_S = 0.02
 _T = TypeVar("_T")
 
 
@@ -60,14 +64,14 @@ class Activities:
         self._protected = protected
         self._pools: dict[tuple[str, bytes], Pool] = {}
         self._batches: dict[str, Batch] = {}
-        self._asked_s: dict[str, float] = {}
+        self._meter: Callable[[str], Meter] = cache(lambda tenant: Meter(self._shelf(tenant)))
         self._is_closed = False
         self._definition: Callable[[str, str], Definition] = lru_cache(_DEFINITIONS_CACHED)(
             lambda tenant, digest: self._shelf(tenant).definition(digest)
         )
 
     @activity.defn
-    async def take(self, assignment: Assignment) -> Bulletin:
+    async def take(self, assignment: Assignment) -> RawValue:
         # To give up halfway would lose the news of jobs that have run, and it takes only moments.
         return await _beating(self._take(assignment), is_cancellable=False)
 
@@ -77,10 +81,7 @@ class Activities:
         if not (batch := self._batches.get(key)):
             tree = inquiry.tenant, inquiry.root
             return Bulletin(*tree, worker=self._queue, key=key, news=[], held=[])
-        return await _beating(
-            batch.follow(inquiry.cursor, inquiry.cancelled),
-            on_beat=lambda: self._asked_s.update({key: time.monotonic()}),
-        )
+        return await _beating(batch.follow(inquiry), on_beat=batch.note_asked)
 
     @activity.defn
     async def compute(self, questions: Questions) -> Solutions:
@@ -105,11 +106,9 @@ class Activities:
         await _beating(asyncio.to_thread(self._shelf(publication.tenant).publish, publication))
 
     def stop_forsaken(self) -> None:
-        for key, asked_s in list(self._asked_s.items()):
-            if time.monotonic() - asked_s > _FORSAKEN_S:
-                del self._asked_s[key]
-                if batch := self._batches.pop(key, None):
-                    batch.abandon()
+        for batch in list(self._batches.values()):
+            if time.monotonic() - batch.asked_s > _FORSAKEN_S:
+                self._batches.pop(batch.key).abandon()
 
     def close(self) -> None:
         """Stop every job. Whoever is asking learns at once that it must find another worker."""
@@ -119,19 +118,31 @@ class Activities:
         for pool in self._pools.values():
             pool.close()
 
-    async def _take(self, assignment: Assignment) -> Bulletin:
+    async def handed_back(self) -> None:
+        """After `close`, wait until every workflow has fetched the last news of its jobs."""
+        while not all(batch.is_told for batch in self._batches.values()):
+            await asyncio.sleep(_HANDING_BACK_PAUSE_S)
+
+    async def _take(self, assignment: Assignment) -> RawValue:
         lane, jobs = await asyncio.to_thread(self._build_jobs, assignment)
-        pool = self._pool(assignment.tenant, assignment.charter.policy)
-        batch = Batch(assignment, self._shelf(assignment.tenant), pool, self._queue)
+        tenant = assignment.tenant
+        pool = self._pool(tenant, assignment.charter.policy)
+        batch = Batch(assignment, self._shelf(tenant), self._meter(tenant), pool, self._queue)
         self._batches[batch.key] = batch
         bulletin = await batch.start(lane, jobs)
-        if bulletin and bulletin.held:
-            self._asked_s[batch.key] = time.monotonic()
-        else:
+        if not (bulletin and bulletin.held):
             del self._batches[batch.key]
         if not bulletin:
             raise _not_now("no process is free")
-        return bulletin
+        # Left to the SDK, a failure to store the news would have Temporal run these jobs again.
+        while True:
+            batch.note_asked()
+            try:
+                (payload,) = await activity.client().data_converter.encode([bulletin])
+                return RawValue(payload)
+            except Unreachable as error:
+                activity.logger.warning("", exc_info=error)
+                await asyncio.sleep(_STORE_PAUSE_S)
 
     def _build_jobs(self, assignment: Assignment) -> tuple[object, list[tuple[Job | Outcome, int]]]:
         charter, shelf = assignment.charter, self._shelf(assignment.tenant)

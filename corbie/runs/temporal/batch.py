@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from corbie.jobs.task import JobTask
 from corbie.jobs.wire import Job
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
-from corbie.runs.temporal.messages import Assignment, Bulletin
+from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry
+from corbie.runs.temporal.meter import Meter
 from corbie.runs.temporal.shelf import Shelf
 
 _ROOM_S = 1  # For a batch's first job to find a process, before another worker may have it.
@@ -35,8 +37,16 @@ class _News(NamedTuple):
 class Batch:
     """Also the `BlobKeeper` of its jobs."""
 
-    def __init__(self, assignment: Assignment, shelf: Shelf, pool: Pool, worker: str) -> None:
+    def __init__(
+        self, assignment: Assignment, shelf: Shelf, meter: Meter, pool: Pool, worker: str
+    ) -> None:
         self.key = os.urandom(8).hex()
+        self.asked_s = time.monotonic()
+        """When its workflow was last known to want its news."""
+        self.is_told = False
+        """Whether its last bulletin has been given."""
+        self._bytes_max = assignment.charter.policy.stored_bytes_max
+        self._meter = meter
         self._tenant, self._root = assignment.tenant, assignment.root
         self._shelf = shelf
         self._pool = pool
@@ -53,7 +63,7 @@ class Batch:
         return self._shelf.open_blob(blob.hash)
 
     def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
-        return self._shelf.put_blob(self._root, chunks)
+        return self._shelf.put_blob(self._root, self._meter.counted(chunks, self._bytes_max))
 
     async def start(self, lane: object, jobs: list[tuple[Job | Outcome, int]]) -> Bulletin | None:
         """Start as many as find a process soon, each with its timeout. None if not even one did."""
@@ -70,8 +80,8 @@ class Batch:
         await self._until(lambda: False, _GATHER_S)
         return self._bulletin() if self._news else None
 
-    async def follow(self, cursor: int, cancelled: list[int]) -> Bulletin:
-        """The news after `cursor`, once there is some."""
+    async def follow(self, inquiry: Inquiry) -> Bulletin:
+        cursor, cancelled = inquiry.cursor, inquiry.cancelled
         if cursor > self._cursor:
             del self._news[: cursor - self._cursor]
             self._cursor = cursor
@@ -80,11 +90,14 @@ class Batch:
             self._news = [
                 news for news in self._news if news.kind == "used" or news.job not in cancelled
             ]
-        else:
+        if not inquiry.is_urgent:
             await self._until(lambda: bool(self._news), None)
             await self._until(lambda: self._urgent_until > self._cursor, _CHATTER_S)
             await self._until(lambda: len(self._news) >= _BULLETIN_NEWS_MAX, _GATHER_S)
         return self._bulletin()
+
+    def note_asked(self) -> None:
+        self.asked_s = time.monotonic()
 
     def abandon(self) -> None:
         self._stop(set(self._tasks))
@@ -120,6 +133,7 @@ class Batch:
             if (size := size + len(packed)) >= _BULLETIN_BYTES_MAX:
                 break
         held = sorted(self._tasks.keys() | {later.job for later in self._news[len(news) :]})
+        self.is_told = not held
         return Bulletin(
             self._tenant, self._root, worker=self._worker, key=self.key, news=news, held=held
         )

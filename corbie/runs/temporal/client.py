@@ -29,6 +29,7 @@ _T = TypeVar("_T")
 class ClusterClient:
     def __init__(self, address: str, store: SharedStore) -> None:
         self._address = address
+        self._store = store
         self._queue = cluster.main_queue(store)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="corbie", daemon=True)
@@ -70,6 +71,10 @@ class ClusterClient:
 
         return self._call(_or_if_absent(signal(), False))
 
+    def terminate(self, tenant: str, root: str) -> None:
+        """If the workflow is running."""
+        self._call(_or_if_absent(self._handle(tenant, root).terminate(rpc_timeout=_ANSWER), None))
+
     def trouble(self, tenant: str, root: str) -> str | None:
         """Why the workflow of a tree that has not ended cannot go on, if that is so."""
         absent = "the cluster does not have its workflow"
@@ -83,7 +88,11 @@ class ClusterClient:
         )
         service = self._client.workflow_service
         pollers = self._call(service.describe_task_queue(request, timeout=_ANSWER)).pollers
-        return any(time.time() - poller.last_access_time.seconds < _POLL_S for poller in pollers)
+        return any(
+            time.time() - poller.last_access_time.seconds < _POLL_S
+            and not self._store.stat(cluster.farewell_key(poller.identity))
+            for poller in pollers
+        )
 
     async def _trouble(self, handle: WorkflowHandle[Any, Any]) -> str | None:
         described = await handle.describe(rpc_timeout=_ANSWER)

@@ -9,6 +9,7 @@ from blake3 import blake3
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.common import RawValue
 from temporalio.converter import DataConverter, PayloadCodec, PayloadConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
@@ -19,10 +20,11 @@ from corbie.base.limits import KIB
 from corbie.base.records import pack, unpack
 from corbie.blobs.shared import SharedStore
 from corbie.runs.temporal.messages import TreeCheckpoint, TreeMessage
-from corbie.runs.temporal.shelf import key_of, parcels_of
+from corbie.runs.temporal.shelf import FAREWELLS, key_of, parcels_of
 
 WORKFLOW = "corbie"
 _CONNECT_S = 5
+_CONNECT_PAUSE_S = 0.2
 # A workflow task may schedule a thousand activities, and Temporal takes 4 MB in one request.
 _INLINE_BYTES_MAX = 3 * KIB
 
@@ -43,19 +45,30 @@ def jobs_queue(main: str, tags: Iterable[str]) -> str:
     return f"{main}/jobs/{'+'.join(wanted)[:100]}/{key_of(write_json(wanted))[:12]}"
 
 
+def farewell_key(identity: str) -> str:
+    """Where a worker notes that it has stopped: the cluster lists it for minutes more."""
+    return f"{FAREWELLS}/{key_of(identity)}"
+
+
 async def connect(address: str, store: SharedStore) -> Client:
     """Namespace, TLS and API key come from the SDK's variables and configuration file."""
     converter = DataConverter(payload_converter_class=_Cbor, payload_codec=_Parcels(store))
+    cause: Exception | None = None
     try:
         async with asyncio.timeout(_CONNECT_S):
             config = ClientConfig.load_client_connect_config()
             config["target_host"] = address
-            client = await Client.connect(**config, data_converter=converter)
-            request = DescribeNamespaceRequest(namespace=client.namespace)
-            await client.workflow_service.describe_namespace(request)
-    except (RuntimeError, ValueError, OSError, RPCError) as error:
-        raise cluster_error(address, error) from None
-    return client
+            while True:
+                try:
+                    client = await Client.connect(**config, data_converter=converter)
+                    request = DescribeNamespaceRequest(namespace=client.namespace)
+                    await client.workflow_service.describe_namespace(request)
+                    return client
+                except (RuntimeError, RPCError) as error:  # It may be starting up.
+                    cause = error
+                await asyncio.sleep(_CONNECT_PAUSE_S)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise cluster_error(address, cause or error) from None
 
 
 def cluster_error(address: str, error: BaseException | None) -> StoreError:
@@ -67,16 +80,17 @@ def cluster_error(address: str, error: BaseException | None) -> StoreError:
     return StoreError(f"cannot use the Temporal cluster at {address}: {cause}")
 
 
+def _payload_of(value: object) -> Payload:
+    metadata, data = {"encoding": b"binary/cbor"}, pack(value)
+    is_large = len(data) > _INLINE_BYTES_MAX or isinstance(value, TreeCheckpoint)
+    if is_large and isinstance(value, TreeMessage):
+        metadata["folder"] = parcels_of(value.tenant, value.root).encode()
+    return Payload(metadata=metadata, data=data)
+
+
 class _Cbor(PayloadConverter):
     def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
-        payloads = []
-        for value in values:
-            metadata, data = {"encoding": b"binary/cbor"}, pack(value)
-            is_large = len(data) > _INLINE_BYTES_MAX or isinstance(value, TreeCheckpoint)
-            if is_large and isinstance(value, TreeMessage):
-                metadata["folder"] = parcels_of(value.tenant, value.root).encode()
-            payloads.append(Payload(metadata=metadata, data=data))
-        return payloads
+        return [one.payload if isinstance(one, RawValue) else _payload_of(one) for one in values]
 
     def from_payloads(
         self, payloads: Sequence[Payload], type_hints: list[type] | None = None

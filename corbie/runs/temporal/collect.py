@@ -3,17 +3,19 @@
 A tree goes whole, by its top run's `keep:`. The record of a live run is never trimmed.
 """
 
+from collections.abc import Callable
+
 from corbie.blobs.shared import DRAFTS
-from corbie.runs.model import Collected, now_ms
+from corbie.runs.model import Collected, format_time, now_ms
 from corbie.runs.temporal.messages import RunView
-from corbie.runs.temporal.shelf import Shelf, at_once
+from corbie.runs.temporal.shelf import FAREWELLS, Shelf, at_once
 
-_GRACE_MS = (
-    24 * 3600 * 1000
-)  # For what is stored but not yet mentioned, and for clocks that differ.
+# For what is stored but not yet mentioned, and for clocks that differ.
+_GRACE_MS = 24 * 3600 * 1000
 
 
-def collect(shelf: Shelf) -> Collected:
+def collect(shelf: Shelf, terminate: Callable[[str], None]) -> Collected:
+    """`terminate(root)` ends a workflow that has shown its end but has not closed yet."""
     now, runs = now_ms(), 0
     old_ms = now - _GRACE_MS
     holds = [name.split("/") for name in shelf.names("holds")]
@@ -29,19 +31,26 @@ def collect(shelf: Shelf) -> Collected:
             continue
         else:
             runs += 1
+            terminate(root)
         _remove_tree(shelf, root, view)
         gone.add(root)
     held = {digest for root, digest in holds if root not in gone}
     blobs = f"{shelf.home}/blobs"
     freed = []
     for name in shelf.store.names(blobs):
-        is_held = name.partition("/")[2] in held
-        found = None if is_held else shelf.store.stat(f"{blobs}/{name}")
-        if found and found.modified_ms < old_ms:
+        digest = name.partition("/")[2]
+        found = None if digest in held else shelf.store.stat(f"{blobs}/{name}")
+        if found and found.modified_ms < old_ms and not _is_wanted(shelf, digest, old_ms):
             shelf.store.remove(f"{blobs}/{name}")
             freed.append(found.size)
-    at_once(shelf.store.remove, _older(shelf, DRAFTS, old_ms))
+    for folder in (DRAFTS, FAREWELLS, f"{shelf.home}/wanted"):
+        at_once(shelf.store.remove, _older(shelf, folder, old_ms))
     return Collected(runs, len(freed), sum(freed))
+
+
+def _is_wanted(shelf: Shelf, digest: str, since_ms: int) -> bool:
+    found = shelf.store.stat(f"{shelf.home}/wanted/{digest}")
+    return found is not None and found.modified_ms >= since_ms
 
 
 def _remove_tree(shelf: Shelf, root: str, view: RunView | None) -> None:
@@ -57,8 +66,8 @@ def _remove_tree(shelf: Shelf, root: str, view: RunView | None) -> None:
 
 
 def _remove_spent_parcels(shelf: Shelf, view: RunView, old_ms: int) -> None:
-    """Those that no replay will ask for: of earlier executions, or of a run that has ended."""
-    if view.run.is_live:
+    """Those that no replay will ask for: of earlier executions, or of a run that ended long ago."""
+    if not view.run.ended or view.run.ended >= format_time(old_ms):
         old_ms = min(old_ms, view.execution_ms - _GRACE_MS)
     folder = f"{shelf.home}/trees/{view.root}/parcels"
     at_once(shelf.store.remove, _older(shelf, folder, old_ms))

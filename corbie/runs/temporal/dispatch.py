@@ -4,7 +4,11 @@ Jobs go out in batches. The activity `take` starts a batch on some worker, and r
 moments: with the news so far, and without the jobs that found no free process. If any still run,
 `follow` fetches more news from that worker's own queue, again and again. So every emit and result
 reaches history once and soon, and a job belongs to no activity: the next execution of the workflow
-just follows it further. When Temporal times a `follow` out, its jobs go out again.
+just follows it further.
+
+A `follow` that times out proves nothing, since it may be the cluster that was away. The batch is
+then *in doubt*: its worker is asked to answer at once, and only if it does not do its jobs go out
+again.
 """
 
 import asyncio
@@ -30,10 +34,11 @@ from corbie.runs.temporal.shelf import key_of
 from corbie.runs.temporal.tree import WorkflowTree, now_ms
 
 SILENCE = timedelta(seconds=10)
-"""A worker that has not been heard from for this long is lost."""
+"""A worker that owes an answer and has not been heard from for this long is lost."""
 NO_DEADLINE = timedelta(days=3650)
 KEEP_TRYING = RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
 
+_SUSPICIOUS_SILENCE = SILENCE / 2
 _UNTIL_LOST = RetryPolicy(non_retryable_error_types=["TemporalTimeout:Heartbeat"])
 _FIRST_BATCH_JOBS = 8
 _BATCH_JOBS_MAX = 128  # Half a stage's default window, so that one half runs while the other flies.
@@ -118,13 +123,16 @@ class _Batch:
         self.cursor = 0
         self.activity: asyncio.Future[Bulletin] | None = None
         self.is_recalled = False
+        self.heard_ms = 0
+        self.is_in_doubt = False
         for job in jobs.values():
             job.batch = self
 
     @property
     def is_settled(self) -> bool:
-        """Its worker is known, and has nothing to stop."""
-        return bool(self.worker) and not any(job.is_cancelled for job in self.jobs.values())
+        """Its worker is known, is taken to be alive, and has nothing to stop."""
+        has_cancelled = any(job.is_cancelled for job in self.jobs.values())
+        return bool(self.worker) and not self.is_in_doubt and not has_cancelled
 
 
 class Dispatcher:
@@ -172,6 +180,7 @@ class Dispatcher:
                 batch.worker,
                 batch.key,
                 batch.cursor,
+                batch.heard_ms,
                 {
                     number: SavedJob(job.run.id, job.command.id, job.began_ms, job.used)
                     for number, job in batch.jobs.items()
@@ -191,6 +200,9 @@ class Dispatcher:
             run.cancels[command.id] = partial(self._cancel, job)
         batch = _Batch(jobs)
         batch.worker, batch.key, batch.cursor = saved.worker, saved.key, saved.cursor
+        batch.heard_ms = saved.heard_ms
+        # In a run that continues as new every few seconds, no `follow` lives to time out.
+        batch.is_in_doubt = timedelta(milliseconds=now_ms() - saved.heard_ms) > SILENCE
         self._batches[batch] = self._due[batch] = None
 
     def _lane_of(self, job: _Job) -> _Lane:
@@ -252,19 +264,25 @@ class Dispatcher:
         if batch.activity:
             batch.activity.cancel()
         cancelled = [number for number, job in batch.jobs.items() if job.is_cancelled]
+        tree, is_urgent = self._tree, batch.is_in_doubt or bool(cancelled)
         batch.activity = workflow.start_activity(
             "follow",
-            Inquiry(self._tree.tenant, self._tree.root, batch.key, batch.cursor, cancelled),
+            Inquiry(tree.tenant, tree.root, batch.key, batch.cursor, cancelled, is_urgent),
             task_queue=batch.worker,
             schedule_to_start_timeout=SILENCE,
             start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=SILENCE,
+            heartbeat_timeout=SILENCE if batch.is_in_doubt else _SUSPICIOUS_SILENCE,
             retry_policy=_UNTIL_LOST,
         )
         self._watch(batch.activity, partial(self._followed, batch, batch.activity))
 
     def _followed(self, batch: _Batch, activity: "asyncio.Future[Bulletin]") -> None:
-        if activity is batch.activity:  # Otherwise its successor brings the same news.
+        if activity is not batch.activity:  # Its successor brings the same news.
+            return
+        if activity.exception() and not batch.is_in_doubt:
+            batch.activity, batch.is_in_doubt = None, True
+            self._due[batch] = None
+        else:
             self._answered(batch, activity)
 
     def _answered(self, batch: _Batch, activity: "asyncio.Future[Bulletin]") -> int:
@@ -273,6 +291,7 @@ class Dispatcher:
         if not activity.cancelled() and not activity.exception():
             bulletin = activity.result()
             batch.worker, batch.key, held = bulletin.worker, bulletin.key, set(bulletin.held)
+            batch.heard_ms, batch.is_in_doubt = now_ms(), False
             batch.cursor += len(bulletin.news)
             self.news_count += len(bulletin.news)
             for number, kind, *details in map(unpack, bulletin.news):

@@ -60,6 +60,7 @@ class SavedBatch(Record, frozen=True):
     worker: str
     key: str
     cursor: int
+    heard_ms: int
     jobs: dict[int, SavedJob]
 
 
@@ -102,7 +103,8 @@ class Inquiry(TreeMessage, frozen=True):
     key: str
     cursor: int
     cancelled: list[int]
-    """If there are any, they are stopped and the answer comes at once."""
+    is_urgent: bool
+    """The answer comes at once, with news or without."""
 
 
 class Bulletin(TreeMessage, frozen=True, kw_only=True):
@@ -150,7 +152,7 @@ class RunView(Record, frozen=True, kw_only=True):
     tickets: list[OpenTicket] = []
     expires_ms: int | None = None
     execution_ms: int = 0
-    """When the workflow last continued as new."""
+    """When the workflow started, or last continued as new."""
 
 
 class Publication(TreeMessage, frozen=True):

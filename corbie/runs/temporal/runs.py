@@ -22,7 +22,7 @@ from corbie.machines.messages import CancelRun, End, Event, Received, Replied
 from corbie.machines.view import Node, NodeProgress, graph
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
-from corbie.runs.live import Setup
+from corbie.runs.live import Row, Setup
 from corbie.runs.local.store import OWN_TENANT
 from corbie.runs.model import LIVE, Collected, Entry, Order, Run, RunStatus, Ticket, now_ms
 from corbie.runs.temporal.client import ClusterClient
@@ -42,6 +42,7 @@ from corbie.runs.vault import Vault, key_file_in
 
 _POLL_S_MIN, _POLL_S_MAX = 0.02, 0.5
 _CHECK_S = 3  # Between two looks, while waiting, at whether the workflow can still go on.
+_OUTAGE_S_MAX = 60  # That a wait sits out.
 _LISTED_AT_ONCE = 64
 
 
@@ -56,6 +57,7 @@ class TemporalRuns(Runs):
         self._shelf = Shelf(shared_store(store, blobs), self._vault, self.tenant)
         self._cluster = ClusterClient(address, self._shelf.store)
         self._checked_s = time.monotonic()
+        self._away_since_s = math.inf
         self.on_close.callback(self._cluster.close)
 
     def for_tenant(self, tenant: str, policy_of: Callable[[str], Policy]) -> Self:
@@ -68,7 +70,7 @@ class TemporalRuns(Runs):
 
     def collect(self) -> Collected:
         """Remove the runs that have passed their `keep:`, and the blobs that no run holds."""
-        return collect(self._shelf)
+        return collect(self._shelf, partial(self._cluster.terminate, self.tenant))
 
     # Starting
 
@@ -83,10 +85,12 @@ class TemporalRuns(Runs):
     ) -> str:
         check_id(id)
         shelf, key = self._shelf, idempotency_key and f"keys/{key_of(idempotency_key)}"
+        if secrets:
+            shelf.check_key()
         shelf.hold_all(id, order)
         if order.retry_of:
             kept = shelf.names(f"holds/{shelf.view(order.retry_of).root}")
-            at_once(partial(shelf.hold, id), kept)
+            at_once(partial(shelf.hold_stored, id), kept)
         digest, _ = shelf.put_blob(id, [pack(definition)])
         policy = self._policy_of(self.tenant)
         charter = Charter(definition=digest, policy=policy, has_secrets=bool(secrets))
@@ -212,15 +216,24 @@ class TemporalRuns(Runs):
             trouble = None
             if now_s - self._checked_s > _CHECK_S:
                 self._checked_s = now_s
-                trouble = self._cluster.trouble(self.tenant, view.root)
-                if trouble and self._launch(view.root):
-                    trouble = None
+                trouble = self._trouble(view.root)
             pause_s = min(max((now_s - since_s) / 20, _POLL_S_MIN), _POLL_S_MAX)
             time.sleep(min(pause_s, until_s - now_s))
             view = self._shelf.view(view.run.id)
             if trouble and view.run.is_live:
-                raise StoreError(f"the run {view.run.id} cannot go on: {trouble}")
+                raise _cannot_go_on(view, trouble)
         return view.run
+
+    def _trouble(self, root: str) -> str | None:
+        try:
+            trouble = self._cluster.trouble(self.tenant, root)
+        except StoreError:
+            self._away_since_s = min(self._away_since_s, time.monotonic())
+            if time.monotonic() - self._away_since_s > _OUTAGE_S_MAX:
+                raise
+            return None
+        self._away_since_s = math.inf
+        return None if trouble and self._launch(root) else trouble
 
     # Steering
 
@@ -238,14 +251,20 @@ class TemporalRuns(Runs):
 
     def cancel(self, id: str) -> None:
         view = self._shelf.view(id)
-        if view.run.is_live and not self._post(view, CancelRun()):
-            self._abandon(self._shelf.view(view.root))
+        if not view.run.is_live:
+            return
+        if not view.run.parent and not self._cluster.has_worker():
+            self._cluster.terminate(self.tenant, view.root)
+        elif self._post(view, CancelRun()):
+            return
+        self._abandon(self._shelf.view(view.root))
 
     def send(self, id: str, event: str, data: Value = None) -> None:
         view = self._shelf.view(id)
         rules.check_event_name(event)
         received = Received(event, "client", self._plain(data, view.root, "data"))
         if not view.run.is_live or not self._post(view, received):
+            self._check_ended(view)
             raise rules.has_ended(view.run.id)
 
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
@@ -257,7 +276,8 @@ class TemporalRuns(Runs):
         key = _answer_key(view.root, ticket)
         is_first = self._shelf.create(key, replied)
         if first := replied if is_first else self._shelf.get(key):
-            is_first &= self._post(view, first)
+            if not self._post(view, first):  # Another may have delivered it, and so ended the run.
+                self._check_ended(view)
             self._shelf.put(key, None)
         if not is_first:
             raise rules.no_such_ticket(view.run.id)
@@ -266,21 +286,30 @@ class TemporalRuns(Runs):
         mail = TreeMail(self.tenant, view.root, view.run.id, event)
         return self._cluster.post(mail) or (self._launch(view.root) and self._cluster.post(mail))
 
+    def _check_ended(self, view: RunView) -> None:
+        """Of a run that takes no mail."""
+        if self.show(view.run.id).is_live:
+            raise _cannot_go_on(view, self._trouble(view.root) or "its workflow has closed")
+
     def _abandon(self, top: RunView) -> None:
-        """End the runs of a tree whose workflow was ended behind its back."""
+        """End the runs of a tree whose workflow was terminated."""
         if not top.run.is_live:
             return
-
-        def cancelled(view: RunView) -> RunView:
-            run = rules.ended_run(view.run, End(status="cancelled"), now_ms())
-            return replace(view, run=run, tickets=[])
-
-        definition = self.order_of(top.root)[0]
-        expires_ms = now_ms() + definition.machines[definition.top].keep_ms
         below = at_once(self._shelf.find, [child for _, child in self._shelf.children(top)])
-        live = [cancelled(view) for view in below if view and view.run.is_live]
-        ended = replace(cancelled(top), expires_ms=expires_ms)
-        self._shelf.publish(Publication(self.tenant, top.root, [], live, ended))
+        live = [*(view for view in below if view and view.run.is_live), top]
+        end, at_ms = End(status="cancelled"), now_ms()
+        fields = pack(rules.run_ended_fields(end))
+        rows = [
+            Row(number, view.run.id, view.step, at_ms, "run_ended", fields, None)
+            for number, view in enumerate(live, top.entry_count + 1)
+        ]
+        *children, top = (
+            replace(view, run=rules.ended_run(view.run, end, at_ms), entry_count=rows[-1].number)
+            for view in live
+        )
+        definition = self.order_of(top.root)[0]
+        top = replace(top, tickets=[], expires_ms=at_ms + definition.machines[top.machine].keep_ms)
+        self._shelf.publish(Publication(self.tenant, top.root, rows, children, top))
 
     # Blobs and secrets
 
@@ -303,6 +332,10 @@ class TemporalRuns(Runs):
         plain = orders.plain_data(value, partial(self.put_blob, holder=root), place)
         self._shelf.hold_all(root, plain)
         return plain
+
+
+def _cannot_go_on(view: RunView, trouble: str) -> StoreError:
+    return StoreError(f"the run {view.run.id} cannot go on: {trouble}")
 
 
 def _answer_key(root: str, ticket: str) -> str:

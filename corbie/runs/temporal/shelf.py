@@ -7,6 +7,7 @@ trees/<root>/record/<k>/<number>   pages by their first entry, in a folder for e
 trees/<root>/parcels/<hash>        payloads that Temporal's history only names
 trees/<root>/answers/<hash>        a ticket's answer; empty once it is delivered
 holds/<root>/<hash>                why a blob is kept
+wanted/<hash>                      a run took this blob lately, however old it is
 blobs/, secrets/, keys/            blobs, stored secrets, idempotency keys
 """
 
@@ -19,7 +20,7 @@ from typing import Any, TypeVar
 
 from blake3 import blake3
 
-from corbie.base.errors import UnknownName, UsageError
+from corbie.base.errors import StoreError, UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.records import blobs_packed, pack, unpack
 from corbie.blobs.shared import SharedStore, blob_key
@@ -28,6 +29,9 @@ from corbie.definitions.model import Definition
 from corbie.runs.live import Row
 from corbie.runs.temporal.messages import Publication, RunView
 from corbie.runs.vault import Vault
+
+FAREWELLS = "farewells"
+"""A folder beside the tenants' own."""
 
 _ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{10}")
 _VIEWS = ("ended", "live", "children")
@@ -162,11 +166,16 @@ class Shelf:
         if _ID.fullmatch(holder):
             self.put(f"holds/{holder}/{digest}", None)
 
+    def hold_stored(self, root: str, digest: str) -> None:
+        """A collection that is under way has read the holds already, but still sees this."""
+        self.hold(root, digest)
+        self.put(f"wanted/{digest}", None)
+
     def hold_all(self, root: str, value: object) -> None:
         """Keep the blobs in a value from outside, which must be this tenant's, for a tree."""
         for blob in {(blob.hash, blob.size): blob for blob in blobs_packed(pack(value))}.values():
             key = blob_key(f"{self.home}/blobs", blob.hash)
-            self.hold(root, blob.hash)
+            self.hold_stored(root, blob.hash)
             if (found := self.store.stat(key)) is None:
                 raise UnknownName(f"there is no blob {blob.hash}")
             if found.size != blob.size:
@@ -178,6 +187,14 @@ class Shelf:
 
     # Secrets
 
+    def check_key(self) -> None:
+        """Raises `StoreError` unless this computer's key opens the stored secrets, if any."""
+        for key in self.names("secrets")[:1]:
+            try:
+                self._open_secret(key)
+            except StoreError as error:
+                raise StoreError(f"cannot open the secrets that are stored: {error}") from None
+
     def set_run_secrets(self, root: str, secrets: dict[str, str]) -> None:
         self.put(f"trees/{root}/secrets", self._vault.seal(secrets, f"{root}@{self._tenant}"))
 
@@ -186,12 +203,16 @@ class Shelf:
         return self._vault.open(sealed, f"{root}@{self._tenant}") if sealed else {}
 
     def set_secret(self, name: str, value: str) -> None:
+        self.check_key()
         sealed = self._vault.seal({name: value}, f"@{self._tenant}")
         self.put(f"secrets/{key_of(name)}", [name, sealed])
 
     def secret(self, name: str) -> str | None:
-        found = self.get(f"secrets/{key_of(name)}")
-        return self._vault.open(found[1], f"@{self._tenant}").get(name) if found else None
+        return self._open_secret(key_of(name)).get(name)
+
+    def _open_secret(self, key: str) -> dict[str, str]:
+        found = self.get(f"secrets/{key}")
+        return self._vault.open(found[1], f"@{self._tenant}") if found else {}
 
     def secret_names(self) -> list[str]:
         stored = at_once(lambda key: self.get(f"secrets/{key}"), self.names("secrets"))

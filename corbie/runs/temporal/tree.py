@@ -1,5 +1,7 @@
 """A tree of runs in a workflow's memory, and what readers are shown of it."""
 
+import heapq
+
 from blake3 import blake3
 from msgspec.structs import replace
 from temporalio import workflow
@@ -60,10 +62,9 @@ class WorkflowRun(LiveRun):
     def view(self) -> RunView:
         tree, machine = self._tree, self.setup.machine
         self.state.take_changes()  # Nobody saves cells one by one here.
-        is_whole = self.ended_ms is not None or len(self._used) <= _LIVE_USED_MAX
-        used = self._used if is_whole else list(self._used)[:_LIVE_USED_MAX]
+        shown = _LIVE_USED_MAX if self.ended_ms is None else len(self._used)
         return RunView(
-            run=replace(self.summary, cost=self.cost, used=sorted(used)),
+            run=replace(self.summary, cost=self.cost, used=heapq.nsmallest(shown, self._used)),
             root=tree.root,
             machine=machine,
             step=self.step,
@@ -103,7 +104,7 @@ class WorkflowTree(LiveTree[WorkflowRun]):
                 for ticket in run.summary.tickets.items()
             ],
             expires_ms=None if top.ended_ms is None else top.ended_ms + top.machine.keep_ms,
-            execution_ms=round(workflow.info().start_time.timestamp() * 1000),
+            execution_ms=round(workflow.info().workflow_start_time.timestamp() * 1000),
         )
         children = [run.view() for run in self.changed.values() if run is not top]
         publication = Publication(self.tenant, self.root, self.rows, children, top_view)

@@ -13,11 +13,13 @@ from pathlib import Path
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
-from corbie.base.errors import CorbieError, UsageError
+from corbie.base.errors import CorbieError, StoreError, UsageError
 from corbie.jobs.forker import Forker
 from corbie.jobs.policy import Policy
+from corbie.runs.local.store import OWN_TENANT
 from corbie.runs.temporal import cluster
 from corbie.runs.temporal.activities import BEAT_S, Activities
+from corbie.runs.temporal.shelf import Shelf
 from corbie.runs.temporal.workflow import TreeWorkflow
 from corbie.runs.vault import Vault, key_file_in
 
@@ -25,7 +27,7 @@ _TAGS_MAX = 6  # It polls a queue for every subset of them.
 _TAKES_AT_ONCE = 8  # For each queue. Few, so that what it cannot start soon is left to others.
 _FOLLOWS_AT_ONCE = 10_000
 _STICKY_S = 2  # How long a workflow's next task waits for the worker that has it in memory.
-_GOODBYE_S = 0.6
+_GOODBYE_S = 0.4  # To hand jobs back, and as long again to stop polling.
 _WARNING_CHARACTERS_MAX = 300  # The SDK appends whole messages of its protocol.
 
 
@@ -48,17 +50,24 @@ async def work(
     shared = cluster.shared_store(store, blobs)
     client = await cluster.connect(address, shared)
     main, key_file = cluster.main_queue(shared), key_file_in(store)
-    queue = f"{main}/worker/{os.urandom(8).hex()}"
+    vault = Vault(key_file)
+    try:
+        Shelf(shared, vault, OWN_TENANT).check_key()
+    except StoreError as error:
+        on_warning(f"Jobs that need a secret will fail on this worker: {error}")
+    name = os.urandom(8).hex()
+    queue, identity = f"{main}/worker/{name}", f"{client.identity}/{name}"
     ours = [os.path.realpath(path) for path in (store, key_file, shared.directory) if path]
     polling = partial(
         Worker,
         client,
+        identity=identity,
         max_heartbeat_throttle_interval=timedelta(seconds=BEAT_S / 2),
         graceful_shutdown_timeout=timedelta(seconds=_GOODBYE_S),
     )
     with closing(Forker()) as forker:
         activities = Activities(
-            shared, Vault(key_file), forker, queue=queue, own=own, protected=[*ours, *protected]
+            shared, vault, forker, queue=queue, own=own, protected=[*ours, *protected]
         )
         workers = [
             polling(
@@ -97,8 +106,11 @@ async def work(
         for task in filter(asyncio.Future.done, running):
             raise cluster.cluster_error(address, task.exception())
         with suppress(TimeoutError):
-            async with asyncio.timeout(_GOODBYE_S):
-                await asyncio.gather(*(worker.shutdown() for worker in workers))
+            await asyncio.wait_for(activities.handed_back(), _GOODBYE_S)
+        farewell = asyncio.to_thread(shared.write, cluster.farewell_key(identity), b"")
+        leaving = asyncio.gather(farewell, *map(Worker.shutdown, workers))
+        with suppress(TimeoutError, StoreError):
+            await asyncio.wait_for(leaving, _GOODBYE_S)
 
 
 def _send_warnings_to(tell: Callable[[str], None]) -> None:
