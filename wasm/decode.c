@@ -180,7 +180,10 @@ static JSValue receive(JSContext *ctx)
     reader.ctx = ctx;
     reader.at = message;
     reader.keys_filled = 0;
+    size_t threshold = JS_GetGCThreshold(ctx->rt);
+    JS_SetGCThreshold(ctx->rt, SIZE_MAX); /* Nothing that is being read is garbage. */
     JSValue value = read_value(&reader);
+    JS_SetGCThreshold(ctx->rt, threshold);
     for (uint64_t filled = reader.keys_filled; filled; filled &= filled - 1)
         JS_FreeAtom(ctx, reader.keys[__builtin_ctzll(filled)].atom);
     heap_give(message);

@@ -63,7 +63,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
 
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
     for (const char *file = prelude; file < prelude + sizeof prelude; file += strlen(file) + 1) {
-        JSValue body = compile_body(ctx, file, strlen(file), "<corbie>", names, false);
+        JSValue body = compile_body(ctx, file, strlen(file), "<corbie>", names, false, true);
         if (JS_IsException(body) || JS_IsException(JS_CallFree(ctx, body, JS_UNDEFINED, 1, &shared)))
             return JS_ToCString(ctx, JS_GetException(ctx));
     }

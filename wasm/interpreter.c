@@ -210,6 +210,7 @@ static force_inline JSValue js_run(JSRunState *run)
             ARITHMETIC(+, true)
             if (!JS_IsString(SECOND) || !(JS_IsString(TOP) || is_number(TOP))) break;
             s -= 2;
+            run->sf->cur_pc = pc + 1;
             GIVE_NEW(1, JS_ConcatString(run->ctx, s[3], s[4]))
         case OP_sub: ARITHMETIC(-, true) break;
         case OP_mul: ARITHMETIC(*, whole || (int)(a | b) >= 0) break; /* Or it is -0. */

@@ -2,10 +2,10 @@
 
 #define NATIVE(name) static JSValue name(JSContext *ctx, JSValueConst this, int count, JSValueConst *args)
 
-/* Compiles the body of a strict function. No text is wrapped around it, so lines and columns are
+/* Compiles the body of a function. No text is wrapped around it, so lines and columns are
  * the file's own and there is no wrapper to escape. */
 static JSValue compile_body(JSContext *ctx, const char *source, size_t size, const char *path,
-                            JSValueConst names, bool is_async)
+                            JSValueConst names, bool is_async, bool is_strict)
 {
     JSParseState state;
     js_parse_init(ctx, &state, source, size, path, 1);
@@ -16,7 +16,8 @@ static JSValue compile_body(JSContext *ctx, const char *source, size_t size, con
     function->eval_type = JS_EVAL_TYPE_INDIRECT;
     function->func_type = JS_PARSE_FUNC_EXPR;
     function->func_kind = is_async ? JS_FUNC_ASYNC : JS_FUNC_NORMAL;
-    function->is_strict_mode = function->in_function_body = function->has_this_binding = true;
+    function->is_strict_mode = is_strict;
+    function->in_function_body = function->has_this_binding = true;
     function->has_arguments_binding = function->arguments_allowed = true;
     function->has_simple_parameter_list = true;
     JSObject *list = JS_VALUE_GET_OBJ(names);
@@ -36,13 +37,13 @@ static JSValue compile_body(JSContext *ctx, const char *source, size_t size, con
     return JS_IsException(bytecode) ? bytecode : js_closure(ctx, bytecode, NULL, NULL);
 }
 
-/* compile(source, path, parameter names, mayAwait) */
+/* compile(source, path, parameter names, mayAwait, isSloppy) */
 NATIVE(native_compile)
 {
     size_t size;
     const char *source = JS_ToCStringLen(ctx, &size, args[0]), *path = JS_ToCString(ctx, args[1]);
     bool is_async = JS_ToBool(ctx, args[3]) && strstr(source, "await");
-    JSValue function = compile_body(ctx, source, size, path, args[2], is_async);
+    JSValue function = compile_body(ctx, source, size, path, args[2], is_async, !JS_ToBool(ctx, args[4]));
     JS_FreeCString(ctx, source);
     JS_FreeCString(ctx, path);
     return function;
@@ -58,6 +59,19 @@ NATIVE(native_reference)
     JSValue reference = JS_NewObjectProtoClass(ctx, args[0], reference_class);
     JS_SetOpaque(reference, (void *)(JS_VALUE_GET_INT(args[1]) << 2 | JS_VALUE_GET_INT(args[2])));
     return reference;
+}
+
+/* copy(model, number): a reference like one whose properties all have a getter and a setter. */
+NATIVE(native_copy)
+{
+    JSObject *model = JS_VALUE_GET_OBJ(args[0]);
+    for (int i = 0; i < model->shape->prop_count; i++) {
+        JS_REF_COUNT(model->prop[i].u.getset.getter)++;
+        JS_REF_COUNT(model->prop[i].u.getset.setter)++;
+    }
+    JSValue copy = JS_NewObjectFromShape(ctx, js_dup_shape(model->shape), reference_class, model->prop);
+    JS_SetOpaque(copy, (void *)(JS_VALUE_GET_INT(args[1]) << 2 | ((uintptr_t)model->u.opaque & 3)));
+    return copy;
 }
 
 /* numberOf(value): the number inside a reference, or undefined. */
@@ -165,7 +179,8 @@ static int find_global(JSContext *ctx, JSPropertyDescriptor *found, JSValueConst
 static const JSCFunctionListEntry natives[] = {
     JS_CFUNC_DEF("attempt", 1, native_attempt),
     JS_CFUNC_DEF("collate", 2, native_collate),
-    JS_CFUNC_DEF("compile", 4, native_compile),
+    JS_CFUNC_DEF("compile", 5, native_compile),
+    JS_CFUNC_DEF("copy", 2, native_copy),
     JS_CFUNC_DEF("isPromise", 1, native_is_promise),
     JS_CFUNC_DEF("numberOf", 1, native_number_of),
     JS_CFUNC_DEF("prototypes", 0, native_prototypes),

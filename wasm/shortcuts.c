@@ -89,6 +89,16 @@ static JSProperty *add_property(JSContext *ctx, JSObject *object, JSAtom name, i
     return property;
 }
 
+/* Before a collection, because a shape keeps its prototype alive, with all that it leads to. */
+static void forget_steps(JSRuntime *rt)
+{
+    for (typeof(steps[0]) *step = steps; step < steps + STEPS_KEPT; step++) {
+        js_free_shape_null(rt, step->from);
+        js_free_shape_null(rt, step->to);
+        step->from = step->to = NULL;
+    }
+}
+
 static JSValue new_plain_object(JSContext *ctx)
 {
     static JSShape *empty;

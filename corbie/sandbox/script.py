@@ -2,7 +2,7 @@
 
 import re
 
-from corbie.base.errors import LimitPassed
+from corbie.base.errors import CallError, LimitPassed
 from corbie.base.limits import EXPRESSION_FUEL, GIB
 from corbie.base.values import HostObject, Value
 from corbie.sandbox import web
@@ -13,7 +13,16 @@ from corbie.sandbox.wire import MalformedMessage
 __all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
 
 _MESSAGE_CHARACTERS_MAX = 2**21  # It may still hold a secret, so a shorter cut is the caller's.
+_READ_AHEAD_OBJECTS_MAX = 256
+_READ_AHEAD_SIZE_MAX = 2**14  # Characters or items.
 _PRELUDE_FRAME = "(<corbie>:"
+_INSTEAD = {
+    "Buffer": "use Uint8Array, TextEncoder and TextDecoder",
+    "Intl": "use toLocaleString, or the time plugin",
+    "fetch": "use http.get",
+    "process": "use input, or env.get",
+    "setTimeout": "a script cannot pause; its definition can wait",
+}
 
 
 def run_script(
@@ -66,9 +75,9 @@ class _Script:
         match request:
             case ["call", plugin, call, *args] if type(plugin) is type(call) is str:
                 return host.call(plugin, call, args)
-            case ["read", number, member]:
-                if member in (target := self._object(number)).properties:
-                    return host.invoke(target, member, None)
+            case ["read", int(number), str(member), int(count)] if count > 0:
+                if member in self._object(number).properties:
+                    return self._read(number, member, min(count, _READ_AHEAD_OBJECTS_MAX))
             case ["invoke", number, member, *args]:
                 target = self._object(number)
                 if member in target.methods or (target.is_iterator and member == "batch"):
@@ -92,6 +101,21 @@ class _Script:
                     contents = self.sources[path] = _clean(contents)
                 return [is_code, contents]
         return web.answer(request)
+
+    def _read(self, number: int, member: str, count: int) -> list[Value]:
+        """A property of one object, and of up to `count - 1` of its class that came after it."""
+        values: list[Value] = []
+        size, invoke = 0, self.host.invoke
+        try:
+            for target in self.instance.wire.run_from(number, count):
+                values.append(value := invoke(target, member, None))
+                size += len(value) if type(value) is str or type(value) is list else 0
+                if size > _READ_AHEAD_SIZE_MAX:
+                    break
+        except CallError:
+            if not values:  # Another object's error waits until the script reads that one.
+                raise
+        return values
 
     def _object(self, number: Value) -> HostObject:
         target = self.instance.wire.referent(number)
@@ -136,4 +160,5 @@ def _advice(thrown: Thrown, source: str, line: int) -> str:
     is_module = re.match(r"\s*(import|export)\b", _line(source, line))
     if is_module and thrown.title.startswith("SyntaxError"):
         return " (a script is a function's body: use require, exports and return)"
-    return ""
+    missing = re.fullmatch(r"ReferenceError: (\w+) is not defined", thrown.title)
+    return f" ({_INSTEAD[missing[1]]})" if missing and missing[1] in _INSTEAD else ""

@@ -55,6 +55,9 @@ def _encoding_named(label: str) -> tuple[str, codecs.CodecInfo] | None:
 
 def _decode(data: bytes, codec: codecs.CodecInfo, fatal: bool, is_last: bool) -> list[Value] | None:
     """The text and the bytes of an unfinished character, or None if `data` is not valid."""
+    if codec.name == "cp1252":  # On the web, each of its five unused bytes is that code point.
+        table = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
+        return [codecs.charmap_decode(data, "strict", "".join(table))[0], b""]
     decoder = codec.incrementaldecoder("strict" if fatal else "replace")
     try:
         return [decoder.decode(data, is_last), decoder.getstate()[0]]

@@ -4,7 +4,8 @@ Blobs, handles and host objects stay here, in a table. The guest holds only thei
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import cbor2
@@ -51,6 +52,9 @@ class Wire:
         )
 
     def encode(self, value: Value) -> bytes:
+        if _is_run(value):  # One reference then stands for the whole list.
+            parts = [self._class_of(value[0]), self._add(value), len(value)]
+            return cbor2.dumps(cbor2.CBORTag(TAG_REFERENCE, parts))
         try:
             return cbor2.dumps(value, default=self._encode_reference)
         except UnicodeEncodeError:
@@ -85,6 +89,11 @@ class Wire:
             raise MalformedMessage("an unknown reference")
         return self._table[number]
 
+    def run_from(self, number: int, count: int) -> Iterator[Any]:
+        """Up to `count` objects from a known one on, while they are of its class."""
+        kind = type(self._table[number])
+        return takewhile(lambda found: type(found) is kind, self._table[number : number + count])
+
     def description(self, class_number: int) -> list[Value]:
         if class_number not in self._descriptions:
             raise MalformedMessage("an unknown class")
@@ -105,23 +114,37 @@ class Wire:
         number = len(self._table)
         parts: list[Value]
         if isinstance(value, HostObject):
-            parts = [self._class_numbers.get(type(value)) or self._add_class(value), number]
+            parts = [self._class_of(value), number]
         elif isinstance(value, Blob):
             parts = [_BLOB_CLASS, number, value.type, value.size]
         elif isinstance(value, Handle):
             parts = [_HANDLE_CLASS, number, value.names]
         else:
             raise TypeError(f"a {type(value).__name__} cannot be given to a script")
-        self._table.append(value)
-        if (number + 1) % _REFERENCES_PER_CHARGE == 0:
-            self._meter.hold(_REFERENCES_PER_CHARGE * _REFERENCE_BYTES)
+        self._add([value])
         encoder.encode_semantic(TAG_REFERENCE, parts)
+
+    def _add(self, referents: list[Value]) -> int:
+        """Put them in the table, and give the number of the first."""
+        first = len(self._table)
+        self._table += referents
+        if due := len(self._table) // _REFERENCES_PER_CHARGE - first // _REFERENCES_PER_CHARGE:
+            self._meter.hold(due * _REFERENCES_PER_CHARGE * _REFERENCE_BYTES)
+        return first
+
+    def _class_of(self, value: HostObject) -> int:
+        return self._class_numbers.get(type(value)) or self._add_class(value)
 
     def _add_class(self, first: HostObject) -> int:
         number = self._class_numbers[type(first)] = _HANDLE_CLASS + 1 + len(self._class_numbers)
         parts = [first.properties, first.methods, first.is_data, first.is_iterator]
         self._descriptions[number] = parts
         return number
+
+
+def _is_run(value: Value) -> bool:
+    is_objects = type(value) is list and bool(value) and isinstance(value[0], HostObject)
+    return is_objects and len(set(map(type, value))) == 1
 
 
 def _natural(digits: object) -> int:

@@ -48,6 +48,7 @@ CALLS = {
     "secret": Secret,
     "blob": lambda: Blob("ab" * 32, 3, "text/plain"),
     "tree": lambda: Node("ul", Node("li"), Node("hr")),
+    "list": lambda count: [Node(f"n{n}") for n in range(count)],
     "count": Counter,
     "name": lambda: {"a\udcff": "b\udcff"},
 }
@@ -59,6 +60,7 @@ class Sandbox:
     def __init__(self):
         self.files = {}
         self.told = []
+        self.unreadable = []
 
     def run(self, source, input=None, memory=None, fuel=None, seed=1):
         self.meter = Meter(memory, fuel)
@@ -75,6 +77,8 @@ class Sandbox:
 
     def invoke(self, target, member, args):
         self.told.append(member)
+        if getattr(target, "tag", None) in self.unreadable:
+            miss()
         return getattr(target, member) if args is None else getattr(target, member)(*args)
 
     def emit(self, name, value):

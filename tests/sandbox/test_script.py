@@ -50,6 +50,13 @@ RESULTS = {
     "return [() => kit.echo(() => 1), () => emit(1), () => progress('a')].map(throws)": [
         *("bad_input", "bad_input", "bad_input")
     ],
+    "return [() => RegExp.$1, () => ''.localeCompare.call(null, 'a')].map(throws)": [
+        *("TypeError", "TypeError")
+    ],
+    "return [...new TextDecoder('latin1').decode(Uint8Array.of(0x80, 0x81))]": ["€", "\x81"],
+    "return structuredClone({ [Symbol.toStringTag]: 'Date', a: 1 })": {"a": 1},
+    "Object.freeze(Object.prototype); return structuredClone({ valueOf: 1 })": {"valueOf": 1},
+    "Object.prototype.raw = 1; return kit.echo(['a'], 1)": [["a"], 1],
     # Blobs, handles and host objects
     "const b = kit.blob(); return [b, { ...b }, kit.echo(b), structuredClone(b)]": [
         *(BLOB, {"type": "text/plain", "size": 3}, [BLOB], BLOB)
@@ -85,6 +92,8 @@ ERRORS = {
     "\nnew URL('nowhere')": 'Invalid URL: "nowhere" at line 2',
     "\nJSON.parse('{')": " at line 2",
     "\nlet 1": "at line 2, column 5",
+    "fetch('a')": "fetch is not defined (use http.get) at line 1",
+    "const a = 'a'.repeat(2 ** 25)\nlet b = a\nfor (;;) b = b + a": "at line 3",
     "import a from 'b'": "use require",
     "1\nPromise.reject(new Error('lost')); return 1": "lost at line 2",
     "await new Promise(() => {})": "never settles",
@@ -136,6 +145,49 @@ def test_a_property_is_read_once_and_only_when_wanted(sandbox):
     assert sandbox.told == ["tag"]
 
 
+@pytest.mark.parametrize("order", ["nodes", "nodes.toReversed()", "nodes.filter((_, n) => n % 3)"])
+def test_reading_ahead_gives_each_object_its_own_property(sandbox, order):
+    source = f"""const nodes = kit.list(1000)
+        return {order}.every((node) => node.tag === "n" + nodes.indexOf(node))"""
+    assert sandbox.run(source) is True
+    assert len(sandbox.told) <= 2000
+
+
+def test_an_error_in_reading_ahead_waits_for_its_object(sandbox):
+    sandbox.unreadable = ["n5"]
+    source = "return kit.list(7).map((node) => { try { return node.tag } catch { return 0 } })"
+    assert sandbox.run(source) == ["n0", "n1", "n2", "n3", "n4", 0, "n6"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "¿a «a» © $5 £5 €5 5 a a-b a\u2013b a'b a\u2019b a“b aab z 中",
+        "á à â å ä ã e é É è ê ě ë ė ę ē i \u0131 j",
+        "Ёж ёлка ель жук иск ия йод як",
+    ],
+)
+def test_locale_compare_follows_unicode(sandbox, words):
+    source = "return input.reverse().sort((a, b) => a.localeCompare(b))"
+    assert sandbox.run(source, input=words.split()) == words.split()
+
+
+@pytest.mark.parametrize(
+    ("start", "result"),
+    [
+        ("typeof module", [True, "undefined"]),
+        ("'use strict'; typeof module", [False, "undefined"]),
+        ("", [False, "undefined"]),
+    ],
+)
+def test_only_a_library_may_be_sloppy(sandbox, start, result):
+    sandbox.files = {
+        "lib.js": f"{start}; var own; module.exports = (function () {{ return !!this }})()"
+    }
+    assert sandbox.run("return [require('./lib.js'), typeof own]") == result
+    assert sandbox.run("require('./lib.js'); return 'own' in globalThis") is False
+
+
 def test_required_files(sandbox):
     sandbox.files = {
         "a.js": "exports.early = 1; exports.b = require('./b.js'); log = typeof log; var log",
@@ -180,6 +232,14 @@ def test_freed_memory_is_used_again(sandbox):
         return new Uint8Array(3e6).includes(1)"""
     assert sandbox.run(source, memory=8 * MIB) is False
     assert 3e6 < sandbox.meter.peak_bytes <= 8 * MIB
+
+
+def test_a_prototype_is_freed_with_its_objects(sandbox):
+    source = """for (let i = 0; i < 100; i++) {
+          const rows = new Uint8Array(1e6)
+          Object.create({ rows }).at = i
+        }"""
+    assert sandbox.run(source, memory=16 * MIB) is None
 
 
 def test_the_starting_memory_is_in_the_peak_but_not_the_limit(sandbox):

@@ -110,9 +110,10 @@ def test_a_bad_header_is_refused(shared_sandbox, header):
 @pytest.mark.parametrize(
     "request_",
     [
-        ["read", 0, "__class__"],
+        ["read", 0, "__class__", 1],
         ["invoke", 0, "__init__"],
-        ["read", 1, "names"],
+        ["read", 1, "names", 1],
+        ["read", 0, "tag", -1],
         ["emit", "a", [cbor2.CBORTag(6, 1)]],
     ],
 )

@@ -1,10 +1,22 @@
 // structuredClone.
 const { numberOf } = corbie
-const { defineProperty, keys } = Object
+const { defineProperty, getOwnPropertyDescriptor, getPrototypeOf, keys } = Object
 const { toString } = Object.prototype
 
 const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError]
 const ORDINARY = { writable: true, enumerable: true, configurable: true }
+
+// A script's own object may give itself any tag. Only the tags of built-in classes are read-only.
+function kindOf(value) {
+  for (let holder = value; holder?.[Symbol.toStringTag]; holder = getPrototypeOf(holder)) {
+    const tag = getOwnPropertyDescriptor(holder, Symbol.toStringTag)
+    if (!tag) continue
+    if (tag.writable === false || holder === Iterator.prototype) break
+    const Type = [Array, Date, Error, Map, RegExp, Set].find((type) => value instanceof type)
+    return Type?.name ?? "Object"
+  }
+  return toString.call(value).slice(8, -1)
+}
 
 // A copy of an object, less the values inside it.
 function shellOf(value, clone) {
@@ -12,7 +24,7 @@ function shellOf(value, clone) {
     const View = globalThis[value[Symbol.toStringTag]]
     return new View(clone(value.buffer), value.byteOffset, value.length ?? value.byteLength)
   }
-  const kind = toString.call(value).slice(8, -1)
+  const kind = kindOf(value)
   switch (kind) {
     case "Object":
       return {}
@@ -58,7 +70,7 @@ function structuredClone(root, options) {
     if (Array.isArray(copy) || copy.constructor === Object) {
       for (const key of keys(value)) {
         const item = clone(value[key])
-        if (key !== "__proto__") copy[key] = item
+        if (!(key in copy)) copy[key] = item
         else defineProperty(copy, key, { value: item, ...ORDINARY })
       }
     } else if (copy instanceof Map) {

@@ -1,7 +1,7 @@
 // Requests to the host, and the objects that stand for what it keeps.
 // Each file of the prelude is a function body. They share `corbie`, which starts with the natives.
-const { numberOf, reference, request } = corbie
-const { create, defineProperties, defineProperty, freeze } = Object
+const { copy, numberOf, reference, request } = corbie
+const { create, defineProperties, defineProperty, freeze, hasOwn } = Object
 const { isArray } = Array
 const tryDefine = Reflect.defineProperty
 
@@ -9,6 +9,14 @@ const REFERENCE = { blob: 0, handle: 1, object: 2, data: 3 } // As in encode.c.
 
 // It would hand a script the prelude's own functions.
 delete Error.prepareStackTrace
+
+// QuickJS lacks these, so a script that counts on them would go on with `undefined`.
+for (const name of [..."123456789&`'"].map((sign) => `$${sign}`).concat("lastMatch")) {
+  function get() {
+    throw new TypeError(`RegExp.${name} is not supported; use the result of exec or match`)
+  }
+  defineProperty(RegExp, name, { get, configurable: true })
+}
 
 corbie.addGlobals = (values) => {
   for (const [name, value] of Object.entries(values)) {
@@ -120,6 +128,23 @@ function addNext(iterator, number) {
   return defineProperty(iterator, "next", { value: next })
 }
 
+// Reads one property of the objects of a class. While the script reads them in the order in which
+// they came, each request asks for twice as many.
+function readerOf(name, isData) {
+  let first = 0
+  let values = []
+  return (object) => {
+    const number = numberOf(object)
+    if (number === undefined) throw new TypeError(`${name} was taken from its object`)
+    if (number < first || number >= first + values.length) {
+      const isNext = isData && number === first + values.length
+      values = request(["read", number, name, (isNext && 2 * values.length) || 1])
+      first = number
+    }
+    return values[number - first]
+  }
+}
+
 function makerOf([properties, methods, isData, isIterator]) {
   const members = isData ? {} : { toJSON: notJson }
   for (const name of methods) {
@@ -130,14 +155,14 @@ function makerOf([properties, methods, isData, isIterator]) {
     }
   }
   const prototype = prototypeWith(isIterator ? Iterator.prototype : Object.prototype, members)
-  const own = {}
-  for (const name of properties) {
-    own[name] = lazy(name, (object) => request(["read", numberOf(object), name]))
-  }
-  const kind = isData ? REFERENCE.data : REFERENCE.object
-  return (number) => {
-    const object = defineProperties(reference(prototype, number, kind), own)
-    return isIterator ? addNext(object, number) : object
+  const model = reference(prototype, 0, isData ? REFERENCE.data : REFERENCE.object)
+  for (const name of properties) defineProperty(model, name, lazy(name, readerOf(name, isData)))
+  const make = (number) => (isIterator ? addNext(copy(model, number), number) : copy(model, number))
+  return (number, count) => {
+    if (count === undefined) return make(number)
+    const objects = []
+    for (let i = 0; i < count; i++) objects[i] = make(number + i)
+    return objects
   }
 }
 
@@ -162,7 +187,7 @@ corbie.revive = (maker, number, first, second) =>
 
 function callerOf(plugin, call) {
   return (...args) => {
-    if (isArray(args[0]) && args[0].raw) {
+    if (isArray(args[0]) && hasOwn(args[0], "raw")) {
       const [strings, ...values] = args
       args = strings.flatMap((text, i) => (i < values.length ? [text, values[i]] : [text]))
     }

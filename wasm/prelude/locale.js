@@ -14,8 +14,14 @@ function check(method, locales, options, accepts, advice) {
 
 function replace(prototype, methods) {
   for (const [name, value] of Object.entries(methods)) {
+    Object.defineProperty(value, "length", { value: prototype[name].length })
     Object.defineProperty(prototype, name, { value })
   }
+}
+
+function textOf(value) {
+  if (value === undefined || value === null) throw new TypeError(`${value} is not text`)
+  return `${value}`
 }
 
 // Rounds the shortest decimal form, half away from zero, so that 1.005 gives 1.01.
@@ -26,14 +32,13 @@ function scaled(magnitude, places) {
   return shift >= 0 ? digits * 10n ** shift : (digits + 10n ** -shift / 2n) / 10n ** -shift
 }
 
-function formatNumber(locales, options) {
+function formatNumber(number, locales, options) {
   const accepts = (name, value) =>
     /^m(in|ax)imumFractionDigits$/.test(name)
       ? Number.isInteger(value) && value >= 0 && value <= 100
       : (name === "useGrouping" && typeof value === "boolean") ||
         (name === "style" && value === "decimal")
   check("toLocaleString", locales, options, accepts, "use toFixed and build the text")
-  const number = this.valueOf()
   const sign = number < 0 || Object.is(number, -0) ? "-" : ""
   if (typeof number === "number" && !isFinite(number)) return isNaN(number) ? "NaN" : `${sign}∞`
   const least = options?.minimumFractionDigits ?? 0
@@ -46,8 +51,14 @@ function formatNumber(locales, options) {
   return sign + whole + (fraction && `.${fraction}`)
 }
 
-replace(Number.prototype, { toLocaleString: formatNumber })
-replace(BigInt.prototype, { toLocaleString: formatNumber })
+for (const { prototype } of [Number, BigInt]) {
+  const { valueOf } = prototype
+  replace(prototype, {
+    toLocaleString(locales, options) {
+      return formatNumber(valueOf.call(this), locales, options)
+    },
+  })
+}
 
 const day = (date) => `${date.getMonth() + 1}/${date.getDate()}/${date.getFullYear()}`
 
@@ -71,21 +82,48 @@ for (const [method, format] of Object.entries({
 }
 
 for (const prototype of [Array.prototype, Object.getPrototypeOf(Uint8Array.prototype)]) {
+  const { values } = prototype
   replace(prototype, {
     toLocaleString(locales, options) {
-      return Array.from(this, (item) => item?.toLocaleString(locales, options)).join()
+      return Array.from(values.call(this), (item) => item?.toLocaleString(locales, options)).join()
     },
   })
 }
 
 const NOT_ASCII = /[^\0-\x7f]/
-const LIGATURES = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d" }
+const LIGATURES = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", ς: "σ" }
+// Unicode's order of the usual accents, from acute and grave to ogonek and macron.
+const ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0327\u0328\u0304"
+// Each of these sorts just after another character.
+const FOLLOWERS = [
+  [/ı/, "i"],
+  [/и\u0306/, "и\uffff\uffff"],
+  [/є/, "е"],
+  [/і/, "и"],
+  [/ґ/, "г"],
+  [/\p{Pd}/u, "-"],
+  [/[‘’‚‹›]/, "'"],
+  [/[“”„«»]/, '"'],
+  [/[¡¿]/, "?"],
+  [/\p{P}/u, "%"],
+  [/\p{Sc}/u, "$"],
+  [/\p{S}/u, "~"],
+]
+
+const placed = (found) => `${FOLLOWERS.find(([kind]) => kind.test(found))[1]}\uffff${found}`
 
 const baseLetters = (text) =>
   text
     .normalize("NFKD")
     .toLowerCase()
-    .replace(/[\p{Mn}ßæœøłđð]/gu, (found) => LIGATURES[found] ?? "")
+    .replace(/[ıєіґ]|и\u0306|(?![\0-\x7f])[\p{P}\p{S}]/gu, placed)
+    .replace(/[\p{Mn}ßæœøłđðς]/gu, (found) => LIGATURES[found] ?? "")
+
+const withAccents = (text) =>
+  text.toLowerCase().replace(/\p{Mn}/gu, (mark) => {
+    const place = ACCENTS.indexOf(mark)
+    return place < 0 ? mark : String.fromCharCode(0x300 - ACCENTS.length + place)
+  })
 
 const padNumbers = (text) =>
   text.replace(/0*(\d+)/g, (_, digits) => `${digits.length}`.padStart(9, "0") + digits)
@@ -94,27 +132,29 @@ function compareAccented(a, b, sensitivity) {
   const byLetter = collate(baseLetters(a), baseLetters(b))
   if (byLetter || sensitivity === "base") return byLetter
   ;[a, b] = [a.normalize("NFD"), b.normalize("NFD")]
-  const byAccent = collate(a.toLowerCase(), b.toLowerCase())
+  const byAccent = collate(withAccents(a), withAccents(b))
   return byAccent || sensitivity === "accent" ? byAccent : (a < b) - (a > b)
 }
 
 replace(String.prototype, {
   toLocaleLowerCase(locales) {
     check("toLocaleLowerCase", locales, {}, null, "use toLowerCase")
-    return `${this}`.toLowerCase()
+    return textOf(this).toLowerCase()
   },
   toLocaleUpperCase(locales) {
     check("toLocaleUpperCase", locales, {}, null, "use toUpperCase")
-    return `${this}`.toUpperCase()
+    return textOf(this).toUpperCase()
   },
   localeCompare(other, locales, options) {
+    const text = typeof this === "string" ? this : textOf(this)
+    other = `${other}`
     if (locales === undefined && options === undefined) {
-      if (!NOT_ASCII.test(this) && !NOT_ASCII.test(other)) return collate(this, other)
+      if (!NOT_ASCII.test(text) && !NOT_ASCII.test(other)) return collate(text, other)
     }
     const accepts = (name, value) =>
       name === "numeric" || (name === "sensitivity" && /^(base|accent|variant)$/.test(value))
     check("localeCompare", locales, options, accepts, "compare with < and >")
-    const [a, b] = [`${this}`, `${other}`].map(options?.numeric ? padNumbers : String)
+    const [a, b] = [text, other].map(options?.numeric ? padNumbers : String)
     return compareAccented(a, b, options?.sensitivity)
   },
 })

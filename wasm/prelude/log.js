@@ -62,6 +62,7 @@ const log = (corbie.log = (...values) => {
 
 const assert = (holds, ...values) => void (holds || log("Assertion failed", ...values))
 
-corbie.addGlobals({
-  console: { assert, debug: log, dir: log, error: log, info: log, log, table: log, warn: log },
-})
+const console = { assert, groupEnd() {} }
+for (const name of "debug dir error group info log table trace warn".split(" ")) console[name] = log
+
+corbie.addGlobals({ console })

@@ -6,6 +6,8 @@ const { then } = Promise.prototype
 
 const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
 const FILE_NAMES = ["module", "exports", "require"]
+// How a library finds out what is loading it. It was written for Node's mode: strict if it says so.
+const UMD = /\btypeof[ (]+(module|exports|define)\b/
 
 function emit(name, value) {
   if (typeof name !== "string" || !name) fail("bad_input", "emit: the name must be text")
@@ -27,7 +29,7 @@ function load(path) {
   if (!isCode) return module
   // Not try...catch, which would lose the place where a string was thrown.
   const thrown = attempt(() => {
-    const body = compile(contents, path, FILE_NAMES, false)
+    const body = compile(contents, path, FILE_NAMES, false, UMD.test(contents))
     apply(body, module.exports, [module, module.exports, requireFrom(path)])
   })
   if (!thrown) return module
