@@ -127,7 +127,9 @@ def testing(
 
         if record or isinstance(machine, Definition) or any(options.values()):
             raise UsageError("a replay takes only a file: its input and all else were recorded")
-        yield Replayer(runs, Path(replay)).start(os.fspath(machine))
+        replayer = Replayer(runs, Path(replay))
+        yield (id := replayer.start(os.fspath(machine)))
+        replayer.finish(id)
     elif record:
         from corbie.runs.local.recording import Recorder
 

@@ -27,7 +27,9 @@ from tests.support.models import Completions, Reply
 from tests.support.site import SiteHandler
 
 DOCS = Path(__file__).parent.parent / "docs"
-GUIDES = manual._READING_ORDER
+# These pages show servers, clusters and benchmarks, which have tests of their own.
+ELSEWHERE = ("hosting", "scaling", "performance", "architecture")
+GUIDES = [name for name in manual._READING_ORDER if name not in ELSEWHERE]
 SEPARATOR = "--- next command ---"
 
 

@@ -15,7 +15,7 @@ from corbie.base.errors import InvalidDefinition, Problem
 from corbie.base.limits import DEFINITION_BYTES_MAX
 from corbie.definitions.fields import TYPES
 from corbie.definitions.files import DiskFiles, Unreadable
-from corbie.definitions.load import _load, load_script
+from corbie.definitions.load import load_from, load_script
 from corbie.definitions.model import Definition
 from corbie.reading.yaml import YamlError, parse_yaml
 from corbie.runs.orders import is_script
@@ -70,7 +70,7 @@ class _Candidate(DiskFiles):
             if is_script(str(self.path)):
                 self.definition = load_script(self.path, root=self.root)
             else:
-                self.definition = _load(self, self.main)[0]
+                self.definition = load_from(self, self.main)[0]
         except InvalidDefinition as error:
             self.problems = error.problems
         return self

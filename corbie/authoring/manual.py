@@ -12,8 +12,9 @@ _PAGES = Path(__file__).with_name("pages")
 _READING_ORDER = (
     *("first-machine", "list", "scripts", "definitions", "flows", "statecharts", "agents"),
     *("permissions", "secrets", "testing", "runs", "assistants", "python", "writing-a-plugin"),
-    "limits",
+    *("limits", "hosting", "scaling", "performance", "architecture"),
 )
+_PICTURE = re.compile(r"(?m)^!\[.*\]\(.*\)\n+")
 _START = """\
 Corbie runs JavaScript that nobody has to trust. A machine is a YAML definition and its scripts.
 
@@ -70,7 +71,8 @@ def _guides() -> list[str]:
 
 
 def _read(name: str) -> str:
-    return (_PAGES / f"{name}.md").read_text(encoding="utf-8")
+    """Without its pictures, which neither a terminal nor a model can open."""
+    return _PICTURE.sub("", (_PAGES / f"{name}.md").read_text(encoding="utf-8"))
 
 
 def _summary(text: str) -> str:

@@ -18,6 +18,9 @@ declare namespace Corbie {
   /** Text, bytes, a blob, or other data, which is written as JSON. */
   type Contents = string | number | boolean | bigint | object | null
 
+  /** One of some words. A word that was kept in a variable is only known to be text, and passes. */
+  type OneOf<Given, Words> = string extends Given ? Given : Given extends Words ? Given : Words
+
   /** The result that the option `as` asks for. */
   type Formed<As> = As extends "text"
     ? string
@@ -34,6 +37,14 @@ declare namespace Corbie {
     (path: string): any
   }
 }
+
+interface Error {
+  /** Why a plugin's call failed, such as "not_found". */
+  code?: any
+}
+
+declare module "*.yaml"
+declare module "*.yml"
 
 /** The job's input. */
 declare const input: any
@@ -65,6 +76,9 @@ declare const console: Record<
   typeof log
 >
 
+declare const performance: { now(): number; readonly timeOrigin: number }
+
+declare function queueMicrotask(task: () => void): void
 declare function atob(base64: string): string
 declare function btoa(text: string): string
 declare function structuredClone<T>(value: T): T

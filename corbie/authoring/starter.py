@@ -32,9 +32,11 @@ stages:
 output: ${{stages.greet.output}}
 """,
     "hello.js": """\
+// @ts-check
 // A script is the body of a function. `corbie manual scripts` says what it can use.
 const name = input.name ?? "world"
 
+// @ts-ignore: the editor's checker does not know that a script may return.
 return { greeting: `Hello, ${name}!` }
 """,
 }
@@ -47,8 +49,8 @@ def set_up(directory: Path) -> Iterator[tuple[Path, Literal["wrote", "kept"]]]:
     if (directory / _GENERATED).is_symlink():
         raise CorbieError(f"{directory / _GENERATED} is a link; remove it, and try again")
     (directory / _GENERATED).mkdir(parents=True, exist_ok=True)
-    # `checkJs` would mark each script's `return` as an error; `corbie check --types` does not.
-    project = {"compilerOptions": COMPILER_OPTIONS, "include": ["**/*.js", _TYPES]}
+    # No setting allows a script's `return`, so each file asks for checking, as the starter does.
+    project = {"compilerOptions": COMPILER_OPTIONS, "include": ["**/*.js", "**/*.cjs", _TYPES]}
     generated = {_TYPES: declarations(), _SCHEMA: _json(definition_schema())}
     for name in generated:
         (directory / name).unlink(missing_ok=True)

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+from msgspec.structs import force_setattr
 
 from corbie.authoring.review import written
 from corbie.authoring.tighten import Tightened, script_jobs
 from corbie.base.errors import CorbieError, InvalidDefinition
 from corbie.base.jsontext import write_json
+from corbie.base.records import pack
 from corbie.definitions.fields import TYPES
 from corbie.definitions.load import load_definition, locate
+from corbie.definitions.model import Definition
 
 _LINE_CHARACTERS_MAX = 90  # A longer list in a block gets a line for each entry.
 _BOM = "\ufeff"
+_SHARED = "a list is shared, through an anchor, with something other than a script's job"
 _FRAMING = (yaml.StreamStartEvent, yaml.DocumentStartEvent)
 
 
@@ -58,17 +62,23 @@ def write_lists(path: Path, jobs: list[Tightened]) -> list[Path]:
         file, line, column = positions[job.machine, job.place]
         lists[file][line - 1, column - 1].update(job.allow)  # An anchor serves several jobs.
     lists.setdefault(path.resolve(), {})  # Its shared list goes, even if all its jobs are included.
+    rest = _without_lists(load_definition(path))
     before = {file: file.read_bytes() for file in lists}
     try:
         for file, by_position in lists.items():
             _replace(file, _edited(before[file].decode(), by_position).encode())
-        machines = load_definition(path).machines
-        for job in jobs:
-            file, line, column = positions[job.machine, job.place]
-            block = next(b for b in script_jobs(machines[job.machine]) if b.place == job.place)
-            if set(map(written, block.allow or ())) != lists[file][line - 1, column - 1]:
-                raise ValueError(f"{job.place} gets entries from an include or a merge key")
-    except (ValueError, InvalidDefinition, yaml.YAMLError) as error:
+        try:
+            definition = load_definition(path)
+        except InvalidDefinition:
+            raise ValueError(_SHARED) from None
+        for key, machine in definition.machines.items():
+            for block in script_jobs(machine):
+                file, line, column = positions[key, block.place]
+                if set(map(written, block.allow or ())) != lists[file][line - 1, column - 1]:
+                    raise ValueError(f"{block.place} gets entries from an include or a merge key")
+        if _without_lists(definition) != rest:
+            raise ValueError(_SHARED)
+    except (ValueError, yaml.YAMLError) as error:
         for file, contents in before.items():
             _replace(file, contents)
         raise CorbieError(f"nothing was written: {error}; paste the lists in by hand") from None
@@ -78,6 +88,14 @@ def write_lists(path: Path, jobs: list[Tightened]) -> list[Path]:
 def in_line(entries: list[str]) -> str:
     """A list as YAML on one line."""
     return f"[{', '.join(map(_scalar, entries))}]"
+
+
+def _without_lists(definition: Definition) -> bytes:
+    """All that it says, but for its scripts' allow lists. The definition is spoilt."""
+    for machine in definition.machines.values():
+        for block in script_jobs(machine):
+            force_setattr(block, "allow", None)
+    return pack(definition)
 
 
 def _replace(file: Path, contents: bytes) -> None:
@@ -102,10 +120,11 @@ def _edited(saved: str, lists: dict[tuple[int, int], set[str]]) -> str:
     for position, entries in lists.items():
         if position not in jobs:
             raise ValueError(f"the job on line {position[0] + 1} is not written out there")
-        edits += _set_list(text, jobs[position], sorted(entries))
+        inherits = bool(jobs[position].pairs().keys() & {"<<", "include"})
+        edits += _set_list(text, jobs[position], sorted(entries), inherits=inherits)
     for machine in (top, *(n.pairs()["machine"][1] for n in top.walk() if "machine" in n.pairs())):
         if machine.pairs().keys() & {*TYPES, "include"}:
-            edits += _set_list(text, machine, [])
+            edits += _set_list(text, machine, [], inherits=False)
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
     text = text.replace("\n", "\r\n") if is_crlf else text
@@ -131,7 +150,8 @@ def _is_job(node: _Node) -> bool:
     return isinstance(node.event, yaml.MappingStartEvent | yaml.ScalarEvent)
 
 
-def _set_list(text: str, job: _Node, entries: list[str]) -> list[_Edit]:
+def _set_list(text: str, job: _Node, entries: list[str], *, inherits: bool) -> list[_Edit]:
+    """With `inherits`, a job that has no list of its own would get another's."""
     if isinstance(job.event, yaml.ScalarEvent):
         anchor, script = re.findall(r"(?s)^(&\S+\s+)?(.*)", text[job.start : job.end])[0]
         script = script if job.event.style else _scalar(job.event.value)
@@ -139,23 +159,22 @@ def _set_list(text: str, job: _Node, entries: list[str]) -> list[_Edit]:
         return [_Edit(job.start, job.end, long_form)] if entries else []
     key, old = job.pairs().get("allow", (None, None))
     if key is None or old is None:
-        return [_added(text, job, entries)] if entries else []
-    if not entries:
-        return [_removed(text, job, key, old)]
-    if isinstance(old.event, yaml.SequenceStartEvent) and not old.event.flow_style:
+        return [_added(text, job, entries)] if entries or inherits else []
+    is_block = isinstance(old.event, yaml.SequenceStartEvent) and not old.event.flow_style
+    if is_block and entries:
         return _set_lines(text, old, entries)
+    if not entries and not job.event.flow_style:
+        return [_emptied(text, key, old, "allow: []" if inherits else "")]
+    if not entries and not inherits and len(job.items) > 2:
+        at = job.items.index(key)
+        start, end = (job.items[at - 1].end, old.end) if at else (key.start, job.items[2].start)
+        if not _comments(text, job, start, end):
+            return [_Edit(start, end, "")]
     if sorted(getattr(item.event, "value", "") for item in old.items or [old]) == entries:
         return []
     # Comments inside the old brackets move in front of the new entries.
-    between = "".join(
-        text[a.end : b.start] for a, b in zip(old.items, old.items[1:], strict=False)
-    ) + (
-        text[old.start : old.items[0].start] + text[old.items[-1].end : old.end]
-        if old.items
-        else ""
-    )
     indent = " " * (key.event.start_mark.column + 2)
-    comments = "".join(f" {comment}\n{indent}" for comment in re.findall("#.*", between))
+    comments = "".join(f" {each}\n{indent}" for each in _comments(text, old, old.start, old.end))
     gap = " " if old.start == old.end else ""
     return [_Edit(old.start, old.end, f"{gap}[{comments}{in_line(entries)[1:]}")]
 
@@ -171,14 +190,31 @@ def _added(text: str, job: _Node, entries: list[str]) -> _Edit:
     return _Edit(_line_end(text, value.end), _line_end(text, value.end), lines)
 
 
-def _removed(text: str, job: _Node, key: _Node, old: _Node) -> _Edit:
-    if not job.event.flow_style:
-        start, end = text.rfind("\n", 0, key.start) + 1, _line_end(text, old.end)
-        is_alone = text[:start].endswith("\n\n") and text[end : end + 1] == "\n"
-        return _Edit(start, end + is_alone, "")
-    if (at := job.items.index(key)) > 0:
-        return _Edit(job.items[at - 1].end, old.end, "")
-    return _Edit(key.start, job.items[2].start, "")
+def _emptied(text: str, key: _Node, old: _Node, line: str) -> _Edit:
+    """A block's `allow:` taken out, with `line`, if any, in its place."""
+    start, end, left = _cut_lines(
+        text, old, text.rfind("\n", 0, key.start) + 1, _line_end(text, old.end)
+    )
+    left += line and f"{text[start : key.start]}{line}\n"
+    is_alone = not left and text[:start].endswith("\n\n") and text[end : end + 1] == "\n"
+    return _Edit(start, end + is_alone, left)
+
+
+def _cut_lines(text: str, node: _Node, start: int, end: int) -> _Edit:
+    """Takes out the lines that a node is on, and leaves their comments."""
+    lines = text[start:end]
+    indent = lines[: len(lines) - len(lines.lstrip(" "))]
+    return _Edit(start, end, "".join(f"{indent}{c}\n" for c in _comments(text, node, start, end)))
+
+
+def _comments(text: str, node: _Node, start: int, end: int) -> list[str]:
+    """Those between two places, where there is no value but the node's."""
+    found = []
+    for value in node.walk():
+        if isinstance(value.event, yaml.ScalarEvent) and start <= value.start < end:
+            found += re.findall("#.*", text[start : value.start])
+            start = value.end
+    return found + re.findall("#.*", text[start:end])
 
 
 def _set_lines(text: str, old: _Node, entries: list[str]) -> list[_Edit]:
@@ -187,7 +223,7 @@ def _set_lines(text: str, old: _Node, entries: list[str]) -> list[_Edit]:
     for item in old.items:
         start = text.rfind("\n", 0, item.start) + 1
         if missing.pop(getattr(item.event, "value", ""), True):
-            edits.append(_Edit(start, _line_end(text, item.end), ""))
+            edits.append(_cut_lines(text, item, start, _line_end(text, item.end)))
     lead = text[text.rfind("\n", 0, old.items[0].start) + 1 : old.items[0].start]
     end = _line_end(text, old.end)
     return [*edits, _Edit(end, end, "".join(f"{lead}{_scalar(entry)}\n" for entry in missing))]

@@ -15,21 +15,27 @@ from corbie.authoring.syntax import ScriptFile, as_function
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
 from corbie.base.errors import CorbieError, Problem
 
-# With `require` as a parameter, the compiler does not look for the files that it names.
-_HEAD = "async function script(/** @type {Corbie.Require} */ require, module, exports)"
+_HEAD = "async function script(module, exports)"
+# The copies lie apart from the files that they require, which loading has already looked for.
+_FILE_REQUIRED = re.compile(r"""\brequire(?=\s*\(\s*["'`]\.)""")
 _FINDING = re.compile(r"(?m)^(\d+)\.js\((\d+),\d+\): error TS\d+: (.*(?:\n .*)*)")
 
 
 def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
     if not (compiler := shutil.which("tsc")):
         raise CorbieError("--types needs tsc on the PATH; get it: npm install --global typescript")
+    if not scripts:
+        return []
     sources = list({script.file: script.source for script in scripts}.items())
     with tempfile.TemporaryDirectory() as directory:
         files = {
             "tsconfig.json": json.dumps({"compilerOptions": {**COMPILER_OPTIONS, "checkJs": True}}),
             "corbie.d.ts": declarations(),
-            **{f"{n}.js": as_function(source, _HEAD) for n, (_, source) in enumerate(sources)},
         }
+        for n, (_, source) in enumerate(sources):
+            files[f"{n}.js"] = as_function(
+                _FILE_REQUIRED.sub("require.call.bind(require, null)", source), _HEAD
+            )
         for name, text in files.items():
             Path(directory, name).write_text(text, encoding="utf-8")
         command = [compiler, "--project", ".", "--pretty", "false"]

@@ -39,6 +39,7 @@ _NAMES: dict[Any, str] = {
     Contents: "Corbie.Contents",
 }
 _FORMS = {"text": "string", "json": "any", "bytes": "Uint8Array", "blob": "Corbie.Blob"}
+_WORDS = r'"[^"]*"(?: \| (?:"[^"]*"|null))*'
 _RESERVED = ("class", "default", "delete", "enum", "function", "new", "package", "switch", "var")
 
 
@@ -66,6 +67,8 @@ class _Writer:
             yield from _block(f"declare namespace Corbie.{plugin.name}", interfaces)
         yield from _comment(inspect.cleandoc(plugin.doc).partition("\n\n")[0])
         yield from _block(f"declare const {plugin.name}:", self._calls(plugin.calls))
+        module = [f'const plugin: Corbie.Plugins["{plugin.name}"]', "export = plugin"]
+        yield from _block(f'declare module "{plugin.name}"', module)
 
     def _interface(self, type: Any) -> Iterator[str]:
         head = f"interface {declared.name_of(type)}"
@@ -92,17 +95,21 @@ class _Writer:
                 yield f"{_key(name)}(template: TemplateStringsArray, {values}): {result}"
 
     def _call(self, name: str, call: Call) -> str:
-        signature, generic, arguments = call.signature, "", []
+        signature, generics, arguments = call.signature, [], []
         result = self._result(signature.result)
         if first := signature.first:
             word, type = first.name + "_" * (first.name in _RESERVED), self._type(first.type)
             plain = f"{word}{'' if first.is_required else '?'}: {type}"
             arguments.append(f"...{word}: Array<{type}>" if signature.is_variadic else plain)
         types = {key: self._type(option.type) for key, option in signature.options.items()}
-        form = signature.options.get("as")
-        if form and _decides_result(form, signature.result):
-            generic = f"<As extends {types['as']} = {json.dumps(form.default)}>"
-            types["as"], result = "As", "Corbie.Formed<As>"
+        for key, option in signature.options.items():
+            if re.fullmatch(_WORDS, types[key]):
+                given = f"Given_{key}"
+                default = json.dumps(option.default) if isinstance(option.default, str) else "never"
+                generics.append(f"{given} extends string = {default}")
+                types[key] = f"Corbie.OneOf<{given}, {types[key]}>"
+                if key == "as" and _decides_result(option, signature.result):
+                    result = f"Corbie.Formed<{given}>"
         if signature.options:
             body: list[str] = []
             for key, option in signature.options.items():
@@ -113,6 +120,7 @@ class _Writer:
                 body.append(f"{_key(key, option.is_required)}: {types[key]}")
             is_required = any(option.is_required for option in signature.options.values())
             arguments.append("\n".join(_block(f"{_key('options', is_required)}:", body)))
+        generic = f"<{', '.join(generics)}>" if generics else ""
         return f"{name}{generic}({', '.join(arguments)}): {result}"
 
     def _result(self, annotation: Any) -> str:

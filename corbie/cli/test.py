@@ -57,8 +57,8 @@ def test(
         with api.testing(runs, file, options, record=record, replay=replay) as id:
             run = showing.wait(runs, id)
             if tighten and run.status == "done":
-                definition = runs.order_of(id)[0]
-                least = tightener.result(definition)
+                definition, order = runs.order_of(id)
+                least = tightener.result(definition, order)
                 if showing.as_json:  # The run is always the last line.
                     _print_least(definition, least, file, as_json=True)
             showing.print_run(runs, run)
@@ -91,6 +91,8 @@ def _print_least(
             flags = " ".join(f"--allow {shlex.quote(entry)}" for entry in job.allow)
             text = f"least permissions: {flags or 'none'}"
         else:
-            note = "" if job.has_run else "  # it did not run, so its list stays"
-            text = f"{name}: {job.place}: allow: {in_line(job.allow)}{note}"
+            text = f"{name}: {job.place}: allow: {in_line(job.allow)}"
+        if job.note:
+            data["note"] = job.note
+            text += f"  # {job.note}"
         answer(data, text, as_json=as_json)

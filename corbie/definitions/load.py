@@ -47,19 +47,19 @@ class Position(NamedTuple):
 def load_definition(path: Path, *, cwd: Path | None = None, root: Path | None = None) -> Definition:
     """Load a definition from the disk. With `root`, no file outside that directory is read."""
     files = DiskFiles(path, cwd or Path(), root, is_script=False)
-    return _load(files, files.main)[0]
+    return load_from(files, files.main)[0]
 
 
 def load_files(files: Mapping[str, bytes], main: str) -> Definition:
     """Load a definition from what `files_of` gave, without touching the disk."""
-    return _load(MemoryFiles(files), main)[0]
+    return load_from(MemoryFiles(files), main)[0]
 
 
 def files_of(path: Path, *, cwd: Path | None = None) -> tuple[dict[str, bytes], str]:
     """Every file of a definition or a `.js` script by its path in the context, and its own path."""
     is_bare = is_script(path.name)
     files = DiskFiles(path, cwd or Path(), None, is_script=is_bare)
-    _, loading = (_load_bare if is_bare else _load)(files, files.main)
+    _, loading = (_load_bare if is_bare else load_from)(files, files.main)
     return loading.contents, files.main
 
 
@@ -71,7 +71,7 @@ def locate(path: Path, *, cwd: Path | None = None) -> dict[tuple[str, str], Posi
     files = DiskFiles(path, cwd or Path(), None, is_script=False)
     return {
         job: Position(files.context / node.file, node.start_line, node.start_column)
-        for job, node in _load(files, files.main)[1].jobs.items()
+        for job, node in load_from(files, files.main)[1].jobs.items()
     }
 
 
@@ -131,7 +131,7 @@ def _load_bare(files: Files, main: str) -> tuple[str, Loading]:
     return script, loading
 
 
-def _load(files: Files, main: str) -> tuple[Definition, Loading]:
+def load_from(files: Files, main: str) -> tuple[Definition, Loading]:
     loading = Loading(files)
     try:
         top = add_machine_file(loading, main)

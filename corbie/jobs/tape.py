@@ -16,6 +16,7 @@ from corbie.base.records import Record, pack, unpack
 from corbie.base.values import Blob, Handle, HostObject, Value
 from corbie.jobs.model import Outcome, Unplayable
 
+CUT = "..."
 _SHOWN_CHARACTERS_MAX = 160
 
 
@@ -28,6 +29,8 @@ class Tape(Record, frozen=True, kw_only=True):
     """Those in `entries`, which the job may therefore return."""
     is_blank: bool = False
     """The job is to record, not to play."""
+    is_paced: bool = False
+    """Each reply is to come no sooner than it did, because a timer may be racing it."""
 
 
 class TapedCall(Record, frozen=True, kw_only=True):
@@ -35,6 +38,8 @@ class TapedCall(Record, frozen=True, kw_only=True):
 
     digest: bytes
     shown: str
+    at_ms: int = 0
+    """When it ended, from the job's start."""
     reply: Value = None
     error: str | None = None
     code: str | None = None
@@ -67,6 +72,10 @@ class _Reel:
         self._numbers: dict[int, int] = {}
         self._numbered: list[Handle | HostObject] = []
         self._readings = 0
+        self._start_s = time.monotonic()
+
+    def _elapsed_ms(self) -> int:
+        return int((time.monotonic() - self._start_s) * 1000)
 
     def _number(self, given: Handle | HostObject) -> None:
         self._numbers[id(given)] = len(self._numbered)
@@ -80,7 +89,7 @@ class _Reel:
         )
         text = name if args is None else f"{name}({write_json(shown)[1:-1]})"
         if len(text) > _SHOWN_CHARACTERS_MAX:
-            text = text[:_SHOWN_CHARACTERS_MAX] + "..."
+            text = text[:_SHOWN_CHARACTERS_MAX] + CUT
         return TapedCall(digest=blake3(pack(plain)).digest(16), shown=text)
 
 
@@ -99,12 +108,15 @@ class Recorder(_Reel):
                 reply = call(target, member, args)
             except (CallError, JobStopped) as error:
                 code, refusal = getattr(error, "code", None), getattr(error, "refusal", None)
-                self._send(pack(replace(taped, error=str(error), code=code, refusal=refusal)))
+                self._keep(replace(taped, error=str(error), code=code, refusal=refusal))
                 raise
-            self._send(pack(replace(taped, reply=_mapped(reply, self._describe))))
+            self._keep(replace(taped, reply=_mapped(reply, self._describe)))
             return reply
 
         return recorded
+
+    def _keep(self, taped: TapedCall) -> None:
+        self._send(pack(replace(taped, at_ms=self._elapsed_ms())))
 
     def now_ms(self) -> float:
         now_ms = float(time.time_ns() // 1_000_000)  # Whole, so that a busy loop tapes little.
@@ -131,6 +143,7 @@ class Player(_Reel):
         self._clock = {e.reading: e.now_ms for e in entries if isinstance(e, TapedClock)}
         self._now_ms = self._clock.get(0, 0.0)
         self._ending = tape.ending
+        self._is_paced = tape.is_paced
         self._played = 0
         self._classes: dict[bytes, type[HostObject]] = {}
 
@@ -142,9 +155,10 @@ class Player(_Reel):
         taped = self._calls[self._played]
         self._played += 1
         if taped.digest != asked.digest:
-            raise Unplayable(
-                "differs", f"call {self._played} is {asked.shown}, but was {taped.shown}"
-            )
+            was = "differs further on" if taped.shown == asked.shown else f"was {taped.shown}"
+            raise Unplayable("differs", f"call {self._played} is {asked.shown}, but {was}")
+        if self._is_paced:
+            time.sleep(max(taped.at_ms - self._elapsed_ms(), 0) / 1000)
         if taped.refusal:
             raise Denied(taped.refusal)
         if taped.error is not None:

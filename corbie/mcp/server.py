@@ -16,6 +16,7 @@ from corbie.authoring.check import check
 from corbie.authoring.review import review_lines
 from corbie.base.errors import CorbieError
 from corbie.mcp.trials import Result, Trials, clipped
+from corbie.runs.orders import Options
 
 _RESULT_CHARACTERS_MAX = 60_000
 _RUNS_AT_ONCE_MAX = 4
@@ -39,6 +40,11 @@ _Path = Annotated[str, Field(description="A path below the server's directory.")
 _Allow = Annotated[
     list[str] | None,
     Field(description="As --allow: a script's permission entries. Leave it out for a definition."),
+]
+_Values = Annotated[dict[str, str] | None, Field(description="As --value: texts by name.")]
+_InputFiles = Annotated[
+    dict[str, str] | None,
+    Field(description="As --input-file: paths by name, each added to the input as a blob."),
 ]
 
 
@@ -70,11 +76,16 @@ def server_for(root: Path, trials: Trials | None) -> MCPServer:
             path: _Path,
             input: Annotated[Any, Field(description="The run's input: any JSON value.")] = None,
             allow: _Allow = None,
+            values: _Values = None,
+            input_files: _InputFiles = None,
         ) -> CallToolResult:
             stop = threading.Event()
+            options = Options(
+                input=input, allow=allow or None, values=values or {}, input_files=input_files or {}
+            )
             async with turns:
                 try:
-                    return await _answer(partial(trials.run, root, path, input, allow, stop))
+                    return await _answer(partial(trials.run, root, path, options, stop))
                 finally:
                     stop.set()
 

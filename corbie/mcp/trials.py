@@ -11,16 +11,17 @@ from typing import NamedTuple, Protocol
 
 from corbie import api
 from corbie.base.errors import UsageError
+from corbie.base.jsontext import quote
 from corbie.base.limits import GIB, MIB
 from corbie.base.units import parse_duration
-from corbie.base.values import Value
+from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.jobs.walls import available_walls
 from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
 from corbie.runs.base import Runs
 from corbie.runs.model import Entry, Run
-from corbie.runs.orders import is_script, load_source, order_for
+from corbie.runs.orders import Options, is_script, load_source, order_for
 
 _JOB_MEMORY_BYTES_MAX = GIB
 _SCRATCH_BYTES_MAX = GIB
@@ -31,6 +32,20 @@ _LOG_LINE_CHARACTERS_MAX = 1000
 _LOG_LINES_MAX = 40
 _POLL_S = 0.05
 _FIELD_START = re.compile(r"\n(?=  \S)")  # A field's own further lines are indented deeper.
+_ADVICE = (
+    (r"--secret-env", "A run here has no secrets. Give the user the `corbie test` command."),
+    (r"--value ", "Here, pass it in the argument `values`."),
+    (r"expected a blob", "To make a blob of a file, name it in the argument `input_files`."),
+    (
+        r'"[^/"][^"]*": no such file',
+        "A relative path is in the job's scratch directory, which starts empty."
+        " To hand it a file, use the argument `input_files`.",
+    ),
+    (
+        r"\b(fetch|process|setTimeout|Buffer|Intl) is not defined|no plugin is named",
+        "A script is not a Node.js program. The manual's page `scripts` lists what it can use.",
+    ),
+)
 
 
 class RunText(Protocol):
@@ -54,7 +69,7 @@ class Trials:
     ) -> None:
         try:
             for entry in ceiling:
-                parse_entry(entry)
+                _check_widens(entry)
             self._timeout_s = parse_duration(timeout) / 1000
             if not self._timeout_s:
                 raise ValueError("the timeout must be more than 0")
@@ -79,48 +94,73 @@ class Trials:
             walls=available_walls(),
         )
 
-    def run(
-        self, root: Path, path: str, input: Value, allow: list[str] | None, stop: threading.Event
-    ) -> Result:
+    def run(self, root: Path, path: str, options: Options, stop: threading.Event) -> Result:
         """Run a file below `root` until it is over, or until `stop` is set."""
-        order = order_for(path, {"allow": allow or None})
+        order = order_for(path, options)
         assert order.source
         definition = load_source(order.source, root=root)
+        for file in options["input_files"].values():
+            _check_below(root, Path(file))
         with api.temporary_under(self._policy) as runs:
-            id = runs.start(definition, input=input, allow=order.allow)
+            id = runs.start(definition, **(options | {"allow": order.allow}))
             # As the run's own deadline this would be a timer, and hide that the run has stalled.
             until_s = time.monotonic() + self._timeout_s
-            while not api.is_over(runs, runs.wait(id, _POLL_S)):
+            waited_on: list[str] = []
+            while not api.is_over(runs, run := runs.wait(id, _POLL_S)):
                 if stop.is_set():
                     return Result("cancelled", is_error=True)
                 if time.monotonic() > until_s:
+                    waited_on = waited_on or run.waiting_on
                     runs.cancel(id)
             run = runs.show(id)
             fields = _FIELD_START.split(self._run_text(run, is_script=is_script(path)))
             text = "\n".join(clipped(field, _FIELD_CHARACTERS_MAX) for field in fields)
-            parts = (text, self._advice(run), *self._log(runs, id))
+            parts = (text, self._advice(run, waited_on), *self._log(runs, id))
         return Result("\n".join(filter(None, parts)), is_error=run.status != "done")
 
-    def _advice(self, run: Run) -> str:
+    def _advice(self, run: Run, waited_on: list[str]) -> str:
         if run.is_live:
             return "It waits for an event or an answer, which nothing can send to a test run."
         if run.status == "cancelled":
-            return f"It passed this server's time limit of {self.timeout} (corbie mcp --timeout)."
+            limit = f"this server's time limit of {self.timeout} (corbie mcp --timeout)"
+            waiting = f", waiting on {', '.join(waited_on)}" if waited_on else ""
+            return clipped(f"It passed {limit}{waiting}.", _LOG_LINE_CHARACTERS_MAX)
+        if run.status == "done" and run.output is None:
+            return "It gave no output: a script needs a `return`, and a definition an `output:`."
         if "--ceiling" in (run.fix or ""):
             return "Only the user can widen the ceiling, or run this with `corbie test`."
-        return ""
+        return next((text for sign, text in _ADVICE if re.search(sign, run.error or "")), "")
 
     def _log(self, runs: Runs, id: str) -> list[str]:
-        """What the scripts logged, and the jobs that failed: the last of them."""
+        """What the scripts logged and emitted, and the jobs that failed: the last of them."""
         last: deque[Entry] = deque(maxlen=_LOG_LINES_MAX)
         count = 0
         for entry in runs.entries(id):
-            if entry.kind == "log" or (entry.kind == "job_ended" and "error" in entry.fields):
+            has_failed = entry.kind == "job_ended" and "error" in entry.fields
+            if has_failed or entry.kind in ("log", "emit"):
                 last.append(entry)
                 count += 1
         head = "log:" if count == len(last) else f"log, the last {len(last)} of {count:,} lines:"
         lines = [f"  {clipped(self._entry_text(e, id), _LOG_LINE_CHARACTERS_MAX)}" for e in last]
         return [head, *lines] if lines else []
+
+
+def _check_widens(text: str) -> None:
+    entry = parse_entry(text)
+    if entry.kinds == ("secret",):
+        raise ValueError(f"--ceiling {quote(text)} has no effect: a run here has no secrets")
+    if entry.kinds[0].startswith("fs.") and entry.scope and not entry.scope.startswith("/"):
+        raise ValueError(
+            f"--ceiling {quote(text)} is relative to a job's scratch directory; write the full path"
+        )
+
+
+def _check_below(root: Path, path: Path) -> None:
+    files = DiskFiles(path, Path(), root, is_script=False)
+    try:
+        files.read(files.main, 1)
+    except Unreadable as error:
+        raise UsageError(f"{path}: the file {error}") from None
 
 
 def clipped(text: str, characters_max: int) -> str:

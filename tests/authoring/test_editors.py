@@ -16,6 +16,19 @@ from tests.support.files import lay_out
 
 REPOSITORY = Path(__file__).parent.parent.parent
 
+MISSPELT = "\nconst page = http.get('a', { timout: 1 })\n"
+SOUND = {
+    "sound.js": """// @ts-check
+        const { twice } = require("./twice.js")
+        const options = { as: "json" }
+        log(twice(require("./rates.yaml").a), require("./rates.json").a, fs.read("a", options).b)
+        log(require("html").parse("").all("a"), new Error().code, performance.now())
+    """,
+    "twice.js": "// @ts-check\nexports.twice = (n) => 2 * n",
+    "rates.yaml": "a: 1",
+    "rates.json": '{"a": 1}',
+}
+
 
 @pytest.fixture
 def tsc(monkeypatch):
@@ -50,7 +63,8 @@ def test_init_refreshes_its_own_files_and_keeps_the_users(tmp_path):
 def test_an_editor_finds_no_fault_in_scripts_and_knows_the_plugins(tsc, tmp_path):
     shutil.copytree(REPOSITORY / "examples", tmp_path, dirs_exist_ok=True)
     corbie("init", cwd=tmp_path)
-    lay_out(tmp_path, {"wrong.js": "// @ts-check\nconst page = http.get('a', { timout: 1 })"})
+    starter = (tmp_path / "hello.js").read_text()
+    lay_out(tmp_path, {**SOUND, "wrong.js": starter.replace("\n", MISSPELT, 1)})
     command = ["tsc", "--project", "jsconfig.json", "--skipLibCheck", "false"]
     found = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.fullmatch(r"wrong.js\(2,.*'timout'.*\n", found)
@@ -59,8 +73,7 @@ def test_an_editor_finds_no_fault_in_scripts_and_knows_the_plugins(tsc, tmp_path
 def test_the_compiler_accepts_the_examples_and_the_manuals_snippets(tsc, tmp_path):
     pages = "".join(path.read_text() for path in sorted((REPOSITORY / "docs/plugins").iterdir()))
     snippets = re.findall(r"(?ms)^```js\n(.*?)^```", pages)
-    # TypeScript forgets that `as` is "json" once the options are kept in a variable.
-    snippets = [snippet for snippet in snippets if "const options" not in snippet]
+    lay_out(tmp_path, SOUND)
     lay_out(tmp_path, {f"snippet{n}.js": snippet for n, snippet in enumerate(snippets)})
     lay_out(tmp_path, {"tag.js": "return secrets.text`a${secrets.get('A')}${1}`"})
     reviews = corbie_json("check", "--types", REPOSITORY / "examples", tmp_path)

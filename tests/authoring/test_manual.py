@@ -25,6 +25,17 @@ def test_a_pipe_gets_the_page_as_it_is_written():
     assert corbie("manual", "First", "machine").stdout == (DOCS / "first-machine.md").read_text()
 
 
+def test_every_guide_has_its_place_in_the_order():
+    assert set(manual._READING_ORDER) == {path.stem for path in DOCS.glob("*.md")}
+
+
+def test_pictures_are_left_out(tmp_path, monkeypatch):
+    lay_out(tmp_path, {"a.md": "# A\n\n![A run](images/a.png)\n\nText.\n", "images/a.png": ""})
+    monkeypatch.setattr(manual, "_PAGES", tmp_path)
+    assert manual.page("a") == "# A\n\nText.\n"
+    assert manual.summaries()["guide"] == {"a": "Text."}
+
+
 def test_a_terminal_gets_it_rendered():
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": ""}

@@ -1,3 +1,4 @@
+import re
 from textwrap import dedent
 
 import pytest
@@ -45,6 +46,7 @@ BEFORE = """\
 AFTER = """\
     # The nightly job.
     flow: nightly
+    # for now
 
     stages:
       short: { job: { script: ./read.js, allow: [env:HOME_TOWN, fs.read:in.txt] } }  # one line
@@ -114,3 +116,131 @@ def test_a_list_that_cannot_be_rewritten_in_place_changes_nothing(tmp_path):
     done = corbie("test", "m.yaml", "--tighten", "--write", cwd=tmp_path, status=1)
     assert "nothing was written" in done.stderr
     assert (tmp_path / "m.yaml").read_text() == machine
+
+
+def tightened(directory, machine, files):
+    """The machine's text once it is tightened. It must run as before, and need nothing more."""
+    lay_out(directory, {**SCRIPTS, **files, "m.yaml": machine})
+    before = (directory / "m.yaml").read_text()
+    *_, first = corbie_json("test", "m.yaml", "--tighten", "--write", cwd=directory)
+    after = (directory / "m.yaml").read_text()
+    *_, second = corbie_json("test", "m.yaml", "--tighten", "--write", cwd=directory)
+    assert second.get("output") == first.get("output")
+    assert (directory / "m.yaml").read_text() == after
+    assert sorted(re.findall("# .*", after)) == sorted(re.findall("# .*", before))
+    return after
+
+
+LAYOUTS = """
+    statechart: m
+    initial: a
+    allow: # one
+      - env # two
+      # three
+      - "fs.read:/a#b"
+    meta:
+      base: &base { script: ./pure.js, allow: [all] }
+    states:
+      a:
+        jobs:
+          merged: { <<: *base }
+          included:
+            include: ./job.yaml
+          lines:
+            script: ./read.js
+            allow: &broad
+            - disk # four
+            - network # five
+          alias: { script: ./pure.js, allow: *broad }
+          brackets: {
+            script: ./pure.js, # six
+            allow: [all, # seven
+              disk] }
+          single:
+            allow: all # eight
+            script: ./write.js
+          inline:
+            machine:
+              flow: inner
+              allow: [all] # nine
+              stages: { b: { job: ./read.js } }
+        on: { done: z }
+      z: { end: done }
+"""
+
+
+def test_no_layout_loses_a_comment(tmp_path):
+    after = tightened(tmp_path, LAYOUTS, {"job.yaml": "script: ./pure.js\nallow: [all]\n"})
+    [review] = corbie_json("check", "m.yaml", cwd=tmp_path)
+    reads = ["env:HOME_TOWN", "fs.read:in.txt"]
+    assert {job["job"]: job["allow"] for job in review["jobs"] if job["allow"]} == {
+        "lines": reads,
+        "single": ["fs.write:out/$*{a}, b.txt"],
+        "b": reads,
+    }, after
+
+
+def test_a_list_that_an_anchor_shares_with_a_deny_is_not_changed(tmp_path):
+    machine = """
+        flow: m
+        stages:
+          a:
+            job:
+              script: ./read.js
+              allow: &list
+                - env
+                - disk
+          b: { job: { script: ./pure.js, deny: *list } }
+    """
+    before = (lay_out(tmp_path, {**SCRIPTS, "m.yaml": machine}) / "m.yaml").read_text()
+    done = corbie("test", "m.yaml", "--tighten", "--write", cwd=tmp_path, status=1)
+    assert "through an anchor" in done.stderr
+    assert (tmp_path / "m.yaml").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("script", "broad", "least"),
+    [
+        ('fs.write(`out/${crypto.uuid()}.txt`, { text: "" })', "all", "fs.write:out/*.txt"),
+        ('fs.write(`${Math.random()}/a.txt`, { text: "" })', "all", "fs.write:*/a.txt"),
+        ('fs.write(`@/${Date.now()}.log`, { text: "" })', "all", "fs.write:@/*.log"),
+        ('fs.exists("@"); fs.read("@/a.txt")', "all", "fs.read:@ fs.read:@/a.txt"),
+        ('fs.list("@")', "all", "fs.read:@ fs.read:@/*"),
+        ('fs.list("@/none")', "all", "fs.read:@/none fs.read:@/none/*"),
+        ('fs.list("@", { deep: true })', "all", "fs.read:@/**"),
+        ('fs.list("@")', "fs.read:@ fs.read:@/*.txt env", "fs.read:@ fs.read:@/*.txt"),
+        (
+            'fs.write("a", { text: "" }); return fs.list(".").length',
+            "all",
+            "fs.read:* fs.read:. fs.write:a",
+        ),
+        (
+            'fs.mkdir(`t/${crypto.uuid()}/x`); fs.remove("t", { deep: true })',
+            "all",
+            "fs.write:t/**",
+        ),
+        (
+            'return exec.run("cat", { args: ["@/a.txt"] }).out',
+            "exec env fs.read:@/**",
+            "exec:cat fs.read:@/**",
+        ),
+        ('return exec.run("cat", { args: ["@/a.txt"] }).out', "all", "disk exec:cat network"),
+    ],
+)
+def test_the_list_serves_the_next_run_and_never_grows(tmp_path, script, broad, least):
+    data = lay_out(tmp_path / "data", {"a.txt": "text"})
+    (data / "none").mkdir()
+    script, broad, least = (text.replace("@", str(data)) for text in (script, broad, least))
+    machine = f"flow: m\nstages: {{ a: {{ job: {{ script: ./a.js, allow: {broad.split()} }} }} }}"
+    tightened(tmp_path, machine, {"a.js": script})
+    [review] = corbie_json("check", "m.yaml", cwd=tmp_path)
+    assert sorted(review["jobs"][0]["allow"]) == least.split()
+
+
+def test_a_job_that_failed_halfway_keeps_its_list(tmp_path):
+    machine = """
+        flow: m
+        stages: { a: { job: { script: ./a.js, allow: [disk] } } }
+        output: ${stages.a.failed}
+    """
+    assert "[disk]" in tightened(tmp_path, machine, {"a.js": 'fs.read("x"); fs.read("y")'})

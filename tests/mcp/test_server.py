@@ -119,6 +119,7 @@ def test_a_run_has_its_scratch_directory_and_no_stored_secret(assistant):
     assert 'output: "[1]"' in result
     failure = assistant.call("test", path="scratch.js", allow=["secret:TOKEN@*"], fails=True)
     assert "TOKEN is not set" in failure
+    assert "A run here has no secrets" in failure
 
 
 @pytest.mark.parametrize("tool", ["check", "test"])
@@ -157,6 +158,38 @@ def test_a_mistake_is_explained_to_the_model(assistant, tool, arguments, says):
     assert says in assistant.call(tool, **arguments, fails=True)
 
 
+def test_a_table_and_values_can_be_passed(assistant):
+    machine = """
+        flow: sum
+        input: { table: blob }
+        stages: { a: { each: { blob: "${input.table}" }, job: ./one.js } }
+        output: ${values.unit} ${stages.a.output.map((row) => row.item.count)}
+    """
+    assistant.write({"sum.yaml": machine, "one.js": "return 1", "t.csv": "part,count\nbolt,4\n"})
+    asked = {"path": "sum.yaml", "input_files": {"table": "t.csv"}}
+    assert "`input_files`" in assistant.call("test", path="sum.yaml", fails=True)
+    assert "`values`" in assistant.call("test", **asked, fails=True)
+    assert r'output: "kg [\"4\"]"' in assistant.call("test", **asked, values={"unit": "kg"})
+    (assistant.directory / "away.csv").symlink_to("../private/notes.yaml")
+    for file in ("../private/notes.yaml", "../private/none", "away.csv"):
+        asked["input_files"] = {"table": file}
+        assert "is outside" in assistant.call("test", **asked, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("script", "fails", "says"),
+    [
+        ("return fetch('https://example.com')", True, "not a Node.js program"),
+        ("return fs.read('t.csv')", True, "starts empty"),
+        ("function main() { return 1 }; main()", False, "needs a `return`"),
+        ("emit('row', 'seen'); return 1", False, "seen"),
+    ],
+)
+def test_a_result_says_what_to_do_next(assistant, script, fails, says):
+    assistant.write({"next.js": script})
+    assert says in assistant.call("test", path="next.js", allow=["disk"], fails=fails)
+
+
 def test_results_are_bounded_and_keep_their_last_lines(assistant):
     script = "for (let i = 0; i < 500; i++) log(i, 'y'.repeat(5000))\nreturn 'x'.repeat(1e6)"
     assistant.write({"loud.js": script})
@@ -188,7 +221,8 @@ def test_the_ceiling_and_the_timeout_are_the_users_to_set(tmp_path):
             forever = "statechart: a\nstates: { a: { timers: { t: 1h }, on: { t: a } } }"
             user.write({"greedy.yaml": ALLOW_ALL, "greedy.js": script, "forever.yaml": forever})
             assert 'output: ["shared",200]' in user.call("test", path="greedy.yaml")
-            assert "time limit of 3s" in user.call("test", path="forever.yaml", fails=True)
+            late = user.call("test", path="forever.yaml", fails=True)
+            assert "time limit of 3s (corbie mcp --timeout), waiting on " in late
 
 
 def test_only_allow_test_adds_the_tool(assistant, tmp_path):
@@ -199,7 +233,10 @@ def test_only_allow_test_adds_the_tool(assistant, tmp_path):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--allow run", "--ceiling disk", "--allow test --ceiling x", "--allow test --timeout 0s"],
+    [
+        *("--allow run", "--ceiling disk", "--allow test --ceiling x", "--allow test --timeout 0s"),
+        *("--allow test --ceiling fs.read:./data/**", "--allow test --ceiling secret:A@*"),
+    ],
 )
 def test_a_flag_that_is_wrong_or_idle_is_a_usage_mistake(flags):
     corbie("mcp", *flags.split(), status=2)

@@ -1,59 +1,43 @@
 """`corbie test --record` and `--replay`.
 
-A recording is a zip file: `recording.cbor`, and under `blobs/` those that went in or came out of
-jobs. Jobs are found again by their names and those of the jobs above them.
+Jobs are found again by their names and those of the jobs above them.
 """
 
 import os
 import re
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import cbor2
 from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.base.errors import CorbieError, Failed, UsageError
-from corbie.base.limits import MIB
-from corbie.base.records import Record, blobs_packed, pack, unpack
+from corbie.base.errors import CorbieError
+from corbie.base.records import blobs_packed, pack, unpack
 from corbie.base.values import Blob, Value
+from corbie.definitions.model import Statechart
 from corbie.jobs.model import Computation, Computed, Expressions, Outcome
-from corbie.jobs.tape import Tape
+from corbie.jobs.tape import Tape, TapedCall
 from corbie.jobs.wire import Job
 from corbie.machines.messages import RunScript
-from corbie.plugin.masking import Masker
+from corbie.permissions.covering import passes
+from corbie.permissions.layers import Layer
 from corbie.runs import orders
 from corbie.runs.live import LiveRun
 from corbie.runs.local.observer import Observer
+from corbie.runs.local.recording_file import (
+    RecordedJob,
+    Recording,
+    check_writable,
+    read_recording,
+    write_recording,
+)
 from corbie.runs.local.runs import LocalRuns
-from corbie.runs.model import Order, Source
+from corbie.runs.model import Source
 
-FORMAT_VERSION = 1
-_INDEX = "recording.cbor"
 _READS_CLOCK_OR_CHANCE = r"\bDate\s*(?:\.\s*now|\(\s*\))|\bnew\s+Date\b(?!\s*\()|\brandom\b"
-
-
-class RecordedJob(Record, kw_only=True):
-    request: str
-    instance: str
-    tape: Tape
-    used: list[str] = []
-
-
-class Recording(Record, kw_only=True):
-    version: int = FORMAT_VERSION
-    ids: dict[str, str] = {}
-    """Of the runs."""
-    order: Order = Order()
-    secret_names: list[str] = []
-    jobs: dict[str, RecordedJob] = {}
-    expressions: dict[str, Value] = {}
-    """The values of those that read the clock or `Math.random`."""
+_DIFFERS = "differs from the recording"
 
 
 class _Keeper(Observer):
@@ -85,10 +69,7 @@ class Recorder(_Keeper):
     """Attach it before the run starts, and `save` when the run is over."""
 
     def __init__(self, runs: LocalRuns, path: Path) -> None:
-        if path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise UsageError(f"cannot write {path}: it must be a file in a directory that exists")
-        if path.exists() and not zipfile.is_zipfile(path) and path.stat().st_size:
-            raise UsageError(f"{path} exists and is not a recording, so it will not be replaced")
+        check_writable(path)
         super().__init__(Recording())
         self._path = path
         self._runs = runs
@@ -100,7 +81,9 @@ class Recorder(_Keeper):
 
     def beginning(self, run: LiveRun, job: Job) -> Job:
         tape = Tape(seed=int.from_bytes(os.urandom(8)), entries=[], ending=Outcome("cancelled"))
-        recorded = RecordedJob(request=job.request, instance=job.instance, tape=tape)
+        recorded = RecordedJob(
+            request=job.request, instance=job.instance, tape=tape, layers=job.layers
+        )
         self.recording.jobs[self._key(*run.setup.lineage, job.name)] = recorded
         self._running[run.id, job.name] = recorded
         return replace(job, tape=pack(replace(tape, is_blank=True)))
@@ -111,9 +94,8 @@ class Recorder(_Keeper):
     def ended(self, run: LiveRun, command: RunScript, outcome: Outcome, used: list[str]) -> None:
         if recorded := self._running.pop((run.id, command.name), None):
             recorded.used = used
-            recorded.tape = replace(
-                recorded.tape, ending=Outcome(outcome.status, None, outcome.error)
-            )
+            ending = Outcome(outcome.status, error=outcome.error, refusal=outcome.refusal)
+            recorded.tape = replace(recorded.tape, ending=ending)
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
         for key, row, index in self._unsteady(run, computation, computed):
@@ -121,52 +103,26 @@ class Recorder(_Keeper):
         return computed
 
     def save(self, id: str, secrets: dict[str, str]) -> None:
-        """Write the file whole, or leave what was there."""
-        recording, path = self.recording, self._path
-        store = self._runs.store.blobs(self._runs.tenant)
+        recording, store = self.recording, self._runs.store.blobs(self._runs.tenant)
         recording.ids[""] = id
         recording.secret_names = sorted(secrets)
-        recording.order = self._runs.order_of(id)[1]
+        recording.has_failed = self._runs.show(id).status == "failed"
+        definition, recording.order = self._runs.order_of(id)
+        recording.definition = blake3(pack(definition)).digest()
         if source := recording.order.source:  # The file is meant to be shared.
             recording.order = replace(recording.order, source=replace(source, path="", cwd=""))
         blobs = [Blob(digest, store.size_of(digest), "") for digest in store.hashes()]
-        draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-        try:
-            masker = Masker(secrets, lambda _: iter(()))
-            index = pack(_masked(recording, masker) if secrets else recording)
-            with zipfile.ZipFile(draft, "x", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr(_INDEX, index)
-                for blob in blobs:
-                    if secrets:
-                        masker.refuse_in(store.read(blob))
-                    with archive.open(f"blobs/{blob.hash}", "w", force_zip64=True) as member:
-                        member.writelines(store.read(blob))
-            draft.replace(path)
-        except Failed as error:
-            raise CorbieError(f"{path} was not written: {error}") from None
-        except OSError as error:
-            raise CorbieError(f"cannot write {path}: {error.strerror}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+        readers = {blob.hash: partial(store.read, blob) for blob in blobs}
+        write_recording(self._path, recording, readers, secrets)
 
 
 class Replayer(_Keeper):
+    """`start` the run, and `finish` when it is over."""
+
     def __init__(self, runs: LocalRuns, path: Path) -> None:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                recording = unpack(archive.read(_INDEX))
-                if not isinstance(recording, Recording) or recording.version != FORMAT_VERSION:
-                    raise UsageError(f"{path} was recorded by another version of Corbie")
-                for name in archive.namelist():
-                    if name.startswith("blobs/"):
-                        with archive.open(name) as member:
-                            runs.put_blob(iter(partial(member.read, MIB), b""), "")
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}") from None
-        except (zipfile.BadZipFile, zlib.error, KeyError, cbor2.CBORError):
-            raise UsageError(f"{path} is not a recording, or is damaged") from None
-        super().__init__(recording)
+        super().__init__(read_recording(path, lambda chunks: runs.put_blob(chunks, "")))
         self._runs = runs
+        self._is_paced = self._will_fail = False
         runs.observe(self)
 
     def start(self, path: str) -> str:
@@ -178,24 +134,42 @@ class Replayer(_Keeper):
         # No plugin runs, so a secret only has to exist.
         secrets = {name: os.urandom(16).hex() for name in self.recording.secret_names}
         definition = orders.load_source(order.source)
+        machines = definition.machines.values()
+        self._is_paced = any(isinstance(machine, Statechart) for machine in machines)
+        is_unchanged = blake3(pack(definition)).digest() == self.recording.definition
+        self._will_fail = self.recording.has_failed and is_unchanged
         return self._runs.submit(self.recording.ids[""], definition, order, secrets)
+
+    def finish(self, id: str) -> None:
+        """Raise if the run is done, but has left out a job that made calls."""
+        if self._runs.show(id).status != "done":
+            return
+        for key, job in self.recording.jobs.items():
+            entries = map(unpack, job.tape.entries if job.tape.ending.status != "cancelled" else ())
+            if call := next((entry for entry in entries if isinstance(entry, TapedCall)), None):
+                name = key.rpartition(" ")[0].replace("/", ": ")
+                raise CorbieError(f"{name}: {_DIFFERS}: it did not run, but called {call.shown}")
 
     def child_id(self, lineage: list[str], fresh: str) -> str:
         return self.recording.ids.get(self._key("", *lineage), fresh)
 
     def beginning(self, run: LiveRun, job: Job) -> Job:
-        recorded = self.recording.jobs.get(self._key(*run.setup.lineage, job.name))
-        if recorded is None:  # It is new, or the run was over before its turn came.
-            return replace(job, tape=pack(Tape(seed=0, entries=[], ending=Outcome("ok"))))
+        recorded = self.recording.jobs.pop(self._key(*run.setup.lineage, job.name), None)
+        if recorded is None:
+            # It is new, or else the run had failed before its turn came, and is about to again.
+            ending = Outcome("cancelled" if self._will_fail else "ok")
+            return replace(job, tape=pack(Tape(seed=0, entries=[], ending=ending)))
+        if job.layers != recorded.layers and (how := _change_in_lists(recorded, job.layers)):
+            self.differs(run, job.name, how)
         for entry in recorded.used:
             run.add_used(entry)
         blobs = [blob for entry in recorded.tape.entries for blob in blobs_packed(entry)]
-        tape = pack(replace(recorded.tape, blobs=blobs))
+        tape = pack(replace(recorded.tape, blobs=blobs, is_paced=self._is_paced))
         return replace(job, request=recorded.request, instance=recorded.instance, tape=tape)
 
     def differs(self, run: LiveRun, job: str, how: str) -> None:
         # No handler or restart may hide it.
-        run.tree.fail(f"{': '.join([*run.setup.lineage, job])}: differs from the recording: {how}")
+        run.tree.fail(f"{': '.join([*run.setup.lineage, job])}: {_DIFFERS}: {how}")
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
         for key, row, index in self._unsteady(run, computation, computed):
@@ -203,16 +177,12 @@ class Replayer(_Keeper):
         return computed
 
 
-def _masked(value: Any, masker: Masker) -> Any:
-    """A job's replies are masked only for its own secrets, and it may have read another's."""
-    if isinstance(value, Tape):
-        entries = [pack(_masked(unpack(entry), masker)) for entry in value.entries]
-        return replace(value, entries=entries, ending=_masked(value.ending, masker))
-    if isinstance(value, Record):
-        fields = {name: _masked(getattr(value, name), masker) for name in value.__struct_fields__}
-        return replace(value, **fields)
-    if isinstance(value, list):
-        return [_masked(item, masker) for item in value]
-    if isinstance(value, dict):
-        return {masker.text(key): _masked(item, masker) for key, item in value.items()}
-    return masker.value(value)
+def _change_in_lists(recorded: RecordedJob, layers: list[Layer]) -> str | None:
+    """How a job's calls would be judged differently now. No plugin runs, so no guard will ask."""
+    for entry in recorded.used:
+        if passes(recorded.layers, entry) and not passes(layers, entry):
+            return f"it used {entry}, which its lists no longer allow"
+    refusal = recorded.tape.ending.refusal
+    if refusal and passes(layers, refusal.refused) and not passes(recorded.layers, refusal.refused):
+        return f"it was refused {refusal.refused}, which its lists now allow; record it again"
+    return None
