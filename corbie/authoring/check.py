@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,9 +13,11 @@ import msgspec
 from corbie.authoring.review import Review, review_of
 from corbie.authoring.syntax import ScriptFile, syntax_problems
 from corbie.base.errors import InvalidDefinition, Problem
+from corbie.base.jsontext import quote
 from corbie.base.limits import DEFINITION_BYTES_MAX
 from corbie.definitions.fields import TYPES
 from corbie.definitions.files import DiskFiles, Unreadable
+from corbie.definitions.javascript import required_paths
 from corbie.definitions.load import load_from, load_script
 from corbie.definitions.model import Definition
 from corbie.reading.yaml import YamlError, parse_yaml
@@ -24,6 +27,7 @@ _SKIPPED_SHOWN_MAX = 10
 _FOREIGN_DIRECTORIES = ("node_modules", "__pycache__", "site-packages")
 _TYPE_KEY = re.compile(rf"""(?m)(?:^|[{{,]\s*)["']?(?:{"|".join(TYPES)})["']?\s*:""")
 _INCLUDE_KEY = re.compile(r"""(?m)(?:^|[{,]\s*)["']?include["']?\s*:""")
+_TRY, _CATCH = re.compile(r"\btry\s*\{"), re.compile(r"\}\s*catch\b")
 _MODULE_STATEMENT = re.compile(r"""(?m)^(?:import[\s{*"']|export[\s{*])""")
 
 
@@ -89,6 +93,23 @@ class _Candidate(DiskFiles):
             if not path.startswith("corbie:")
         ]
 
+    def missing_files(self) -> Iterator[Problem]:
+        """What a job's own script requires by a literal path, outside a `try`, but lacks."""
+        for script in self.definition.scripts.values() if self.definition else ():
+            source = script.sources[script.main]
+            files = [*script.sources, *script.data]
+            for written in required_paths(source) if "require" in source else ():
+                path = posixpath.normpath(posixpath.join(posixpath.dirname(script.main), written))
+                is_there = any(re.match(rf"{re.escape(path)}($|[./])", file) for file in files)
+                before = source[: max(source.find(written), 0)]
+                is_guarded = len(_TRY.findall(before)) > len(_CATCH.findall(before))
+                if written.startswith(".") and not is_there and not is_guarded:
+                    fix = "does not exist in or below the script's directory"
+                    if not is_script(str(self.path)):
+                        fix = "is not one of the job's files; list it in files:"
+                    text = f"require: {quote(written)} {fix}"
+                    yield Problem(self.shown(script.main), before.count("\n") + 1, "script", text)
+
     def uses(self) -> set[str]:
         """The real paths of the other files that it is made of."""
         read = {os.path.realpath(self.context / path) for path in self.texts}
@@ -122,7 +143,8 @@ def check(paths: Sequence[str], *, root: Path | None = None, types: bool = False
         faults_by_file.setdefault(fault.file, []).append(fault)
     for each in chosen:
         in_scripts = (faults_by_file.get(script.file, []) for script in each.scripts())
-        problems = [*each.problems, *(fault for found in in_scripts for fault in found)]
+        problems = [*each.problems, *each.missing_files()]
+        problems += (fault for found in in_scripts for fault in found)
         report.problems += problems
         if each.definition and not problems:
             report.reviews.append(review_of(str(each.path), each.definition))

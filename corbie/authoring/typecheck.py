@@ -15,8 +15,8 @@ from corbie.authoring.syntax import ScriptFile, as_function
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
 from corbie.base.errors import CorbieError, Problem
 
-_HEAD = "async function script(module, exports)"
-# The copies lie apart from the files that they require, which loading has already looked for.
+_HEAD = "async function script(requireFile, module, exports)"
+# The copies lie apart from the files that they require, so the compiler must not look.
 _FILE_REQUIRED = re.compile(r"""\brequire(?=\s*\(\s*["'`]\.)""")
 _FINDING = re.compile(r"(?m)^(\d+)\.js\((\d+),\d+\): error TS\d+: (.*(?:\n .*)*)")
 
@@ -33,9 +33,7 @@ def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
             "corbie.d.ts": declarations(),
         }
         for n, (_, source) in enumerate(sources):
-            files[f"{n}.js"] = as_function(
-                _FILE_REQUIRED.sub("require.call.bind(require, null)", source), _HEAD
-            )
+            files[f"{n}.js"] = as_function(_FILE_REQUIRED.sub("requireFile", source), _HEAD)
         for name, text in files.items():
             Path(directory, name).write_text(text, encoding="utf-8")
         command = [compiler, "--project", ".", "--pretty", "false"]

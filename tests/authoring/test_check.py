@@ -174,3 +174,17 @@ def test_broad_entries_stand_out(checked):
     ]
     report = checked({"main.yaml": f"{FLOW}allow: {broad + narrow}", "a.js": ""})
     assert list(report.reviews[0].jobs[0].broad) == broad
+
+
+def test_a_required_file_that_the_job_lacks_is_a_problem(checked):
+    script = """
+        const listed = require("./listed"), html = require("html")
+        try { require("./optional.js") } catch {}
+        return require("./forgotten.js")
+    """
+    machine = "flow: main\nstages: { a: { job: { script: ./a.js, files: [./listed.js] } } }"
+    report = checked({"main.yaml": machine, "a.js": script, "listed.js": "", "forgotten.js": ""})
+    [problem] = report.problems
+    assert problem.text.startswith('require: "./forgotten.js" is not one of the job')
+    report = checked({"b.js": "\nrequire('./none.js')"}, "b.js")
+    assert places(report) == ["b.js:2"]
