@@ -125,7 +125,8 @@ def testing(
     if replay:
         from corbie.runs.local.recording import Replayer
 
-        if record or isinstance(machine, Definition) or any(options.values()):
+        is_given = options.get("input") is not None or any(options.values())
+        if record or is_given or isinstance(machine, Definition):
             raise UsageError("a replay takes only a file: its input and all else were recorded")
         replayer = Replayer(runs, Path(replay))
         yield (id := replayer.start(os.fspath(machine)))

@@ -7,7 +7,7 @@ from blake3 import blake3
 from corbie.base.records import pack
 from corbie.definitions.files import Unreadable
 from corbie.definitions.loading import Loading
-from corbie.jobs.model import Script
+from corbie.jobs.model import REQUIRE_ENDINGS, Script
 from corbie.reading.yaml import YamlError, parse_yaml
 
 
@@ -102,13 +102,17 @@ def read_required(loading: Loading, main: str) -> list[str]:
         for written in required_paths(loading.script_files[caller]):
             path = posixpath.normpath(posixpath.join(posixpath.dirname(caller), written))
             is_plugin = "." not in written and "/" not in written
-            if is_plugin or path in seen or path.startswith(("/", "../")):
+            if is_plugin or path.startswith(("/", "../")):
                 continue
-            seen.add(path)
-            try:
-                read_for_script(loading, path)
-                paths.append(path)
-            except Unreadable as error:
-                if path in loading.contents:
-                    loading.report(path, 0, "", f"the file {error}")
+            for file in (path + ending for ending in REQUIRE_ENDINGS):
+                try:
+                    if file not in seen:
+                        read_for_script(loading, file)
+                        seen.add(file)
+                        paths.append(file)
+                    break
+                except Unreadable as error:
+                    if file in loading.contents:
+                        seen.add(file)
+                        loading.report(file, 0, "", f"the file {error}")
     return paths

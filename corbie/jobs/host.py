@@ -17,7 +17,7 @@ from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.blobs.job import JobBlobs
 from corbie.jobs import wire
-from corbie.jobs.model import Script, Unplayable
+from corbie.jobs.model import REQUIRE_ENDINGS, Script, Unplayable
 from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
@@ -26,7 +26,6 @@ from corbie.sandbox.script import ScriptError, run_script
 if TYPE_CHECKING:
     from corbie.jobs.worker import Line
 
-_REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
 _PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -168,7 +167,7 @@ class JobHost:
 
     def resolve(self, from_path: str, request: str) -> str:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(from_path), request))
-        for ending in _REQUIRE_ENDINGS:
+        for ending in REQUIRE_ENDINGS:
             if path + ending in self._script.sources or path + ending in self._script.data:
                 return path + ending
         raise NotFound(

@@ -7,6 +7,8 @@ from corbie.base.records import Record
 from corbie.base.values import Blob, Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
+REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
+"""What `require` adds to a path, in order, until it names a file."""
 
 
 class Script(Record, frozen=True):
