@@ -57,6 +57,7 @@ RESULTS = {
     "return structuredClone({ [Symbol.toStringTag]: 'Date', a: 1 })": {"a": 1},
     "Object.freeze(Object.prototype); return structuredClone({ valueOf: 1 })": {"valueOf": 1},
     "Object.prototype.raw = 1; return kit.echo(['a'], 1)": [["a"], 1],
+    "BigInt.prototype.toLocaleString = () => 'a'; return [1n].toLocaleString()": "a",
     # Blobs, handles and host objects
     "const b = kit.blob(); return [b, { ...b }, kit.echo(b), structuredClone(b)]": [
         *(BLOB, {"type": "text/plain", "size": 3}, [BLOB], BLOB)
@@ -94,6 +95,13 @@ ERRORS = {
     "\nlet 1": "at line 2, column 5",
     "fetch('a')": "fetch is not defined (use http.get) at line 1",
     "const a = 'a'.repeat(2 ** 25)\nlet b = a\nfor (;;) b = b + a": "at line 3",
+    "log(1)\n\nconst { a } = input": "at line 3, column 7",
+    "log(1)\nlet a = 1,\n  [b] = 2": "at line 3, column 3",
+    "log(1)\nreturn 1n / 0n": "at line 2",
+    "log(1)\nclass A extends 1 {}": "at line 2",
+    "\n\nconst a = /(/": "at line 3",
+    "\nthrow Object.assign(new Error('a'), { stack: 'b' })": "a at line 2",
+    "Error = String = null\nthrow 'a'": "a at line 2",
     "import a from 'b'": "use require",
     "1\nPromise.reject(new Error('lost')); return 1": "lost at line 2",
     "await new Promise(() => {})": "never settles",

@@ -15,7 +15,7 @@ function check(method, locales, options, accepts, advice) {
 function replace(prototype, methods) {
   for (const [name, value] of Object.entries(methods)) {
     Object.defineProperty(value, "length", { value: prototype[name].length })
-    Object.defineProperty(prototype, name, { value })
+    Object.defineProperty(prototype, name, { value, writable: true, configurable: true })
   }
 }
 

@@ -1,5 +1,6 @@
 // `log` and `console`.
 const { NESTING_MAX, request, secretNames } = corbie
+const { Array, ArrayBuffer, Date, Error, Map, Object, RegExp, Set, String } = globalThis
 const { stringify } = JSON
 
 // The host cuts a line much sooner, but only after it has masked secrets in it.

@@ -2,6 +2,7 @@
 const { attempt, compile, fail, findPlugin, isPromise, log, request, requestData, show } = corbie
 const { runJobs, seed, pluginFinder } = corbie
 const { apply, setPrototypeOf } = Reflect
+const { Error, Object } = globalThis
 const { then } = Promise.prototype
 
 const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
@@ -110,7 +111,8 @@ function report([error, stack]) {
   const message = isError ? show(error.message) || show(error.name) : show(error)
   const ownStack = isError && typeof error.stack === "string" && stackOf(error)
   const title = isError ? `${show(error.name)}: ${message}` : message
-  request(["threw", message, title, ownStack || (typeof stack === "string" ? stack : "")])
+  if (ownStack && ownStack.includes("    at ")) stack = ownStack
+  request(["threw", message, title, typeof stack === "string" ? stack : ""])
 }
 
 corbie.perform = (task) => {
