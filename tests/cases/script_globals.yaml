@@ -90,3 +90,7 @@ a-bundled-library-loads:
         typeof exports === "object" && typeof module !== "undefined" ? module.exports = make() : root.twice = make()
       }(this, () => (n) => n * 2)
   expect: { output: 4 }
+a-bare-script-requires-a-file-without-its-ending:
+  script: return [require("./tax").rate, require("./lib").n]
+  files: { tax.js: exports.rate = 2, lib/index.js: exports.n = 3 }
+  expect: { output: [2, 3] }
