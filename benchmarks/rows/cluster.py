@@ -4,6 +4,7 @@ Each side has one worker process and a development server, both started alike. C
 item in its sandbox and keeps a record; the plain activity is a line of Python.
 """
 
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,7 +50,8 @@ def _plain(directory: Path) -> Iterator[Measure]:
             return Sample(items / seconds, total)
 
         command = [sys.executable, "-m", temporal_plain.__name__, address]
-        with running(command, directory / "plain.log", cwd=Path(__file__).parents[2]):
+        root = Path(__file__).parents[2]
+        with running(command, directory / "plain.log", cwd=root, stdout=subprocess.DEVNULL):
             yield measure
 
 

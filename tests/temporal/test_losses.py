@@ -74,6 +74,30 @@ def killing_one_of_two_workers_loses_nothing(runs, address, directory):
     assert sorted(recorded) == [job for job in jobs_started(runs, id) if job in recorded]
 
 
+def a_dead_worker_is_noticed_by_a_run_that_keeps_continuing_as_new(runs, address, directory):
+    machine = """
+        statechart: s
+        initial: working
+        states:
+          working:
+            job: { script: ./marking.js, input: "${input}", allow: [all] }
+            on: { done: over }
+          over: { end: done, output: "${event.data}" }
+    """
+    lay_out(directory, {"main.yaml": machine, "marking.js": MARKING})
+    store, until_s = directory / "store", time.monotonic() + 60
+    with worker(address, store, env={"WHO": "first"}):
+        id = runs.start(directory / "main.yaml", input=str(directory))
+        eventually(lambda: jobs_started(runs, id) and marks(directory))
+    with worker(address, store, env={"WHO": "second"}):
+        while marks(directory) == 1:
+            assert time.monotonic() < until_s
+            runs.send(id, "noise")
+            time.sleep(0.05)
+        (directory / "gate").touch()
+        assert runs.wait(id, 60).output == "second"
+
+
 def a_terminated_worker_hands_back_its_jobs_and_counts_as_gone(runs, address, directory):
     store = directory / "store"
     with worker(address, store, env={"WHO": "first"}) as first:
@@ -87,13 +111,26 @@ def a_terminated_worker_hands_back_its_jobs_and_counts_as_gone(runs, address, di
 
 
 def a_job_runs_once_though_its_result_cannot_be_stored_at_first(runs, address, directory):
-    script = 'fs.write(`${input}/started-${Math.random()}`, { text: "" }); return "x".repeat(9000)'
-    lay_out(directory, {"a.js": script})
-    id = runs.start(directory / "a.js", input=str(directory), allow=["all"])
+    machine = """
+        statechart: s
+        initial: warming
+        states:
+          warming: { job: ./idle.js, on: { done: ready } }
+          ready: { ticket: unused, on: { go: working, unused: over } }
+          working:
+            job: { script: ./large.js, input: "${input}", allow: [all] }
+            on: { done: over }
+          over: { end: done, output: "${event.data}" }
+    """
+    large = 'fs.write(`${input}/started-${Math.random()}`, { text: "" }); return "x".repeat(9000)'
+    lay_out(directory, {"main.yaml": machine, "idle.js": "fs.exists", "large.js": large})
     drafts = directory / "store/shared/drafts"
-    drafts.rmdir()
-    drafts.touch()  # Now every write fails, as on a full disk.
     with worker(address, directory / "store") as process:
+        id = runs.start(directory / "main.yaml", input=str(directory))
+        eventually(lambda: runs.tickets(id))
+        drafts.rename(directory / "away")
+        drafts.touch()  # Now every write fails, as on a full disk.
+        runs.send(id, "go")
         eventually(lambda: marks(directory))
         time.sleep(2)
         drafts.unlink()
@@ -120,6 +157,7 @@ def a_restart_of_the_cluster_repeats_no_job_and_ends_no_wait(_runs, _address, di
 
 LOSSES = [
     killing_one_of_two_workers_loses_nothing,
+    a_dead_worker_is_noticed_by_a_run_that_keeps_continuing_as_new,
     a_terminated_worker_hands_back_its_jobs_and_counts_as_gone,
     a_job_runs_once_though_its_result_cannot_be_stored_at_first,
     a_restart_of_the_cluster_repeats_no_job_and_ends_no_wait,

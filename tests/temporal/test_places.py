@@ -87,6 +87,7 @@ def test_places_that_cannot_be_used_are_named(address, tmp_path):
             (["run", "ls", "--temporal", closed], {}, f"{closed}: nothing listens there"),
             (["worker", "--temporal", silent], {}, f"{silent}: it does not answer"),
             (["run", "ls", "--temporal", address], {"TEMPORAL_NAMESPACE": "lost"}, "lost is not"),
+            (["run", "ls", "--temporal", address], {"TEMPORAL_API_KEY": "k"}, "not speak TLS"),
             (["worker", "--temporal", address, "--blobs", "s3://b"], s3, "blobs at s3://b: "),
         ]
 

@@ -27,6 +27,14 @@ _CONNECT_S = 5
 _CONNECT_PAUSE_S = 0.2
 # A workflow task may schedule a thousand activities, and Temporal takes 4 MB in one request.
 _INLINE_BYTES_MAX = 3 * KIB
+# For what the SDK reports as a dump of its native error.
+_CAUSES = {
+    "Connection refused": "nothing listens there",
+    "InvalidCertificate": "its certificate is not trusted for this name; check"
+    " TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME",
+    "InvalidContentType": "it does not speak TLS; set TEMPORAL_TLS=false",
+    "transport error": "the connection broke; if the cluster needs TLS, set TEMPORAL_TLS=true",
+}
 
 
 def shared_store(store: Path, blobs: str | None) -> SharedStore:
@@ -73,8 +81,7 @@ async def connect(address: str, store: SharedStore) -> Client:
 
 def cluster_error(address: str, error: BaseException | None) -> StoreError:
     cause = " ".join(str(error).split()) or "it does not answer"
-    if "Connection refused" in cause:
-        cause = "nothing listens there"
+    cause = next((plain for sign, plain in _CAUSES.items() if sign in cause), cause)
     if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
         cause += " Name another in TEMPORAL_NAMESPACE."
     return StoreError(f"cannot use the Temporal cluster at {address}: {cause}")
