@@ -22,6 +22,7 @@ from corbie.definitions.load import load_from, load_script
 from corbie.definitions.model import Definition
 from corbie.reading.yaml import YamlError, parse_yaml
 from corbie.runs.orders import is_script
+from corbie.sandbox.host import BUILT_IN
 
 _SKIPPED_SHOWN_MAX = 10
 _FOREIGN_DIRECTORIES = ("node_modules", "__pycache__", "site-packages")
@@ -90,7 +91,7 @@ class _Candidate(DiskFiles):
             ScriptFile(self.shown(path), source, is_required=path != script.main)
             for script in self.definition.scripts.values()
             for path, source in script.sources.items()
-            if not path.startswith("corbie:")
+            if not path.startswith(BUILT_IN)
         ]
 
     def missing_files(self) -> Iterator[Problem]:

@@ -11,6 +11,8 @@ from corbie.base.values import Blob, Value
 
 # An escaped backslash, a surrogate pair, or (captured) half of a pair.
 _ESCAPE = rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})"
+_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_ALL_BUT_MARKS = bytes(range(256)).translate(None, b'[]{}"')
 
 
 def parse_json(data: str | bytes) -> Value:
@@ -25,7 +27,7 @@ def parse_json(data: str | bytes) -> Value:
         if (mended := re.sub(_ESCAPE, _replace_lone_surrogate, text)) != text:
             return parse_json(mended)
         raise BadInput(_explain(text, str(error))) from None
-    if text.count(b"[") + text.count(b"{") > NESTING_MAX and _too_deep(value):
+    if len(text) > 2 * NESTING_MAX and _too_deep(text):
         raise BadInput(f"JSON nested deeper than {NESTING_MAX} levels")
     return value
 
@@ -68,16 +70,14 @@ def _replace_lone_surrogate(escape: re.Match[bytes]) -> bytes:
     return rb"\ufffd" if escape[1] else escape[0]
 
 
-def _too_deep(value: Value) -> bool:
-    level = [value] if type(value) in (list, dict) else []
+def _too_deep(text: bytes) -> bool:
+    """Of valid JSON. Peeling its brackets is several times as quick as walking its value."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_BRACES_AS_BRACKETS, _ALL_BUT_MARKS).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
     for _ in range(NESTING_MAX):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
+        if not (brackets := brackets.replace(b"[]", b"")):
             return False
     return True
 

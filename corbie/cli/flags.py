@@ -153,6 +153,8 @@ class Place:
         temporal: TemporalAddress = None,
         blobs: SharedBlobs = None,
     ) -> None:
+        if "" in (server, temporal, blobs):
+            raise UsageError("--server, --temporal and --blobs each need an address")
         if server and (store or temporal):
             raise UsageError("--server goes with neither --store nor --temporal")
         if blobs and not temporal:

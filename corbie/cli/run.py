@@ -101,6 +101,8 @@ def resume(
 
 
 def _drive(runs: Runs, ids: list[str], place: Place, showing: Showing) -> None:
+    if place.temporal and ids:
+        _say_if_undriven(runs, ids[0], place)
     try:
         showing.finish(runs, *ids)
     except KeyboardInterrupt:

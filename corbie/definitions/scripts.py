@@ -9,20 +9,17 @@ from corbie.definitions.files import Unreadable
 from corbie.definitions.loading import Loading
 from corbie.jobs.model import REQUIRE_ENDINGS, Script
 from corbie.reading.yaml import YamlError, parse_yaml
+from corbie.sandbox.host import BUILT_IN
 
 
 def _built_in(name: str, body: str) -> Script:
-    """Its errors have no frames, since a line of a script that nobody sees is no help."""
-    rethrow = "throw Object.assign(error, { stack: error.name })"
-    return Script(name, {name: f"try {{\n{body}\n}} catch (error) {{ {rethrow} }}"})
+    return Script(BUILT_IN + name, {BUILT_IN + name: body})
 
 
 BLOB_SCRIPT = Script("(blob)", {"(blob)": ""})
-ITEMS_SCRIPT = _built_in(
-    "corbie:items", 'for (const item of blobs.items(...input)) emit("item", item)'
-)
+ITEMS_SCRIPT = _built_in("items", 'for (const item of blobs.items(...input)) emit("item", item)')
 TURN_SCRIPT = _built_in(
-    "corbie:turn",
+    "turn",
     """\
 const { conversation, secret, ...options } = input
 if (secret) options.key = secrets.get(secret)

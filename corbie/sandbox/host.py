@@ -6,6 +6,9 @@ from corbie.base.errors import CorbieError, LimitPassed
 from corbie.base.units import format_size
 from corbie.base.values import HostObject, Value
 
+BUILT_IN = "corbie:"
+"""Starts the path of a script of Corbie's own. Its errors name no line, since nobody sees it."""
+
 
 class Host(Protocol):
     """The world outside one script.

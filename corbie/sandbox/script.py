@@ -6,7 +6,7 @@ from corbie.base.errors import CallError, LimitPassed
 from corbie.base.limits import EXPRESSION_FUEL, GIB
 from corbie.base.values import HostObject, Value
 from corbie.sandbox import web
-from corbie.sandbox.host import Host, Meter, ScriptError
+from corbie.sandbox.host import BUILT_IN, Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
 from corbie.sandbox.wire import MalformedMessage
 
@@ -130,7 +130,7 @@ def _clean(source: str) -> str:
 
 def _error(thrown: Thrown, main: str, sources: dict[str, str]) -> ScriptError:
     message = thrown.message[:_MESSAGE_CHARACTERS_MAX]
-    if place := _place(thrown.stack, sources):
+    if not main.startswith(BUILT_IN) and (place := _place(thrown.stack, sources)):
         path, line, column = place
         message += f"{_advice(thrown, sources[path], line)} at line {line}, column {column}"
         if path != main:

@@ -104,3 +104,14 @@ def test_sizes(text, size):
 def test_what_is_no_size(text):
     with pytest.raises(ValueError, match="not a size"):
         parse_size(text)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text('[]{}"\\a')))
+def test_brackets_in_text_do_not_count_as_nesting(texts):
+    value = texts
+    for level in range(199):
+        value = [*texts, value] if level % 2 else {"".join(texts): value}
+    assert parse_json(write_json(value)) == value
+    with pytest.raises(BadInput, match="deeper than 200"):
+        parse_json(write_json([value]))

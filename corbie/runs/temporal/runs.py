@@ -262,7 +262,7 @@ class TemporalRuns(Runs):
     def send(self, id: str, event: str, data: Value = None) -> None:
         view = self._shelf.view(id)
         rules.check_event_name(event)
-        received = Received(event, "client", self._plain(data, view.root, "data"))
+        received = Received(event, "client", self._plain(data, view.root, "data"), now_ms())
         if not view.run.is_live or not self._post(view, received):
             self._check_ended(view)
             raise rules.has_ended(view.run.id)
@@ -270,7 +270,7 @@ class TemporalRuns(Runs):
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
         """The first to store its answer wins, and anyone who finds it undelivered delivers it."""
         view = self._shelf.view(id)
-        replied = Replied(ticket, self._plain(answer, view.root, "answer"))
+        replied = Replied(ticket, self._plain(answer, view.root, "answer"), now_ms())
         if ticket not in view.run.tickets.values():
             raise rules.no_such_ticket(view.run.id)
         key = _answer_key(view.root, ticket)
