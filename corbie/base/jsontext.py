@@ -77,9 +77,8 @@ def _too_deep(text: bytes) -> bool:
     marks = text.translate(_BRACES_AS_BRACKETS, _ALL_BUT_MARKS).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
     for _ in range(NESTING_MAX):
-        if not (brackets := brackets.replace(b"[]", b"")):
-            return False
-    return True
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
 
 
 def _explain(text: bytes, message: str) -> str:
