@@ -28,7 +28,7 @@ def remove_tree(path: str) -> None:
     with suppress(FileNotFoundError):
         if os.path.islink(path) or not os.path.isdir(path):
             return os.unlink(path)
-        os.chmod(path, 0o700)
+        _unlock(path)
         pending = _empty(path, path)
         while pending:
             directory = pending.pop()
@@ -42,12 +42,24 @@ def _empty(directory: str, top: str) -> list[str]:
     moved = []
     for entry in list(os.scandir(directory)):
         if entry.is_dir(follow_symlinks=False):
-            os.chmod(entry.path, 0o700)
+            _unlock(entry.path)
             moved.append(f"{top}/{os.urandom(8).hex()}")
             os.rename(entry.path, moved[-1])
         else:
             os.unlink(entry.path)
     return moved
+
+
+def _unlock(directory: str) -> None:
+    """Behind its walls, a worker may change the mode only of what it can open."""
+    try:
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except PermissionError:
+        return os.chmod(directory, 0o700)
+    try:
+        os.fchmod(descriptor, 0o700)
+    finally:
+        os.close(descriptor)
 
 
 class ScratchQuota:

@@ -3,7 +3,7 @@
 import os
 import resource
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import corbie_plugins
 
@@ -18,6 +18,7 @@ from corbie.permissions.reach import reachable_paths
 WALLS = ("landlock", "seccomp", "limits")
 
 _NICENESS = 10  # Whoever serves requests comes before any job.
+_OOM_SCORE = "1000"  # When memory runs out, the kernel ends a worker and not the server.
 _DESCRIPTORS_MAX = 512
 _OWN_MEMORY_BYTES = 512 * MIB  # Python, its libraries, and a plugin's passing copies.
 _NETWORK_FILES = (
@@ -38,6 +39,8 @@ def raise_walls(policy: Policy, directory: str, scratch: str, protected: list[st
     """Confine this process, for good, to `directory` and what the ceiling allows."""
     assert policy.ceiling
     allowed = rules_of(policy.ceiling).allow
+    with open(os.devnull, "wb") as nothing:
+        os.dup2(nothing.fileno(), 2)  # It was the server's log, or its operator's terminal.
     if "limits" in policy.walls:
         _set_limits(policy)
     if "landlock" in policy.walls:
@@ -93,3 +96,5 @@ def _set_limits(policy: Policy) -> None:
         most = most if hard == resource.RLIM_INFINITY else min(most, hard)
         resource.setrlimit(kind, (most, most))
     os.nice(_NICENESS)
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write(_OOM_SCORE)

@@ -34,6 +34,26 @@ _FOR_PROGRAMS = {
     "ptrace": (101, 117),
     "unshare": (272, 97),
     "setns": (308, 268),
+    # Landlock lets these change any file of the user's. Those that take an open file remain.
+    "chmod": (90, None),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "chown": (92, None),
+    "lchown": (94, None),
+    "fchownat": (260, 54),
+    "setxattr": (188, 5),
+    "lsetxattr": (189, 6),
+    "setxattrat": (463, 463),
+    "removexattr": (197, 14),
+    "lremovexattr": (198, 15),
+    "removexattrat": (466, 466),
+    # And these could starve any process of the user's.
+    "setpriority": (141, 140),
+    "ioprio_set": (251, 30),
+    "sched_setparam": (142, 118),
+    "sched_setscheduler": (144, 119),
+    "sched_setaffinity": (203, 122),
+    "sched_setattr": (314, 274),
 }
 _JUDGED = {
     "capset": (126, 91),
@@ -67,7 +87,8 @@ def is_supported() -> bool:
 class Filter:
     """Refuses every socket but, if `has_network`, those of the internet. Never a local one.
 
-    Without `can_start` the process can make threads, but no other process.
+    Without `can_start` the process can make threads but no other process, and it loses the calls
+    that only a program would need.
     """
 
     def __init__(self, *, has_network: bool, can_start: bool = True) -> None:

@@ -32,10 +32,10 @@ def declared_bytes(request: Request) -> int | None:
     return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
 
 
-async def chunks_of(request: Request, bytes_max: int) -> AsyncIterator[bytes]:
-    """The body, for as long as it is neither too large nor too slow."""
-    loop, stream = asyncio.get_running_loop(), request.stream()
-    began_s, size, declared = loop.time(), 0, declared_bytes(request) or 0
+async def chunks_of(call: Call, bytes_max: int) -> AsyncIterator[bytes]:
+    """The body, for as long as it is neither too large nor too slow, and its token is good."""
+    loop, stream = asyncio.get_running_loop(), call.request.stream()
+    began_s, size, declared = loop.time(), 0, declared_bytes(call.request) or 0
     while max(size, declared) <= bytes_max:
         try:
             due_s = min(loop.time(), began_s + size / _BYTES_PER_S_MIN) + SLOW_S
@@ -43,6 +43,7 @@ async def chunks_of(request: Request, bytes_max: int) -> AsyncIterator[bytes]:
                 chunk = await anext(stream, b"")
         except TimeoutError:
             raise Rejected(408, "too_slow", "the request's body came too slowly") from None
+        call.check_token()
         if not chunk:
             return
         if (size := size + len(chunk)) <= bytes_max:
@@ -53,7 +54,7 @@ async def chunks_of(request: Request, bytes_max: int) -> AsyncIterator[bytes]:
 async def read_form(call: Call, form: type[msgspec.Struct]) -> Any:
     """The body as `form`. An empty one is an empty map."""
     input_max, allowance = call.tenant.quotas.input, call.share.large_bodies
-    text = b"".join([part async for part in chunks_of(call.request, _FILES_BYTES_MAX + input_max)])
+    text = b"".join([part async for part in chunks_of(call, _FILES_BYTES_MAX + input_max)])
     if len(text) <= _FREE_BYTES:
         return _parsed(text, form)
     await allowance.repaid()

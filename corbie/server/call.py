@@ -15,6 +15,7 @@ from corbie.server.tenants import Tenant
 
 _FREE_CPU_S = 0.002  # Of each request.
 _REQUEST_CPU_S = 0.0005  # Beyond that, what costs as much as one request.
+_TOKEN_FRESH_S = 0.1
 _T = TypeVar("_T")
 
 
@@ -42,11 +43,15 @@ class Work:
                 return action()
 
         async with self.share.threads:
-            await self.share.computing.repaid()
+            await self.share.turn()
+            self.check_token()
             try:
                 return await asyncio.get_running_loop().run_in_executor(self.host.threads, timed)
             finally:
                 self.settle()
+
+    def check_token(self) -> None:
+        """Raises if the work was asked for with a token that has since been revoked."""
 
     @contextmanager
     def timing(self) -> Iterator[None]:
@@ -68,11 +73,13 @@ class Call(Work):
 
     def __init__(self, host: Host, request: Request) -> None:
         self.request = request
+        self._checked_s = time.monotonic()
         super().__init__(host, _tenant_of(host, request))
 
     def check_token(self) -> None:
-        """For a request that lasts, since its token may have been revoked."""
-        _tenant_of(self.host, self.request)
+        if (now_s := time.monotonic()) - self._checked_s > _TOKEN_FRESH_S:
+            _tenant_of(self.host, self.request)
+            self._checked_s = now_s
 
 
 async def pause(event: asyncio.Event, seconds: float) -> bool:

@@ -70,7 +70,7 @@ def _serve_time(work: Work, due: Due) -> None:
             run = starting.submit(work, new_run_id(), definition, order, {}, key, key)
         except (QuotaPassed, Rejected, UnknownName) as error:
             skipped = str(error)
-    work.host.schedules.advance(due, plan, run, skipped)
+    work.host.schedules.advance(due, run, skipped)
     log("schedule", tenant=work.tenant.name, schedule=due.name, run=run, skipped=skipped)
 
 

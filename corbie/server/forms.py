@@ -10,13 +10,14 @@ from corbie.base.limits import GUEST_MEMORY_BYTES_MAX, KIB
 from corbie.base.values import Value
 from corbie.machines.view import Node, NodeProgress
 from corbie.runs.local.usage import Usage
-from corbie.runs.model import Entry, Run
+from corbie.runs.model import Entry, Run, Ticket
 from corbie.runs.remote_blobs import places_of
 from corbie.server.quotas import Quotas
 from corbie.server.tenants import NAME_PATTERN
 
 OWN_LABEL = "corbie."  # Labels that start so are the server's.
 MACHINE_LABEL = "corbie.machine"
+NAME_LABEL = "corbie.name"  # The registered name, or else the one in the definition.
 SCHEDULE_LABEL = "corbie.schedule"
 REQUEST_LABEL = "corbie.request"
 NOTE_LABEL = "corbie.note"
@@ -149,6 +150,19 @@ class RunPage(Struct):
     """Newest first, without `output` and `used`. Pass `next` as `before` for the next page."""
 
     runs: list[HostedRun]
+    next: str | None
+
+
+class AskingRun(HostedRun, frozen=True, kw_only=True):
+    """`open_tickets` are its own and those of the runs below it."""
+
+    open_tickets: list[Ticket]
+
+
+class AskingPage(Struct):
+    """As a RunPage, but it may be short or empty though there is a `next`."""
+
+    runs: list[AskingRun]
     next: str | None
 
 

@@ -22,6 +22,7 @@ _WAITING_LINES_MAX = 20_000
 _FRAMES_MAX = 12
 _GATHER_S = 0.05
 _FLUSH_S = 0.5
+_CUT_OFF = "without completing response"  # Whatever cut it off has logged any fault itself.
 
 _lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
@@ -56,7 +57,7 @@ class Writer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:
             log_fault(record.exc_info[1])
-        else:
+        elif _CUT_OFF not in record.getMessage():
             log("fault", stack=[f"{record.pathname}:{record.lineno}"])
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ class Quotas(msgspec.Struct, frozen=True):
     queued_runs: Annotated[_Count, Meta(description="unfinished top runs")] = 10_000
     record: Annotated[_Bytes, Meta(description="the record of a top run")] = 32 * MIB
     stored: Annotated[_Bytes, Meta(description="blobs, inputs and records together")] = GIB
-    input: Annotated[_Bytes, Meta(description="the JSON of an input, event or answer")] = MIB
+    input: Annotated[_Bytes, Meta(description="an input, event, answer or schedule")] = MIB
     rate: Annotated[_Count, Meta(description="requests a second")] = 200
     open_requests: Annotated[_Count, Meta(description="requests, waits and streams at once")] = 128
     uploads: Annotated[_Count, Meta(description="large requests at once")] = 8

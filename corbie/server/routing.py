@@ -14,15 +14,16 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from corbie.base.jsontext import write_json
 from corbie.base.limits import KIB
 from corbie.server.bodies import declared_bytes, read_form
 from corbie.server.call import Call
-from corbie.server.errors import response_to
+from corbie.server.errors import Rejected, response_to
 from corbie.server.host import Host
 from corbie.server.log import log, log_fault
+from corbie.server.shares import Share
 
 HEADERS = {"idempotency_key": "Idempotency-Key", "last_event_id": "Last-Event-ID"}
 JSON = "application/json"
@@ -136,6 +137,24 @@ class Endpoint:
                 holds.close()
                 await asyncio.sleep(_REFUSAL_PAUSE_S)
             try:
-                await response(scope, receive, send)
-            except Exception as error:  # Too late for a status: the client sees the body cut off.
+                await response(scope, receive, _counting(send, call.share) if call else send)
+            except Rejected:  # Too late for a status: the client sees the body cut off.
+                pass
+            except Exception as error:
                 log_fault(error)
+
+
+def _counting(send: Send, share: Share) -> Send:
+    """uvicorn buffers a last piece and returns. Given one more, it waits for the client first."""
+
+    async def counted(message: Message) -> None:
+        if (size := len(message.get("body", b""))) <= _SMALL_BODY_BYTES:
+            return await send(message)
+        share.unread_bytes += size
+        try:
+            await send({**message, "more_body": True})
+            await send({**message, "body": b""})
+        finally:
+            share.unread_bytes -= size
+
+    return counted

@@ -1,5 +1,6 @@
 """Schedules as the store keeps them, and the times that a cron line gives."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -78,10 +79,11 @@ class Schedules:
         sql = "SELECT tenant, name, due_ms, last_run FROM schedules WHERE due_ms <= ?"
         return [Due(*row) for row in self._store.query(sql, now_ms())]
 
-    def advance(self, due: Due, plan: Plan, run: str | None, skipped: str | None) -> None:
+    def advance(self, due: Due, run: str | None, skipped: str | None) -> None:
         """Note what came of a time, and set the next one that is still ahead."""
-        next_ms = next_time_ms(plan.cron, plan.zone, now_ms())
-        with self._store.transaction() as db:
+        with self._store.transaction() as db, suppress(UnknownName):
+            plan = self.named(due.tenant, due.name)  # It may have been replaced meanwhile.
+            next_ms = next_time_ms(plan.cron, plan.zone, now_ms())
             db.execute(
                 "UPDATE schedules SET due_ms = ?, last_run = ifnull(?, last_run), skipped = ?"
                 " WHERE tenant = ? AND name = ? AND due_ms = ?",

@@ -4,14 +4,17 @@ import asyncio
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from corbie.base.limits import MIB
 from corbie.server.errors import Rejected
 from corbie.server.quotas import Quotas
 
 _BURST_S = 5
 _THREADS_MAX = 4
+_UNREAD_BYTES_MAX = 32 * MIB
+_UNREAD_LOOK_S = 0.05
 
 
 class Allowance:
@@ -53,6 +56,8 @@ class Share:
         """Every request waits for it."""
         self.large_bodies = Allowance(self)
         """Only those wait for it."""
+        self.unread_bytes = 0
+        """Of the answers that are in memory until their clients take them."""
         self._requests = Allowance(self)
         self._open: Counter[str] = Counter()
 
@@ -61,16 +66,29 @@ class Share:
             raise self._busy("rate")
         self._requests.charge(1)
 
+    async def turn(self) -> None:
+        """Wait until the tenant may have more work done."""
+        await self.computing.repaid()
+        while self.unread_bytes > _UNREAD_BYTES_MAX:
+            await asyncio.sleep(_UNREAD_LOOK_S)
+
     @contextmanager
-    def holding(self, quota: str) -> Iterator[None]:
-        """One of the places that a quota of things at once gives."""
-        if self._open[quota] >= getattr(self.quotas, quota):
-            raise self._busy(quota)
-        self._open[quota] += 1
+    def holding(self, quota: str, amount: int = 1) -> Iterator[Callable[[int], None]]:
+        """Hold part of a quota of things at once. Gives a function that takes more of it."""
+        held = 0
+
+        def take(more: int) -> None:
+            nonlocal held
+            if self._open[quota] + more > getattr(self.quotas, quota):
+                raise self._busy(quota)
+            self._open[quota] += more
+            held += more
+
+        take(amount)
         try:
-            yield
+            yield take
         finally:
-            self._open[quota] -= 1
+            self._open[quota] -= held
 
     def _busy(self, quota: str) -> Rejected:
         return Rejected(429, "busy", f"{self.quotas.passed(quota)}; try again shortly")

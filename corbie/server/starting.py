@@ -20,6 +20,8 @@ from corbie.runs.remote_blobs import with_blobs
 from corbie.server.call import Work
 from corbie.server.errors import Rejected
 from corbie.server.forms import (
+    MACHINE_LABEL,
+    NAME_LABEL,
     OWN_LABEL,
     REQUEST_LABEL,
     Retry,
@@ -33,11 +35,15 @@ from corbie.server.tenants import check_entries
 _NO_PLACES = Raw(b"null")
 
 
-def value_of(work: Work, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
-    """A client's JSON as a value. Its size is checked before anything is built from it."""
-    if max(len(given), len(places)) > work.tenant.quotas.input:
+def check_size(work: Work, name: str, size: int) -> None:
+    if size > work.tenant.quotas.input:
         text = f"{name}: {work.tenant.quotas.passed('input')}; pass large data as a blob"
         raise Rejected(413, "too_large", text)
+
+
+def value_of(work: Work, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
+    """A client's JSON as a value. Its size is checked before anything is built from it."""
+    check_size(work, name, max(len(given), len(places)))
     try:
         return with_blobs(parse_json(bytes(given)), parse_json(bytes(places)), name)
     except BadInput as error:
@@ -101,7 +107,8 @@ def submit(
 ) -> str:
     """Store a run within the tenant's quotas. Gives the ID of an earlier one with the same key."""
     secrets = orders.checked_secrets(secrets)
-    order = replace(order, labels={**order.labels, REQUEST_LABEL: fingerprint})
+    name = order.labels.get(MACHINE_LABEL) or definition.machines[definition.top].name
+    order = replace(order, labels={**order.labels, NAME_LABEL: name, REQUEST_LABEL: fingerprint})
     stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
     return id if stored == id else _same_request(work, stored, fingerprint)
 

@@ -133,7 +133,7 @@ class _MeteredRuns(TemporalRuns):
                 return earlier
             if most is not None and self.usage().live_runs >= most:
                 raise QuotaPassed(f"this would pass the quota queued_runs, which is {most}")
-            self._count(len(pack((definition, order))), runs=1)
+            self._count(len(pack((definition, order, secrets))), runs=1)
             return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:

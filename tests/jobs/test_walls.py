@@ -108,6 +108,11 @@ def test_the_kernel_keeps_a_worker_from_all_that_is_not_its_own(host):
             f"open('/proc/{os.getpid()}/cmdline')",
             f"os.kill({os.getpid()}, 0)",
             f"socket.socket(socket.AF_UNIX).connect('{top}/socket')",
+            f"os.chmod('{top}/store', 0o700)",
+            f"os.chmod('store', 0o700, dir_fd=os.open('{top}', os.O_PATH))",
+            f"os.chown('{top}/store', -1, os.getgid())",
+            "os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, 0))",
+            "os.sched_setaffinity(0, os.sched_getaffinity(0))",
             "os.fork() or os._exit(0)",
             "bytearray(1 << 30)",
         ]
@@ -128,9 +133,24 @@ def test_a_worker_holds_no_descriptor_but_its_own(host):
         "numbers = os.listdir('/proc/self/fd')[3:]\n"
         "links = [os.path.realpath(f'/proc/self/fd/{n}') for n in numbers]\n"
         "assert sum('socket' in link for link in links) == 1, links\n"
-        "assert not any('store' in link for link in links), links"
+        "assert not any('store' in link for link in links), links\n"
+        "assert {os.readlink(f'/proc/self/fd/{n}') for n in range(3)} == {os.devnull}"
     )
     assert finished(host[2]("walled", "return escaped.attempt(input)", input=python)) == "allowed"
+
+
+def test_a_worker_is_the_first_to_go_when_memory_runs_out(host):
+    python = "assert open('/proc/self/oom_score_adj').read() == '1000\\n'"
+    assert finished(host[2]("walled", "return escaped.attempt(input)", input=python)) == "allowed"
+
+
+def test_a_walled_worker_clears_its_scratch_directory_between_jobs(host):
+    source = """
+        const was = fs.exists("a")
+        fs.write("a/b/c", { text: "" }); fs.move("a/b", { to: "d" })
+        return was
+    """
+    assert [finished(host[2]("walled", source)) for _ in range(2)] == [False, False]
 
 
 def test_every_plugin_works_behind_the_walls(host):

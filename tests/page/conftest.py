@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.server import Server
 
 WAIT_MS = 20_000
+WITHOUT_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # Emulating one is slow.
 REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation",
     (event) => console.error("policy violation:", event.violatedDirective, event.blockedURI))"""
 
@@ -19,8 +20,11 @@ def browser():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("the page's tests need chromium on PATH")
     expect.set_options(timeout=WAIT_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as it:
-        yield it
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=WITHOUT_GPU) as browser,
+    ):
+        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -139,7 +139,14 @@ def test_a_statechart_takes_answers_and_events(page, visit, client):
 
 
 def test_a_childs_ticket_is_answered_from_its_parent(page, visit, client):
-    visit(client, at(client.start(GATED)))
+    client.start(GATED)
+    client.run(script("1"))
+    visit(client, "runs?status=asking")
+    expect(page.locator("tbody .note")).to_have_text(["Asks for approval"])
+    page.get_by_role("searchbox").fill("gated")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("find=gated"))
+    page.locator("a.name").click()
     expect(card(page, "Waiting for an answer")).to_contain_text("Delete the archive")
     page.get_by_label("Answer to approval").fill('"go ahead"')
     button(page, "Answer").click()

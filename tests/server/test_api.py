@@ -83,6 +83,30 @@ def test_a_list_pages_and_filters(client):
     assert [run["id"] for run in client.ok("GET", "/runs", label="n=a=2")["runs"]] == [ids[2]]
 
 
+def test_a_list_filters_by_the_name_of_a_registered_or_uploaded_machine(client):
+    client.ok("PUT", "/machines/m", script("1"))
+    ids = {"m": client.ok("POST", "/runs", {"machine": "m"}), "asking": client.start(ASKING)}
+    for name, run in ids.items():
+        assert [each["id"] for each in client.ok("GET", "/runs", machine=name)["runs"]] == [
+            run["id"]
+        ]
+
+
+def test_a_tenants_open_tickets_are_listed_by_top_run(client):
+    gated = definition("flow: top\nstages: { gate: { job: { machine: ./ask.yaml } } }")
+    gated["files"]["ask.yaml"] = ASKING["files"]["main.yaml"]
+    idle = definition("statechart: idle\ninitial: a\nstates: { a: { on: { go: a } } }")
+    older, _, newer = (client.start(upload)["id"] for upload in (ASKING, idle, gated))
+    eventually(lambda: len(client.ok("GET", "/tickets")["runs"]) == 2)
+    first = client.ok("GET", "/tickets", limit=1)
+    rest = client.ok("GET", "/tickets", limit=1, before=first["next"])
+    assert [run["id"] for run in first["runs"] + rest["runs"]] == [newer, older]
+    assert rest["next"] is None
+    (ticket,) = first["runs"][0]["open_tickets"]
+    client.ok("POST", f"/runs/{ticket['run']}/reply", {"ticket": ticket["value"]})
+    assert [run["id"] for run in client.ok("GET", "/tickets")["runs"]] == [older]
+
+
 def test_children_and_nodes(client):
     upload = definition("flow: top\nstages: { below: { job: { machine: ./child.yaml } } }")
     upload["files"] |= {"child.yaml": "flow: child\nstages: { a: { job: ./a.js } }", "a.js": "1"}

@@ -12,6 +12,7 @@ from corbie.server.app import OPERATIONS
 from tests.support.server import ASKING, Server, definition, script
 
 UPLOAD = json.dumps(script("1")).encode()
+POST = "POST /v1/blobs HTTP/1.1\r\nauthorization: Bearer %s\r\n"
 
 
 def start(**fields):
@@ -27,6 +28,19 @@ def client(server):
     client = server.tenant()
     yield client
     assert set(client.ok("GET", "/usage")["usage"].values()) == {0}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stalled(server, client):
+    """Requests that stop short. They time out while the tests before the last one run."""
+    post = POST % client.token
+    texts = [
+        *("", "GET /health HT", "GET /health HTTP/1.1\r\nx: y\r\n"),
+        f"{post}content-length: 9\r\n\r\nabc",
+        f"{post.replace('blobs', 'runs')}content-length: 9\r\n\r\n{{",
+    ]
+    with ExitStack() as stack:
+        yield [stack.enter_context(server.connect(text)) for text in texts]
 
 
 BODIES = {
@@ -121,14 +135,9 @@ def test_every_call_asks_for_a_token_before_it_reads_a_body(server, client):
         assert {connection.recv(12) for connection in connections} == {b"HTTP/1.1 401"}
 
 
-def test_slow_oversized_and_broken_http(server, client):
-    post = f"POST /v1/blobs HTTP/1.1\r\nauthorization: Bearer {client.token}\r\n"
+def test_oversized_and_broken_http(server, client):
+    post = POST % client.token
     cases = {
-        "": b"",
-        "GET /health HT": b"408",
-        "GET /health HTTP/1.1\r\nx: y\r\n": b"408",
-        f"{post}content-length: 9\r\n\r\nabc": b"408",
-        f"{post.replace('blobs', 'runs')}content-length: 9\r\n\r\n{{": b"408",
         f"{post}content-length: 99999999999\r\n\r\n": b"413",
         f"GET /health HTTP/1.1\r\nx: {'y' * 40_000}\r\n\r\n": b"431",
         f"GET /{'y' * 40_000}": b"431",
@@ -144,7 +153,6 @@ def test_slow_oversized_and_broken_http(server, client):
         endless.sendall(b"y" * 40_000)
         assert [connection.recv(12)[9:] for connection in connections] == list(cases.values())
         assert endless.recv(12)[9:] == b"431"
-    assert list(server.store.glob(f"blobs/@{client.name}.*/*/*")) == []
 
 
 def test_a_store_that_fails_shows_its_path_only_in_the_log(tmp_path):
@@ -177,3 +185,8 @@ def test_generated_requests_get_no_5xx_and_answers_fit_the_document(server, tmp_
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(OPERATIONS)}" in done.stdout
+
+
+def test_slow_http(server, client, stalled):
+    assert [connection.recv(12)[9:] for connection in stalled] == [b"", *[b"408"] * 4]
+    assert list(server.store.glob(f"blobs/@{client.name}.*/*/*")) == []

@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import shlex
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +41,7 @@ def test_another_tenants_things_look_like_things_that_do_not_exist(server):
     assert other.get(f"/runs/{id[-4:]}").status_code == 404
     for start in ({"machine": "theirs"}, {"upload": script("1"), "input": blob, "blobs": True}):
         assert other.post("/runs", json=start).status_code == 404
-    assert other.ok("GET", "/runs")["runs"] == []
+    assert other.ok("GET", "/runs")["runs"] == other.ok("GET", "/tickets")["runs"] == []
     assert [other.ok("GET", path) for path in ("/machines", "/schedules", "/secrets")] == [[]] * 3
     assert "is not set" in other.run(script("1", allow=["secret:theirs@*"]))["error"]
     assert owner.ok("GET", f"/runs/{id}")["status"] == "waiting"
@@ -180,6 +181,9 @@ def test_sizes_are_bounded(server):
     client = server.tenant(stored="100KB", machine_bytes="10KB", input="1KB")
     assert client.put("/machines/a", json=script("//" + "x" * 20_000)).status_code == 429
     assert client.post("/runs", json={"upload": SPIN, "input": "x" * 2000}).status_code == 413
+    client.ok("PUT", "/machines/a", script("1"))
+    plan = {"machine": "a", "cron": "0 0 1 1 *", "values": {"v": "x" * 2000}}
+    assert client.put("/schedules/s", json=plan).status_code == 413
     assert client.post("/blobs", content=bytes(200_000)).status_code == 413
     assert client.post("/blobs", content=iter([bytes(200_000)])).status_code == 413
     assert client.post("/blobs", content=bytes(60_000)).status_code == 201
@@ -221,15 +225,51 @@ def test_uploads_at_once_are_bounded(server):
     eventually(lambda: client.post("/blobs", content=b"x").status_code == 201)
 
 
-def test_a_revoked_token_stops_at_once_even_in_a_stream(server, client):
+def test_unfinished_uploads_together_stay_within_the_stored_quota(server):
+    client = server.tenant(stored="100KB")
+    head = "POST /v1/blobs", "content-length: 90000"
+    with client.connect(*head) as first, client.connect(*head) as second:
+        for connection in (first, second):
+            connection.sendall(bytes(80_000))
+        answered = select.select([first, second], [], [], 30)[0]
+        assert answered[0].recv(12) == b"HTTP/1.1 429"
+    eventually(lambda: client.post("/blobs", content=bytes(90_000)).status_code == 201)
+
+
+def test_answers_that_are_left_unread_hold_up_their_tenant_and_not_the_servers_memory(server):
+    client = server.tenant(rate=10_000)
+    id = client.start(script("return 'x'.repeat(12e6)"))["id"]
+    eventually(lambda: client.ok("GET", "/runs", status="done")["runs"])
+    with ExitStack() as stack:
+        for _ in range(3):
+            assert stack.enter_context(client.connect(f"GET /v1/runs/{id}")).recv(1)
+        with pytest.raises(httpx.ReadTimeout):
+            client.get(f"/runs/{id}", timeout=0.3)
+        assert server.tenant().get("/usage").status_code == 200
+    assert len(client.ok("GET", f"/runs/{id}")["output"]) == 12e6
+
+
+def test_a_revoked_token_stops_even_the_requests_that_have_begun(server, client):
     [second] = server.operate("tenant", "token", "add", client.name)
     doomed = server.client(client.name, second["token"])
-    id = doomed.start(ASKING)["id"]
-    with doomed.stream("GET", f"/runs/{id}/stream") as stream:
+    id, blob = doomed.start(ASKING)["id"], doomed.post("/blobs", content=bytes(30 << 20)).json()
+    body = json.dumps({"upload": script("1")}).encode()
+    with (
+        doomed.stream("GET", f"/runs/{id}/stream") as stream,
+        doomed.stream("GET", f"/blobs/{blob['$blob']}") as download,
+        doomed.connect(f"GET /v1/runs/{id}?wait=60") as wait,
+        doomed.connect("POST /v1/runs", f"content-length: {len(body)}") as start,
+        doomed.connect("POST /v1/blobs", f"content-length: {len(body)}") as upload,
+    ):
         server.operate("tenant", "token", "revoke", client.name, second["token_id"])
+        start.sendall(body)
+        upload.sendall(body)
         assert doomed.get("/usage").status_code == 401
+        assert {each.recv(12) for each in (wait, start, upload)} == {b"HTTP/1.1 401"}
         assert b"event: end" not in stream.read()
-    assert client.ok("GET", f"/runs/{id}")["status"] == "waiting"
+        with pytest.raises(httpx.RemoteProtocolError):
+            download.read()
+    assert [run["status"] for run in client.ok("GET", "/runs")["runs"]] == ["waiting"]
 
 
 def test_a_removed_tenant_leaves_nothing_to_the_next_of_its_name(server, client):

@@ -107,42 +107,32 @@ def test_an_address_that_cannot_be_used_is_told_plainly(server):
     assert "127.0.0.1:8420" in corbie("serve", "--help").stdout
 
 
-def scheduled(server, upload, **plan):
-    """A client, and a function that makes a time of its schedule come and gives the schedule."""
-    client = server.tenant()
-    client.ok("PUT", "/machines/m", upload)
-    next = client.ok("PUT", "/schedules/s", {"machine": "m", "cron": YEARLY, **plan})["next"]
-
-    def come(due_ms):
-        sql = "UPDATE schedules SET due_ms = ? WHERE tenant LIKE ?"
-        server.sql(sql, due_ms, f"{client.name}.%")
-        return eventually(lambda: (s := client.ok("GET", "/schedules/s"))["next"] == next and s)
-
-    return client, come
-
-
-def test_a_time_that_is_served_again_as_after_a_crash_starts_no_second_run(server):
-    client, come = scheduled(server, script("return input"), input={"a": 1})
-    due_ms = now_ms()
-    run = client.ok("GET", f"/runs/{come(due_ms)['last_run']}", wait=30)
-    assert (run["output"], run["schedule"]) == ({"a": 1}, "s")
-    assert come(due_ms)["last_run"] == run["id"]
-    assert len(client.ok("GET", "/runs", label="corbie.schedule=s")["runs"]) == 1
-
-
-@pytest.mark.parametrize(("overlap", "count"), [("skip", 1), ("allow", 2)])
-def test_overlap(server, overlap, count):
-    client, come = scheduled(server, ASKING, overlap=overlap)
-    come(now_ms())
-    assert bool(come(now_ms())["skipped"]) == (overlap == "skip")
-    assert len(client.ok("GET", "/runs")["runs"]) == count
-
-
-@pytest.mark.parametrize(("missed", "count"), [("once", 1), ("skip", 0)])
-def test_missed_times(server, missed, count):
-    client, come = scheduled(server, script("1"), missed=missed)
-    come(now_ms() - 5 * 365 * 24 * 3600 * 1000)
-    assert len(client.ok("GET", "/runs")["runs"]) == count
+def test_overlap_missed_times_and_a_time_that_is_served_again_as_after_a_crash(server):
+    client, now, years = server.tenant(), now_ms(), 5 * 365 * 24 * 3600 * 1000
+    client.ok("PUT", "/machines/m", ASKING)
+    # Its plan, the two times that come, how many runs start, and why the second time starts none.
+    cases = {
+        "again": ({"overlap": "allow", "input": {"a": 1}}, (now, now), 1, None),
+        "overlap-skip": ({}, (now, now + 1), 1, "still going"),
+        "overlap-allow": ({"overlap": "allow"}, (now, now + 1), 2, None),
+        "missed-once": ({"overlap": "allow"}, (now - 2 * years, now - years), 2, None),
+        "missed-skip": ({"missed": "skip"}, (now - 2 * years, now - years), 0, "was missed"),
+    }
+    for name, (plan, *_) in cases.items():
+        put = client.ok("PUT", f"/schedules/{name}", {"machine": "m", "cron": YEARLY, **plan})
+    for turn in range(2):  # All at once, since the server looks once a second.
+        for name, (_, times, *_) in cases.items():
+            sql = "UPDATE schedules SET due_ms = ? WHERE tenant LIKE ? AND name = ?"
+            server.sql(sql, times[turn], f"{client.name}.%", name)
+        eventually(lambda: {s["next"] for s in client.ok("GET", "/schedules")} == {put["next"]})
+    for name, (*_, count, why) in cases.items():
+        schedule = client.ok("GET", f"/schedules/{name}")
+        runs = client.ok("GET", "/runs", label=f"corbie.schedule={name}")["runs"]
+        assert [run["schedule"] for run in runs] == [name] * count
+        assert schedule["last_run"] == (runs[0]["id"] if runs else None)
+        assert why in schedule["skipped"] if why else schedule["skipped"] is None
+    again = client.ok("GET", "/schedules/again")["last_run"]
+    assert client.ok("GET", f"/runs/{again}/order")["input"] == {"a": 1}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from corbie.server.quotas import Quotas
@@ -21,6 +23,10 @@ def test_the_commands_do_what_the_page_shows(tmp_path):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         env = {"CORBIE_STORE": os.fspath(server.store), "PATH": path, "no_proxy": "127.0.0.1"}
         run_console(commands.replace("http://127.0.0.1:8420", server.url), tmp_path, env)
+    # A copy that had lost WAL would make every reader wait for every commit.
+    with closing(sqlite3.connect(tmp_path / "backup/corbie.db")) as copy:
+        assert copy.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+    assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
 
 
 def test_the_table_of_quotas_is_current():

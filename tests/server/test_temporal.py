@@ -52,5 +52,6 @@ def test_keys_tickets_and_quotas_hold(server):
     statuses = [client.post("/blobs", content=bytes(60_000 + n)).status_code for n in range(2)]
     assert statuses == [201, 429]
     (ticket,) = eventually(lambda: client.ok("GET", f"/runs/{id}/tickets"))
+    assert client.ok("GET", "/tickets", machine="asking")["runs"][0]["open_tickets"] == [ticket]
     client.ok("POST", f"/runs/{id}/reply", {"ticket": ticket["value"], "answer": 7})
     assert client.ok("GET", f"/runs/{id}", wait=60)["output"] == 7

@@ -25,11 +25,12 @@ async def upload_blob(call: Call) -> BlobForm:
     is kept for a day.
     """
     type = msgspec.convert(call.request.headers.get("content-type") or _BYTES, MediaType)
-    loop, quotas = asyncio.get_running_loop(), call.tenant.quotas
-    body = chunks_of(call.request, quotas.stored)
+    loop, body = asyncio.get_running_loop(), chunks_of(call, call.tenant.quotas.stored)
 
     async def next_chunk() -> bytes:
-        return await anext(body, b"")
+        chunk = await anext(body, b"")
+        take_disk(len(chunk))  # The store counts a blob only once it is whole.
+        return chunk
 
     def chunks() -> Iterator[bytes]:
         while chunk := asyncio.run_coroutine_threadsafe(next_chunk(), loop).result():
@@ -39,7 +40,7 @@ async def upload_blob(call: Call) -> BlobForm:
         blob = call.runs.put_blob(chunks(), type)
         return BlobForm(blob.hash, blob.size, blob.type)
 
-    with call.share.holding("uploads"):
+    with call.share.holding("uploads"), call.share.holding("stored", 0) as take_disk:
         return await loop.run_in_executor(call.host.upload_threads, store)
 
 

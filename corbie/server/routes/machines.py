@@ -1,5 +1,7 @@
 """Registered machines and their schedules."""
 
+import msgspec
+
 from corbie.server import starting
 from corbie.server.call import Call
 from corbie.server.forms import Name, Plan, Registered, Schedule, Upload
@@ -52,6 +54,7 @@ async def put_schedule(call: Call, name: Name, body: Plan) -> Schedule:
 
     def put() -> Schedule:
         call.host.machines.named(call.tenant.id, body.machine)
+        starting.check_size(call, "the schedule", len(msgspec.json.encode(body)))
         starting.order_of(call, body, {})
         return call.host.schedules.put(call.tenant, name, body)
 

@@ -14,12 +14,15 @@ from corbie.base.errors import UnknownName, UsageError
 from corbie.base.jsontext import quote, write_json
 from corbie.base.records import pack
 from corbie.runs.base import PAGE_ENTRIES
-from corbie.runs.model import RunStatus, Ticket
+from corbie.runs.model import LIVE, RunStatus, Ticket
 from corbie.runs.remote_blobs import places_of
 from corbie.server.call import Call, pause
 from corbie.server.errors import Rejected
 from corbie.server.forms import (
+    NAME_LABEL,
     NOTE_LABEL,
+    AskingPage,
+    AskingRun,
     HostedEntry,
     HostedNode,
     HostedOrder,
@@ -39,6 +42,7 @@ After = Annotated[
 ]
 Statuses = Annotated[tuple[RunStatus, ...], Meta(max_length=16)]
 LabelPairs = Annotated[tuple[Line, ...], Meta(max_length=32, description="Each is KEY=VALUE.")]
+Machine = Annotated[Line, Meta(description="A registered name, or the name in an upload.")]
 PageSize = Annotated[int, Meta(ge=1, le=PAGE_ENTRIES)]
 
 _LOOK_S = 1  # Between looks at a run that says nothing, at its client, and at the client's token.
@@ -52,12 +56,36 @@ operations = Operations()
 async def list_runs(
     call: Call,
     status: Statuses = (),
+    machine: Machine | None = None,
     label: LabelPairs = (),
     before: Short | None = None,
     limit: PageSize = 50,
 ) -> RunPage:
     """List top runs."""
-    return await _list(call, None, status, label, before, limit)
+    return await _list(call, None, status, _labels(label, machine), before, limit)
+
+
+@operations.add("GET", "/tickets")
+async def list_asking_runs(
+    call: Call,
+    machine: Machine | None = None,
+    label: LabelPairs = (),
+    before: Short | None = None,
+    limit: PageSize = 50,
+) -> AskingPage:
+    """List the top runs that wait for an answer, each with its open tickets."""
+    live = await _list(call, None, LIVE, _labels(label, machine), before, PAGE_ENTRIES)
+
+    def read() -> AskingPage:
+        asking: list[AskingRun] = []
+        for run in live.runs:
+            if tickets := call.reader.tickets(run.id):
+                if len(asking) == limit:
+                    return AskingPage(asking, asking[-1].id)
+                asking.append(AskingRun(**asdict(run), open_tickets=tickets))
+        return AskingPage(asking, live.next)
+
+    return await call.aside(read)
 
 
 @operations.add("GET", "/runs/{id}/children")
@@ -70,16 +98,24 @@ async def list_children(
     limit: PageSize = 50,
 ) -> RunPage:
     """List the runs that a run started."""
-    return await _list(call, id, status, label, before, limit)
+    return await _list(call, id, status, _labels(label), before, limit)
 
 
-async def _list(
-    call: Call, id: str | None, status: Statuses, pairs: LabelPairs, before: str | None, limit: int
-) -> RunPage:
+def _labels(pairs: LabelPairs, machine: str | None = None) -> dict[str, str]:
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise UsageError(f"label {quote(bad[0])}: write a key, then =, then its value")
     labels = dict(pair.split("=", 1) for pair in pairs)
+    return labels if machine is None else {**labels, NAME_LABEL: machine}
 
+
+async def _list(
+    call: Call,
+    id: str | None,
+    status: Statuses,
+    labels: dict[str, str],
+    before: str | None,
+    limit: int,
+) -> RunPage:
     def read() -> RunPage:
         runs = call.reader.ls(
             statuses=status, labels=labels, parent=id, before=before, limit=limit + 1
@@ -107,7 +143,6 @@ async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) ->
     look_s = _LOOK_S if call.host.engine.tells_of_ends else _FIRST_LOOK_S
     while True:
         if not await pause(ended, min(until_s - time.monotonic(), look_s)):
-            call.check_token()
             look_s = min(look_s * 1.25, _LOOK_S)
         run = await show_run(call, id)
         is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
@@ -160,7 +195,6 @@ async def _events(call: Call, id: str, after: int) -> AsyncIterator[str]:
     quiet_s = 0.0
     with call.host.watching(id) as ended, suppress(Rejected, UnknownName):
         while not call.host.is_closing:
-            call.check_token()
             text, is_last = await call.aside(read)
             if text:
                 yield text

@@ -9,7 +9,7 @@ import { badge, empty, statusOf } from "../lib/widgets.js";
 
 const PAGE_RUNS = 25;
 const POLL_MS = 1500;
-const STATUSES = ["", "running", "waiting", "failed", "done", "cancelled"];
+const STATUSES = ["", "running", "waiting", "asking", "failed", "done", "cancelled"];
 const COLUMNS = ["Status", "Run", "ID", "Jobs", "Took", "Started"];
 
 export function showRuns(page, { query, signal }) {
@@ -24,7 +24,7 @@ export function showRuns(page, { query, signal }) {
   page.append(h("h1", "Runs"), filters(filter), h("div.card", table, nothing), pages);
 
   return poll(signal, POLL_MS, async () => {
-    const { runs, next } = await request(`/runs?${search(filter, before)}`, { signal });
+    const { runs, next } = await request(pathOf(filter, before), { signal });
     table.hidden = !runs.length;
     reconcile(rows, runs, (run) => run.id, row, refreshRow);
     refill(nothing, [runs.length], () => !runs.length && noRuns(filter.status || filter.find || before));
@@ -35,12 +35,13 @@ export function showRuns(page, { query, signal }) {
   });
 }
 
-function search({ status, find }, before) {
+function pathOf({ status, find }, before) {
   const query = new URLSearchParams({ limit: PAGE_RUNS });
-  if (status) query.set("status", status);
   if (before) query.set("before", before);
-  if (find) query.set("label", find.includes("=") ? find : `corbie.machine=${find}`);
-  return query;
+  if (find) query.set(find.includes("=") ? "label" : "machine", find);
+  if (status === "asking") return `/tickets?${query}`;
+  if (status) query.set("status", status);
+  return `/runs?${query}`;
 }
 
 function filters(filter) {
@@ -48,7 +49,7 @@ function filters(filter) {
     const href = address("runs", { ...filter, status });
     return h("a", { href, "aria-current": status === filter.status && "true" }, status || "all");
   });
-  const label = "Registered machine, label=value or run ID";
+  const label = "Machine, label=value or run ID";
   const input = h("input", { type: "search", value: filter.find, placeholder: label, "aria-label": label });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -83,6 +84,7 @@ function refreshRow(element, run) {
 
 function noteOf(run) {
   if (run.refused) return `Refused ${run.refused}`;
+  if (run.open_tickets) return `Asks for ${run.open_tickets.map(({ name }) => name).join(", ")}`;
   if (run.waiting_on.length) return `Waiting on ${run.waiting_on.join(", ")}`;
   return run.error ?? Object.entries(run.labels).map((pair) => pair.join("=")).join("  ");
 }
