@@ -120,7 +120,7 @@ ROWS = [
             Side("DBOS untuned", partial(_dbos_items, is_tuned=False), ("dbos",), share=0.05),
             Side("Deno for each job", _deno_items, ("deno",), share=0.02),
         ],
-        targets=[Lead("DBOS", 5), Lead("DBOS untuned"), Lead("Deno for each job", 20)],
+        targets=[Lead("DBOS", 5), Lead("DBOS untuned", 5), Lead("Deno for each job", 20)],
         rounds=3,
         expect=doubled_sum,
     ),
@@ -148,7 +148,7 @@ ROWS = [
             Side("DBOS", _dbos_chain, ("dbos",)),
             Side("DBOS untuned", partial(_dbos_chain, is_tuned=False), ("dbos",)),
         ],
-        targets=[Lead("DBOS", 2), Lead("DBOS untuned")],
+        targets=[Lead("DBOS", 2), Lead("DBOS untuned", 2)],
         expect=lambda length: length,
     ),
     Row(

@@ -1,5 +1,7 @@
 """What a policy imposes on a tenant, below the server."""
 
+from contextlib import suppress
+
 import pytest
 
 import corbie
@@ -119,6 +121,23 @@ def test_stored_bytes_are_counted_refused_and_given_back(runs, tmp_path):
     assert usage.fuel == sum(run.cost.fuel for run in endings)
     collect(runs.store)
     assert usage_of(runs.store, runs.tenant).stored_bytes == 0
+
+
+def test_what_a_waiting_run_holds_counts_as_stored(runs, tmp_path):
+    chart = "statechart: c\nstates: { a: { defer: [e], on: { go: b } }, b: { on: { e: a } } }"
+    path = lay_out(tmp_path, {"c.yaml": chart.replace("states:", "initial: a\nstates:")}) / "c.yaml"
+
+    def stored():
+        return usage_of(runs.store, runs.tenant).stored_bytes
+
+    id = runs.start(path, input=[{}] * 10_000, secrets={"A": "x" * 500_000})
+    assert stored() > 500_000 + 10_000 * 64
+    with suppress(QuotaPassed, corbie.UnknownName):
+        for _ in range(5):
+            runs.send(id, "e", "x" * 900_000)
+            eventually(lambda: not runs.store.query("SELECT 1 FROM inbox"))
+    assert "4MB of stored bytes" in runs.wait(id, 30).error
+    assert stored() < 600_000
 
 
 def test_concurrent_jobs_are_bounded_for_each_tenant_alone(driver, runs, tmp_path):

@@ -25,7 +25,7 @@ YEARLY = "0 0 1 1 *"
 def test_every_acknowledged_run_finishes_after_a_kill(tmp_path):
     with Server(tmp_path) as server:
         client, acknowledged = server.tenant(rate=10_000), {}
-        client.ok("PUT", "/machines/m", script("for (let i = 0; i < 1e5; i++); return input"))
+        client.ok("PUT", "/machines/m", script("for (let i = 0; i < 3e6; i++); return input"))
         waiting = client.start(ASKING)["id"]
         (ticket,) = eventually(lambda: client.ok("GET", f"/runs/{waiting}/tickets"))
 

@@ -11,6 +11,7 @@ _RECOUNT = f"""
     UPDATE trees SET record_bytes =
         (SELECT total(length(fields) + {RECORD_ENTRY_BYTES}) FROM record WHERE root = ?1)
         + (SELECT count(*) * {RECORD_CHILD_BYTES} FROM runs WHERE root = ?1 AND id != root)
+        + (SELECT total(length(output)) FROM runs WHERE root = ?1)
     WHERE root = ?1
 """
 

@@ -297,6 +297,7 @@ class Driver:
                     tree.read_mail(db)
                 stepper.take_steps(until_s)
                 tree.save(db)
+            self._act_early(tree, stepper)
         except (sqlite3.OperationalError, StoreError):
             raise
         except Exception as error:
@@ -308,6 +309,15 @@ class Driver:
             return None
         return stepper
 
+    def _act_early(self, tree: Tree, stepper: Stepper) -> None:
+        """Let a job that may touch nothing run while the disk syncs. Nobody can tell that it did:
+        what it reports is not read until the commit is over."""
+        match stepper.to_start:
+            case [(run, messages.RunScript(allow=[]) as request)] if self._pools:
+                if request.id in run.requests and not tree.is_failing:
+                    stepper.to_start = []
+                    self._act(run, request, self._pools)
+
     def _act_on(self, tree: Tree, stepper: Stepper) -> None:
         resumed, tree.resumed = tree.resumed, []
         for run, request in (*resumed, *stepper.to_start):
@@ -315,8 +325,8 @@ class Driver:
                 self._act(run, request, self._pools)
         if not tree.runs:
             del self._trees[tree.root]
-        elif tree.ready:
-            self.save_soon(tree, urgent=True)
+        elif tree.ready or tree.rows:
+            self.save_soon(tree, urgent=bool(tree.ready))
         for id in stepper.ended:
             self._tell(id)
 

@@ -69,7 +69,8 @@ class LocalRuns(Runs):
         packed, packed_order = pack(definition), pack(order)
         digest = blake3(packed).hexdigest()
         sealed = self._secrets.vault.seal(secrets, id) if secrets else None
-        labels, start_bytes = write_json(order.labels), len(packed) + len(packed_order)
+        labels = write_json(order.labels)
+        start_bytes = len(packed) + len(packed_order) + len(sealed or b"")
         policy = self._policy()
         owner = self.driver.name if self.driver else None
 
@@ -81,7 +82,7 @@ class LocalRuns(Runs):
                 return str(row[0])
             db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", (digest, packed))
             db.execute(
-                "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0)",
+                "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0, 0)",
                 (id, self.tenant, owner, digest, sealed, labels, idempotency_key, start_bytes),
             )
             db.execute("INSERT INTO orders VALUES (?, ?, ?)", (id, order.retry_of, packed_order))

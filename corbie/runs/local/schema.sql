@@ -10,8 +10,9 @@ CREATE TABLE trees (
     secrets BLOB,
     labels TEXT NOT NULL,
     idempotency_key TEXT,
-    start_bytes INTEGER NOT NULL,  -- Its definition and its order.
-    record_bytes INTEGER NOT NULL DEFAULT 0
+    start_bytes INTEGER NOT NULL,  -- Its definition, order and secrets.
+    record_bytes INTEGER NOT NULL DEFAULT 0,  -- With the outputs of its runs.
+    state_bytes INTEGER NOT NULL DEFAULT 0  -- Weighed only under a quota.
 );
 CREATE INDEX live_trees ON trees (owner) WHERE is_live;
 CREATE UNIQUE INDEX trees_by_key ON trees (tenant, idempotency_key)
@@ -129,13 +130,14 @@ CREATE TRIGGER count_changed_tree AFTER UPDATE OF is_live, record_bytes ON trees
     UPDATE usage
     SET live_runs = live_runs + new.is_live - old.is_live,
         stored_bytes = stored_bytes + new.record_bytes - old.record_bytes
+            + new.state_bytes - old.state_bytes
     WHERE tenant = new.tenant;
 END;
 
 CREATE TRIGGER count_removed_tree AFTER DELETE ON trees BEGIN
     UPDATE usage
     SET live_runs = live_runs - old.is_live,
-        stored_bytes = stored_bytes - old.start_bytes - old.record_bytes
+        stored_bytes = stored_bytes - old.start_bytes - old.record_bytes - old.state_bytes
     WHERE tenant = old.tenant;
 END;
 

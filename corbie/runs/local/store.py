@@ -117,7 +117,8 @@ class Store:
                 PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
             )
         self._db.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
+            "PRAGMA journal_mode = WAL;"  # A copy made by a backup tool may have lost it.
+            " PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
             " PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
         )
 

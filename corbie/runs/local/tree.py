@@ -21,6 +21,7 @@ from corbie.runs.live import LiveRun, LiveTree, Setup
 from corbie.runs.local import usage
 from corbie.runs.local.kept import KeptJobs
 from corbie.runs.local.store import Store
+from corbie.runs.local.weights import Weights
 from corbie.runs.model import Order, Run, now_ms
 from corbie.runs.rules import over_record_text
 from corbie.runs.vault import Vault
@@ -60,6 +61,8 @@ class Tree(LiveTree[LocalRun]):
         self.resumed: list[tuple[LocalRun, Request]] = []
         """What was outstanding in the store, for the driver to act on again."""
         self.has_mail = True
+        self._weights = Weights()
+        self._counted_weight = 0
         self._load_runs()
 
     @property
@@ -104,15 +107,45 @@ class Tree(LiveTree[LocalRun]):
             db.executemany("INSERT OR IGNORE INTO used VALUES (?, ?)", self.new_used)
         bounded = _bounded_pack(policy.record_bytes_max)
         for run in self.changed.values():
-            _save_run(db, run, bounded)
+            self._save_run(db, run, bounded, is_weighed=policy.stored_bytes_max is not None)
         for run in self.ready.values():
             rows = [(self.root, run.id, bounded(event)) for event in run.events[run.held :]]
             db.executemany("INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)", rows)
             run.held = len(run.events)
         self.rows, self.new_used, self.changed = [], [], {}
         top = self.runs.get(self.root)
-        if not top or top.summary.status == "waiting" or self.new_bytes > _UNCOUNTED_BYTES_MAX:
+        uncounted = self.new_bytes + abs(self._weights.total_bytes - self._counted_weight)
+        if not top or top.summary.status == "waiting" or uncounted > _UNCOUNTED_BYTES_MAX:
             self._count_usage(db, policy)
+
+    def _save_run(
+        self,
+        db: sqlite3.Connection,
+        run: LocalRun,
+        pack: Callable[[object], bytes],
+        *,
+        is_weighed: bool,
+    ) -> None:
+        written, removed = [], []
+        for key, cell in run.state.take_changes().items():
+            if cell is None:
+                body = b""
+                removed.append((run.id, key))
+            else:
+                written.append((run.id, key, body := pack(cell)))
+            if is_weighed:
+                self._weights.set(run.id, key, cell, len(body))
+        sql = "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
+        db.executemany(sql, written)
+        db.executemany("DELETE FROM cells WHERE run = ? AND key = ?", removed)
+        summary = replace(run.summary, cost=run.cost, output=None)
+        output = None if run.summary.output is None else pack(run.summary.output)
+        self.new_bytes += len(output or b"")
+        db.execute(
+            "UPDATE runs SET status = ?, step = ?, ended_ms = ?, summary = ?, output = ?"
+            " WHERE id = ?",
+            (summary.status, run.step, run.ended_ms, pack(summary), output, run.id),
+        )
 
     def _count_usage(self, db: sqlite3.Connection, policy: Policy) -> None:
         if (cost := self.new_cost).jobs:
@@ -121,11 +154,12 @@ class Tree(LiveTree[LocalRun]):
                 " WHERE tenant = ?",
                 (cost.jobs, cost.time_ms, float(cost.fuel), self.tenant),
             )
-        sql = "UPDATE trees SET record_bytes = record_bytes + ?"
+        sql = "UPDATE trees SET record_bytes = record_bytes + ?, state_bytes = ?"
         if not self.runs:
             sql += ", is_live = 0, owner = NULL, secrets = NULL"
         sql += " WHERE root = ? RETURNING record_bytes"
-        ((record_bytes,),) = db.execute(sql, (self.new_bytes, self.root)).fetchall()
+        self._counted_weight = weight = self._weights.total_bytes
+        ((record_bytes,),) = db.execute(sql, (self.new_bytes, weight, self.root)).fetchall()
         new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
         try:
             if policy.record_bytes_max is not None and record_bytes > policy.record_bytes_max:
@@ -149,6 +183,8 @@ class Tree(LiveTree[LocalRun]):
             if step:
                 cells = self._store.query("SELECT key, body FROM cells WHERE run = ?", run.id)
                 run.state = State({key: unpack(body) for key, body in cells})
+                for key, body in cells if self.policy.stored_bytes_max is not None else ():
+                    self._weights.set(run.id, key, run.state.get(key), len(body))
                 run.requests = {request.id: request for request in outstanding(run.state)}
                 self.resumed += [(run, request) for request in run.requests.values()]
             self.add(run)
@@ -191,21 +227,3 @@ def _bounded_pack(bytes_max: int | None) -> Callable[[object], bytes]:
         return packed
 
     return bounded
-
-
-def _save_run(db: sqlite3.Connection, run: LocalRun, pack: Callable[[object], bytes]) -> None:
-    changes = run.state.take_changes().items()
-    db.executemany(
-        "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
-        [(run.id, key, pack(cell)) for key, cell in changes if cell is not None],
-    )
-    db.executemany(
-        "DELETE FROM cells WHERE run = ? AND key = ?",
-        [(run.id, key) for key, cell in changes if cell is None],
-    )
-    summary = replace(run.summary, cost=run.cost, output=None)
-    output = None if run.summary.output is None else pack(run.summary.output)
-    db.execute(
-        "UPDATE runs SET status = ?, step = ?, ended_ms = ?, summary = ?, output = ? WHERE id = ?",
-        (summary.status, run.step, run.ended_ms, pack(summary), output, run.id),
-    )
