@@ -2,7 +2,8 @@
 
 A fenced block that starts with a comment naming a file is that file. A `console` block is run in
 bash, and must print what it shows: `...` is any text, and IDs and `cost:` lines are not compared.
-A `js` block with an `// output:` line is run as a script, with the entries of its `// allow:` line.
+A `js` block with an `// output:` line is run as a script, with the entries of its `// allow:` line
+and a made-up value for the name on its `// secret:` line.
 Only `sh` blocks, which install things, are not run.
 """
 
@@ -30,20 +31,25 @@ DOCS = Path(__file__).parent.parent / "docs"
 # These pages show servers, clusters and benchmarks, which have tests of their own.
 ELSEWHERE = ("hosting", "scaling", "performance", "architecture")
 GUIDES = [name for name in manual._READING_ORDER if name not in ELSEWHERE]
+FENCED = r"(?ms)^```(\w*)\n(.*?)^```$"
 SEPARATOR = "--- next command ---"
 
 
 class SiteWithModel(SiteHandler):
-    """At models.example.com, a model that counts the bolts and reports the result."""
+    """At models.example.com, a model that looks up a tide if it has a tool, or else greets."""
 
     def answer(self, request):
         if request.headers["host"] != "models.example.com":
             return super().answer(request)
-        last = json.loads(request.body)["messages"][-1]
-        reply = Reply(calls=[("count", {"part": "bolt"})])
+        asked = json.loads(request.body)
+        last = asked["messages"][-1]
         if last["role"] == "tool":
-            reply = Reply(f'{{"units": {last["content"]}}}')
-        body = Completions.reply("local-7b", reply, itertools.count())
+            reply = Reply(json.dumps({"leave": last["content"]}))
+        elif "tools" in asked:
+            reply = Reply(calls=[("high_water", {"harbour": "Oban"})])
+        else:
+            reply = Reply("Ahoy!")
+        body = Completions.reply(asked["model"], reply, itertools.count())
         self.send(json.dumps(body).encode(), "application/json")
 
 
@@ -76,9 +82,12 @@ def run_console(block, directory, env):
 
 
 def run_snippet(block, directory, env):
-    notes = dict(re.findall(r"(?m)^// (allow|output): (.*)", block))
+    notes = dict(re.findall(r"(?m)^// (allow|secret|output): (.*)", block))
     lay_out(directory, {"snippet.js": block})
     flags = [f"--allow={entry}" for entry in notes.get("allow", "").split()]
+    if name := notes.get("secret"):
+        flags.append(f"--secret-env={name}")
+        env = env | {name: "correct-horse-battery"}
     [run] = corbie_json("test", "snippet.js", *flags, cwd=directory, env=env)
     assert run.get("output") == json.loads(notes["output"])
 
@@ -104,9 +113,11 @@ def test_examples_do_what_the_page_shows(page, web, tmp_path):
     directory.mkdir()
     env = web | {
         "CORBIE_STORE": os.fspath(tmp_path / "store"),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
     }
-    for language, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", (DOCS / page).read_text()):
+    text = (DOCS / page).read_text()
+    assert "\n\n    " not in re.sub(FENCED, "", text), "nothing runs an indented block"
+    for language, block in re.findall(FENCED, text):
         if named := re.match(r"(?:#|//) ([\w/-]+\.\w+)\n", block):
             lay_out(directory, {named[1]: block})
             if named[1].endswith("pyproject.toml"):

@@ -60,7 +60,7 @@ declare const job: {
   readonly instance: string
 }
 
-/** Sends the machine a named value while the script runs. */
+/** Hands the machine a value now, under an event's name. The script goes on. */
 declare function emit(name: string, value?: unknown): void
 
 /** Writes a line to the run's record. */

@@ -99,7 +99,7 @@ FLOW = Block(
 SEND = Block(
     "a send",
     {
-        "to": Field("name", "parent, or a state or named job whose job is a machine."),
+        "to": Field("name", "Who gets it: parent, or the state or job that started a child."),
         "event": Field("text", "The event's name."),
         "data": Field("data", "The event's data."),
     },
@@ -124,7 +124,7 @@ STATE = Block(
         "output": Field("data", "The output of a state that has no job."),
         "timers": Field("timers", "By name: a duration, or [weekday] HH:MM [zone]."),
         "ticket": Field("name", "A ticket that is issued on entry and can be answered once."),
-        "defer": Field("texts", "Events to hold back while this state is active."),
+        "defer": Field("texts", "Events that wait, if no rule takes them, until it is left."),
         "entry": Field("actions", "What to send on entry."),
         "exit": Field("actions", "What to send on exit."),
         "on": Field("rules", "For each event: a state, a transition, or a list of them."),
@@ -178,7 +178,7 @@ AGENT_LIMITS = Block(
     {
         **LIMITS.fields,
         "turns": Field("count", "How many times the model may be called. Default: 20."),
-        "show": Field("size", "The most of one result that the model sees. Default: 32KB."),
+        "show": Field("size", "Where a tool's result is cut for the model. Default: 32KB."),
     },
 )
 AGENT = Block(
@@ -191,7 +191,7 @@ AGENT = Block(
         "system": Field("prose", "The system prompt. It may read input."),
         "prompt": Field("data", "The first message. It may read input."),
         "tools": Field("tools", "The tools, by name."),
-        "reply": Field("shape", "The shape of the final answer. Without it, the answer is text."),
+        "reply": Field("shape", "What the model's last reply must fit. Default: any text."),
     },
     required=("model",),
 )

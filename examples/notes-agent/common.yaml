@@ -1,5 +1,5 @@
 # What both agents include. For a model on this computer, write instead:
-#   model: { name: NAME, service: openai-chat, address: "http://127.0.0.1:8080" }
+#   model: { name: NAME, address: "http://localhost:11434", service: openai-chat }
 model: { name: claude-sonnet-4-5, secret: ANTHROPIC_API_KEY }
 
 tools:

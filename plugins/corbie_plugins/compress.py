@@ -9,8 +9,8 @@ return [compress.list(zip), compress.read(zip, { entry: "b.json", as: "json" })]
 Blobs are streamed, so with `as: "blob"` data of any size passes in little memory. Any other result
 stops at 64 MiB, however small its packed form.
 
-An archive's format is found from its first bytes. Only regular files count as entries, not links
-or directories. An archive that holds an absolute name, or one with `..` in its path, is refused.
+Reading needs no `format`: the contents tell zip, tar and tar.gz apart. Links and directories in an
+archive are passed over. An absolute name, or `..` in a path, gets the whole archive refused.
 The same files always pack to the same bytes.
 """
 

@@ -8,12 +8,12 @@ A file of up to 64 MiB can be read whole. As a blob, a file of any size is read 
 constant memory. A write that fails, or is cut off, leaves the old contents as they were.
 
 ```js
-// allow: fs.read:out/** fs.write:out/**
-fs.write("out/draft.json", { json: { tides: 2 } })
-fs.move("out/draft.json", { to: "out/week/final.json" })
-const names = fs.list("out", { deep: true }).map((entry) => entry.name)
-return [names, fs.read("out/week/final.json", { as: "json" })]
-// output: [["week","week/final.json"],{"tides":2}]
+// allow: fs.read:logs/** fs.write:logs/**
+for (const tide of ["ebb", "flood"]) fs.write("logs/today.txt", { text: `${tide};`, append: true })
+fs.move("logs/today.txt", { to: "logs/monday.txt" })
+const [file] = fs.list("logs")
+return [file.name, fs.read(`logs/${file.name}`)]
+// output: ["monday.txt","ebb;flood;"]
 ```
 
 ```js
@@ -182,7 +182,7 @@ def remove(
     *,
     deep: Annotated[bool, Doc("removes a directory with its contents")] = False,
 ) -> None:
-    """Removes a file, a link or an empty directory. If one entry inside is refused, none goes."""
+    """Deletes a path. A full directory needs `deep`, and stays whole if any part is refused."""
     with path:
         status = _disk.status_of_name(path.real)
         inside = _checked_inside(job, status, path) if deep else []

@@ -1,5 +1,5 @@
-"""Reads HTML pages. The tree is the one that a browser builds, so a selector copied from a browser
-matches. Nothing is fetched and no script of the page runs.
+"""Reads HTML pages. Parsing follows the HTML standard, implied elements such as `tbody` included,
+so a browser's selectors work here too. The page's scripts, styles and images are never loaded.
 
 ```js
 const doc = html.parse('<ul><li><a href="/tides">Tides</a><li><a href="/moon">Moon</a></ul>')
@@ -7,8 +7,8 @@ return doc.all("li > a").map((link) => [link.text, link.attrs.href])
 // output: [["Tides", "/tides"], ["Moon", "/moon"]]
 ```
 
-A page is text, bytes or a blob. Bytes and blobs are decoded by their byte order mark, the blob's
-type or a `meta` tag, and otherwise as UTF-8.
+A page is text, bytes or a blob. The last two are UTF-8, unless they start with a byte order mark or
+a charset is named: in the blob's type, or else in a `meta` tag.
 
 An element has `tag`, `attrs`, `text` and `children`, and each is copied into the script only when
 it is read. An element may be returned, as a map of those four; a document may not. A parsed page

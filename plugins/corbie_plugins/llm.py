@@ -2,14 +2,21 @@
 which OpenAI and most local model servers use. For a model that calls tools until it is done, write
 an agent instead.
 
-    const reply = llm.chat([{ role: "user", content: "Name three tides." }], {
-      model: "claude-sonnet-4-5",
-      key: secrets.get("MODEL_KEY"),
-    })
-    return reply.text
+```js
+// allow: net:models.example.com secret:MODEL_KEY@net:models.example.com
+// secret: MODEL_KEY
+const reply = llm.chat([{ role: "user", content: "Greet me as a sailor would." }], {
+  model: "small",
+  service: "openai-chat",
+  address: "https://models.example.com",
+  key: secrets.get("MODEL_KEY"),
+})
+return reply.text
+// output: "Ahoy!"
+```
 
-That needs `net:api.anthropic.com` and `secret:MODEL_KEY@net:api.anthropic.com`. For a local server,
-give `service: "openai-chat"` and its `address`, with or without `/v1`.
+An `address` may end in `/v1` or not. A hosted model such as `claude-sonnet-4-5` takes neither
+`service` nor `address`, and needs `net:api.anthropic.com` and the key's entry for that host.
 
 When `stop` is `"tools"`, add `{ role: "assistant", content, calls }` to the conversation, then
 `{ role: "tool", results }` with a result for each call, and ask again. Arguments that the model got

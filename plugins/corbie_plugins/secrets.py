@@ -1,11 +1,17 @@
 """Gives handles to secrets. A script passes a handle on, and never sees the value behind it.
 
-A job receives each secret that its allow list names, as in `secret:WIKI_PASS@net:wiki.test`. These
+A job receives each secret that its allow list names, as in `secret:PIN@net:example.com`. These
 calls need no permission: the plugin that sends a handle checks where it is going. A handle cannot
 be turned into text, returned or emitted. Build longer text around one with `secrets.text`:
 
-    const pair = secrets.encoded(secrets.text`robot:${secrets.get("WIKI_PASS")}`)
-    http.get("https://wiki.test/me", { headers: { Authorization: secrets.text`Basic ${pair}` } })
+```js
+// allow: net:example.com secret:PIN@net:example.com
+// secret: PIN
+const pin = secrets.encoded(secrets.get("PIN"), { as: "url" })
+const url = secrets.text`https://example.com/echo?berth=12&pin=${pin}`
+return http.get(url, { as: "json" }).body.query
+// output: {"berth": "12", "pin": "[secret PIN]"}
+```
 
 A handle is put into a URL, a header, a body or a program's argument just as it is, so escape it
 with `secrets.encoded` where that matters. The `query` and `form` of `http` escape their own values.

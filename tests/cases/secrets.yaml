@@ -26,12 +26,12 @@ all-delivers-nothing:
   expect: { output: not_found }
 what-an-encoded-handle-sent-is-masked:
   script: |
-    const pair = secrets.encoded(secrets.text("robot:", secrets.get("K")))
-    fs.write("k", { secret: secrets.text`Basic ${pair}` })
+    const login = secrets.text("ferry:", secrets.get("K"))
+    fs.write("k", { secret: secrets.text`login=${secrets.encoded(login)}` })
     return [fs.read("k"), fs.stat("k").size]
   secrets: { K: fig }
   allow: [disk, "secret:K@*"]
-  expect: { output: ["Basic [secret K]", 18] }
+  expect: { output: ["login=[secret K]", 18] }
 a-handle-is-not-data:
   script: |
     const code = (f) => { try { f() } catch (error) { return error.code } }

@@ -80,16 +80,16 @@ def test_from_the_manual_to_a_refusal_to_its_fix_to_the_output(assistant):
     definition = page.partition("```yaml\n")[2].partition("```")[0]
     script = page.partition("```js\n")[2].partition("```")[0]
     bare = definition.replace("[net:example.com]", "[]")
-    assistant.write({"title.yaml": bare, "fetch-title.js": f"log('asking')\n{script}"})
-    assert "touches nothing" in assistant.call("check", path="title.yaml")
+    assistant.write({"uptime.yaml": bare, "probe.js": f"log('asking')\n{script}"})
+    assert "touches nothing" in assistant.call("check", path="uptime.yaml")
 
-    asked = {"path": "title.yaml", "input": {"url": "https://example.com"}}
+    asked = {"path": "uptime.yaml", "input": {"site": "example.com", "phrase": "Latest news"}}
     refusal = assistant.call("test", **asked, fails=True)
     entry = refusal.partition("\n  fix: add the line ")[2].split()[0]
-    assistant.write({"title.yaml": bare.replace("[]", f"[{entry}]")})
+    assistant.write({"uptime.yaml": bare.replace("[]", f"[{entry}]")})
     result = assistant.call("test", **asked)
-    assert '  output: {"title":"Example Domain","url":"https://example.com"}\n' in result
-    assert "get_title log: asking" in result
+    assert '  output: {"found":true,"status":200}\n' in result
+    assert "probe log: asking" in result
 
 
 def test_allow_all_reaches_nothing_of_the_computer(assistant):

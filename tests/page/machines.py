@@ -110,15 +110,15 @@ stages:
 def agent(address):
     return definition(
         f"""
-agent: stock
+agent: skipper
 model: {{ name: local, service: openai-chat, address: "{address}" }}
-prompt: How many bolts and nuts are left?
+prompt: When is the tide high in Oban and in Bergen?
 tools:
-  count:
-    description: Units in stock
-    args: {{ part: string }}
-    job: {{ script: ./count.js, input: "${{args}}" }}
-  order: {{ description: Orders more, job: ./count.js }}
+  high_water:
+    description: The hour of high tide
+    args: {{ harbour: string }}
+    job: {{ script: ./tides.js, input: "${{args.harbour}}" }}
+  low_water: {{ description: The hour of low tide, job: ./tides.js }}
 """,
-        count="return input.part.length",
+        tides="return input.length",
     )

@@ -154,7 +154,7 @@ def test_a_childs_ticket_is_answered_from_its_parent(page, visit, client):
 
 
 def test_an_agent_shows_its_turns_and_tools(page, visit, server):
-    calls = [("count", {"part": "bolt"}), ("count", {"part": "nut"})]
+    calls = [("high_water", {"harbour": "Oban"}), ("high_water", {"harbour": "Bergen"})]
     with serve_models([Reply(calls=calls), "Seven."]) as models:
         entry = f"net:{models.url.removeprefix('http://')}"
         client = server.tenant(entry)
