@@ -10,12 +10,13 @@ from corbie.base.errors import UsageError, needing_extra
 from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
+from corbie.jobs.policy import Policy
 from corbie.runs import orders
 from corbie.runs.base import Runs
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
-from corbie.runs.model import Order, Policy, Run
+from corbie.runs.model import Order, Run
 from corbie.runs.orders import Machine, Options
 from corbie.runs.vault import key_file_in
 

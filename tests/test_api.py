@@ -1,8 +1,11 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import corbie
+from tests.support.command import eventually
 from tests.support.files import lay_out
 
 
@@ -58,3 +61,45 @@ def test_a_mistake_names_its_place(run_script, options, cause):
 def test_a_blob_from_another_store_is_unknown(run_script):
     with pytest.raises(corbie.UnknownName):
         run_script("return 1", input=corbie.Blob("ab" * 32, 1, "text/plain"))
+
+
+def test_closing_never_strands_a_thread_that_is_starting_runs(tmp_path):
+    script = corbie.load(lay_out(tmp_path, {"a.js": ""}) / "a.js")
+
+    def keep_starting(runs):
+        with pytest.raises(corbie.CorbieError):
+            while True:
+                runs.start(script)
+
+    with ThreadPoolExecutor(8) as threads, corbie.open_temporary() as runs:
+        starters = [threads.submit(keep_starting, runs) for _ in range(8)]
+        eventually(lambda: runs.ls(limit=1))
+    assert [starter.result() for starter in starters] == [None] * 8
+    with pytest.raises(corbie.UsageError, match="closed"):
+        runs.start(script, input=b"bytes")
+    assert not runs.store.directory.exists()
+
+
+def test_a_fork_can_neither_use_nor_harm_its_parents_runs():
+    program = """if True:
+        import corbie, os
+        with corbie.open_temporary() as runs:
+            blob = runs.put_blob([b"kept"], "text/plain")
+            if not os.fork():
+                try:
+                    runs.ls()
+                except corbie.UsageError as error:
+                    raise SystemExit(print(error))
+            os.wait()
+            print(b"".join(runs.read_blob(blob)).decode())
+    """
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == "runs do not survive a fork; open them again\nkept\n"
+
+
+def test_a_variable_hides_a_secret_that_starts_with_another(run_script, monkeypatch):
+    monkeypatch.setenv("B", "deploy-elderflower")
+    secrets = {"A": "deploy", "B": "deploy-elderflower"}
+    assert (
+        run_script('return env.get("B")', allow=["env:B"], secrets=secrets).output == "[secret B]"
+    )

@@ -20,8 +20,8 @@ from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.javascript import required_paths
 from corbie.definitions.load import load_from, load_script
 from corbie.definitions.model import Definition
+from corbie.definitions.scripts import is_script
 from corbie.reading.yaml import YamlError, parse_yaml
-from corbie.runs.orders import is_script
 from corbie.sandbox.host import BUILT_IN
 
 _SKIPPED_SHOWN_MAX = 10

@@ -55,6 +55,9 @@ class InvalidDefinition(CorbieError):
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.problems,)
+
 
 class UnknownName(CorbieError):
     """There is no such run, ticket, blob or page."""

@@ -34,7 +34,11 @@ WINDOW_ITEMS = 256  # Open at once, unless `concurrency` says otherwise. Well ab
 # Workers
 WORKERS_MAX_DEFAULT = 64
 WORKER_GROWTH_BYTES_MAX = 96 * MIB  # A worker that a job left this much larger is replaced.
-UNCOMMITTED_JOBS_MAX = 32  # With the jobs still running, what a crash can make run again.
+UNCOMMITTED_JOBS_MAX = 32  # Once this many have ended, the driver commits without delay.
+
+# Stored runs
+BLOB_GRACE_MS = 24 * 3600 * 1000  # For a blob that is stored but that nothing mentions yet.
+CANCEL_WAIT_S = 10  # How long a command waits to see its cancel take effect.
 
 RESERVED_EVENTS = ("start", "done", "failed", "timer")  # Nothing may emit or send these.
 

@@ -1,6 +1,5 @@
 """The values that pass between scripts, plugins and machines."""
 
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 Value: TypeAlias = Any
@@ -52,17 +51,3 @@ class HostObject:
     """It leaves the guest as a map of its properties. Otherwise it cannot be returned."""
     is_iterator: bool = False
     """The guest iterates by invoking `batch`, which gives a list of items, empty at the end."""
-
-
-def blobs_in(value: Value) -> Iterator[Blob]:
-    """Every blob in `value`, at any depth, repeats included."""
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        kind = type(item)
-        if kind is dict:
-            pending.extend(item.values())
-        elif kind is list:
-            pending.extend(item)
-        elif kind is Blob:
-            yield item

@@ -22,6 +22,18 @@ def chunks_of(descriptor: int, size: int) -> Iterator[bytes]:
         yield os.pread(descriptor, min(_CHUNK_BYTES, size - offset), offset)
 
 
+def checked(chunks: Iterable[bytes], digest: str) -> Iterator[bytes]:
+    """The same chunks. The last is held back until they are known to match the hash."""
+    hasher, held = blake3(), b""
+    for chunk in chunks:
+        if held:
+            yield held
+        hasher.update(held := chunk)
+    if hasher.hexdigest() != digest:
+        raise StoreError(f"the blob {digest} is damaged: it does not match its hash")
+    yield held
+
+
 class BlobStore:
     """A file appears whole or not at all. With `durable`, it is on the disk once `put` returns."""
 
@@ -71,17 +83,10 @@ class BlobStore:
             raise _unknown(digest) from None
 
     def read(self, blob: Blob) -> Iterator[bytes]:
-        """The contents, in chunks. The last is held back until the hash has been checked."""
+        """The contents, in chunks, checked against their hash."""
         descriptor = self.open(blob.hash)
         try:
-            hasher, held = blake3(), b""
-            for chunk in chunks_of(descriptor, blob.size):
-                if held:
-                    yield held
-                hasher.update(held := chunk)
-            if hasher.hexdigest() != blob.hash:
-                raise StoreError(f"the blob {blob.hash} is damaged: it does not match its hash")
-            yield held
+            yield from checked(chunks_of(descriptor, blob.size), blob.hash)
         finally:
             os.close(descriptor)
 

@@ -26,7 +26,8 @@ _COMMANDS = (
 def run(words: list[str]) -> int:
     """Carry out a command line; give the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - it was closed for us.
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115 - it was closed for us.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -46,6 +47,9 @@ def run(words: list[str]) -> int:
     except CorbieError as error:
         tell(f"corbie: {error}")
         return 2 if isinstance(error, UsageError) else 1
+    except UnicodeEncodeError as error:
+        tell(f"corbie: {error.object[:200]!a} is not UTF-8 text, as names and paths must be")
+        return 2
     except OSError as error:
         tell(f"corbie: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
         return 1

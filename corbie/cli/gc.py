@@ -14,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 @with_flags(place=Place)
 def gc(place: Place, as_json: AsJson = False) -> None:
-    """Remove the runs past their keep: and the blobs that no run holds. Safe beside live runs."""
+    """Free the space of expired runs and unneeded blobs. Live runs need not stop for it."""
     with place.open() as runs:
         gone = runs.collect()
     text = f"removed runs: {gone.runs:,}, blobs: {gone.blobs:,} ({format_size(gone.bytes)})"

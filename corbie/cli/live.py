@@ -15,6 +15,7 @@ from corbie.cli.terminal import STATUS_COLOURS, safe
 from corbie.machines.view import NodeProgress
 from corbie.runs.base import Runs
 from corbie.runs.model import Run
+from corbie.runs.rules import written_name
 
 _BAR_WIDTH = 28
 _MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "cancelled": "-", "waiting": "·"}
@@ -66,7 +67,7 @@ class LiveView:
 
     def _read_latest_entries(self) -> None:
         for entry in self._runs.record(self._id, after=-_LATEST_ENTRIES):
-            node = entry.fields.get("job", "").partition("@")[0].partition("#")[0].partition(".")[0]
+            node = written_name(entry.fields.get("job", ""))
             if entry.run == self._id and entry.kind == "progress":
                 self._progress[node] = entry.fields["done"], entry.fields["total"]
             elif entry.run == self._id and entry.kind == "log":

@@ -13,6 +13,7 @@ from corbie.cli.flags import AsJson, MachinePath, Place, with_flags
 from corbie.cli.run import Labels, Wait, begin_run
 from corbie.cli.showing import Showing
 from corbie.cli.terminal import answer
+from corbie.definitions.scripts import is_script
 from corbie.runs import orders
 from corbie.runs.orders import Options
 
@@ -51,7 +52,7 @@ def put(
     as_json: AsJson = False,
 ) -> None:
     """Register a definition or a script with its files, or replace it."""
-    if (allow or deny or timeout) and not orders.is_script(file):
+    if (allow or deny or timeout) and not is_script(file):
         raise UsageError("--allow, --deny and --timeout apply only to a script here")
     options = Options(allow=allow, deny=deny or (), timeout=timeout, memory=memory, fuel=fuel)
     source = orders.order_for(file, options).source

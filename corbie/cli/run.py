@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from corbie.base.errors import UsageError
+from corbie.base.limits import CANCEL_WAIT_S
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, MachinePath, Place, RunId, with_flags
 from corbie.cli.printing import header
@@ -17,7 +18,6 @@ from corbie.runs.base import Runs
 from corbie.runs.model import LIVE, RunStatus
 from corbie.runs.orders import Options
 
-_CANCEL_WAIT_S = 10
 _TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 Wait = Annotated[bool, Option("--wait", help="Drive the run to its end, then print it.")]
@@ -121,7 +121,9 @@ def ls(
         Option("--status", metavar="STATUS", help=f"One of {', '.join(get_args(RunStatus))}."),
     ] = None,
     label: Labels = None,
-    limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the newest N.")] = None,
+    limit: Annotated[
+        int | None, Option(metavar="N", min=1, max=10**9, help="Only the newest N.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the live runs, newest first."""
@@ -178,7 +180,7 @@ def cancel(id: RunId, place: Place, as_json: AsJson = False) -> None:
     """Cancel a run and everything below it."""
     with place.open() as runs:
         runs.cancel(id)
-        run = Showing(as_json=as_json).print_run(runs, runs.wait(id, _CANCEL_WAIT_S))
+        run = Showing(as_json=as_json).print_run(runs, runs.wait(id, CANCEL_WAIT_S))
     if run.is_live:
         tell("The run's driver has not answered yet; it will cancel the run when it does.")
     elif run.status != "cancelled":

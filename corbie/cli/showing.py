@@ -11,9 +11,9 @@ from corbie.api import is_over
 from corbie.cli.flags import AsJson
 from corbie.cli.printing import entry_text, run_text
 from corbie.cli.terminal import is_fancy, json_text, tell
+from corbie.definitions.scripts import is_script
 from corbie.runs.base import Runs
 from corbie.runs.model import Entry, Run
-from corbie.runs.orders import is_script
 
 _REFRESH_S = 0.1
 _QUICK_RUN_S = 0.25  # A run that ends sooner gets no live view, nor pays for importing one.

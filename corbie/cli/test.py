@@ -12,7 +12,8 @@ from corbie.cli.flags import MachinePath, pool_flags, secret_flags, start_flags,
 from corbie.cli.showing import Showing
 from corbie.cli.terminal import answer, tell
 from corbie.definitions.model import Definition
-from corbie.runs.orders import Options, is_script
+from corbie.definitions.scripts import is_script
+from corbie.runs.orders import Options
 
 if TYPE_CHECKING:
     from corbie.authoring.tighten import Tightened

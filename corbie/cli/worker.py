@@ -8,14 +8,14 @@ import typer
 from typer import Option
 
 from corbie import api
-from corbie.base.errors import UsageError, needing_extra
+from corbie.base.errors import needing_extra
 from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
 from corbie.cli.terminal import answer, tell
 from corbie.jobs.policy import Policy
-from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
+from corbie.runs.orders import checked_entries
 
 
 def register(app: typer.Typer) -> None:
@@ -78,11 +78,7 @@ def worker(
 
 
 def _ceiling(entries: list[str]) -> Layer:
-    for entry in entries:
-        try:
-            parse_entry(entry)
-        except ValueError as error:
-            raise UsageError(f"--ceiling: {error}") from None
+    checked_entries("--ceiling", entries)
     given = "".join(f" --ceiling {shlex.quote(entry)}" for entry in entries)
     return Layer(
         kind="ceiling",

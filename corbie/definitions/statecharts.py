@@ -73,7 +73,7 @@ class _Chart:
         known = {"parent": None, **children}
         for to, spot in self._sends:
             if to not in known:
-                cause = 'is not "parent", or a state or named job whose job is a machine'
+                cause = 'is neither "parent" nor the name of a state or job that starts a machine'
                 spot.report(f"{quote(to)} {cause}{self._loading.suggest(to, known)}")
 
     def _gather_states(self, parent: str | None, fields: dict[str, Spot]) -> None:

@@ -117,7 +117,7 @@ class Pool:
         try:
             worker = self._computing[task] = self._worker()
         except OSError as error:
-            return task.on_end(Computed(error=f"cannot start a worker: {error.strerror}"))
+            return task.on_end(Computed(error=_cannot_start(error)))
         worker.run_computation(task)
 
     def _start_job(self, key: Hashable) -> None:
@@ -126,15 +126,14 @@ class Pool:
         if lane:
             self._lanes[key] = lane
         self._last_start_s = time.monotonic()
-        job = task.begin()
-        if isinstance(job, Outcome):
-            return task.on_end(job, Cost())
         try:
-            worker = self._jobs[task] = self._worker()
-        except OSError as error:
-            failure = Outcome("error", error=f"cannot start a worker: {error.strerror}")
-            return task.on_end(failure, Cost())
-        worker.run_job(task, job)
+            job = task.begin()
+            if not isinstance(job, Outcome):
+                worker = self._jobs[task] = self._worker()
+                return worker.run_job(task, job)
+        except Exception as error:
+            job = Outcome("error", error=_cannot_start(error))
+        task.on_end(job, Cost())
 
     def _worker(self) -> RemoteWorker:
         if self._idle:
@@ -160,8 +159,8 @@ class Pool:
 
     def _look_at_workers(self) -> None:
         self._look = None
-        if self._is_paused or not self._lanes or len(self._jobs) >= self.policy.workers_max:
-            return  # The next job to end brings us back.
+        if self._is_paused or not self._lanes:
+            return
         now_s = time.monotonic()
         waiting = sum(
             now_s - worker.since_s > _WAITING_AFTER_S and not wants_processor(worker.pid)
@@ -169,7 +168,10 @@ class Pool:
             if worker.pid is not None
         )
         self._jobs_wanted = min(self._cores + waiting, self.policy.workers_max)
-        if now_s - self._last_start_s > _STARVED_AFTER_S:
+        is_still = now_s - self._last_start_s > _STARVED_AFTER_S
+        if is_still and len(self._jobs) >= self.policy.workers_max:
+            return  # Nothing can change until a job ends, which brings us back.
+        if is_still:
             # Long computations hold every core. Other lanes still get one job each, because
             # independent stages run side by side, and one may be waiting for another.
             running = {task.lane for task in self._jobs}
@@ -184,3 +186,7 @@ class Pool:
         self._sweep = (
             self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers) if self._idle else None
         )
+
+
+def _cannot_start(error: Exception) -> str:
+    return f"cannot start a worker: {error.strerror if isinstance(error, OSError) else repr(error)}"

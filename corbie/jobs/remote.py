@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import cbor2
 import msgspec
 
 from corbie.base.errors import CorbieError, Refusal
@@ -87,7 +88,7 @@ class RemoteWorker:
         self._reachable = None
         try:
             self._link.send(wire.frame(message))
-        except OverflowError as error:
+        except (OverflowError, ValueError, cbor2.CBORError) as error:
             self._deadline = self._loop.call_later(0, self._fail, "error", str(error))
         else:
             self._start_clock()

@@ -24,6 +24,7 @@ _MESSAGE_BYTES_MAX = 1 << 17
 
 def main(root: str) -> None:
     os.chdir("/")
+    os.closerange(3, 2**31 - 1)  # Whatever the parent lets its programs inherit.
     template = _Template(root)
     try:
         engine.prepare()

@@ -1,4 +1,4 @@
-"""A flow: each stage runs at most once, as early as its dependencies allow.
+"""A flow: stages that start when what they need has settled, and never twice.
 
 A stage goes from waiting through `ready` and `chosen` (see `FlowWork`) to running. Every ready
 stage is decided before any chosen one starts, so that a flow which is about to fail starts nothing.

@@ -33,7 +33,7 @@ class JobEnded(Record, frozen=True):
 
 
 class Emitted(Record, frozen=True):
-    """A value from a script's `emit`, or an event that a child sent up."""
+    """What a script emitted, or a child sent to its parent."""
 
     id: int
     name: str

@@ -15,13 +15,14 @@ from corbie.base.jsontext import quote
 from corbie.base.limits import GIB, MIB
 from corbie.base.units import parse_duration
 from corbie.definitions.files import DiskFiles, Unreadable
+from corbie.definitions.scripts import is_script
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.jobs.walls import available_walls
 from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
 from corbie.runs.base import Runs
 from corbie.runs.model import Entry, Run
-from corbie.runs.orders import Options, is_script, load_source, order_for
+from corbie.runs.orders import Options, load_source, order_for
 
 _JOB_MEMORY_BYTES_MAX = GIB
 _SCRATCH_BYTES_MAX = GIB

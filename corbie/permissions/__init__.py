@@ -1,1 +1,1 @@
-"""Reads permission entries, and decides each use of a file, host, program, variable or secret."""
+"""Permission entries, and the decisions that follow from them."""

@@ -1,4 +1,4 @@
-"""Decides each use of a file, host, program, variable or secret, for every plugin.
+"""The one place that says yes or no to what a plugin wants to touch.
 
 Each public method puts its request in the one form that is judged, and hands `_objections` a test
 of whether an entry covers it. What a method returns is what the caller must act on.

@@ -91,7 +91,7 @@ def in_form(job: Context, chunks: Iterable[bytes], form: Form, type: str = BYTES
 
 
 def decode(job: Context, data: bytes, form: WholeForm) -> Formed:
-    """Bytes as the option `as` asks. Text and JSON lose a leading byte order mark."""
+    """Bytes as the option `as` asks. Only bytes keep a byte order mark."""
     if form == "bytes":
         return data
     with within_memory(job) if len(data) > _HARMLESS_BYTES_MAX else nullcontext():

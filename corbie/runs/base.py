@@ -27,6 +27,7 @@ class Runs(ABC):
 
     def __init__(self) -> None:
         self.on_close = ExitStack()
+        self._pid = os.getpid()
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +37,8 @@ class Runs(ABC):
 
     def close(self) -> None:
         """Stop driving. A stored run that is unfinished can be resumed later."""
-        self.on_close.close()
+        if self._pid == os.getpid():  # A fork must not take away what its parent is using.
+            self.on_close.close()
 
     # Starting
 
@@ -70,7 +72,7 @@ class Runs(ABC):
         machine: Definition | None = None,
         secrets: Mapping[str, str] | None = None,
     ) -> str:
-        """Start a run that keeps the finished jobs of a failed or cancelled one; give its ID.
+        """Run a failed or cancelled run again, less the jobs that it finished; give the new ID.
 
         It reads the files as they are now, unless `machine` is given. Secrets that were passed to
         the old run were erased when it ended, so pass them again.
@@ -186,7 +188,7 @@ class Runs(ABC):
         """Answer an open ticket, given its value. Raises `UnknownName` the second time."""
 
     def collect(self) -> Collected:
-        """Remove the runs past their `keep:`, and the blobs that no run holds."""
+        """Free the space of expired runs and of unneeded blobs."""
         raise UsageError("a server collects by itself")
 
     # Blobs and secrets

@@ -9,8 +9,6 @@ import msgspec
 from corbie.base.records import Record
 from corbie.base.values import Value
 from corbie.jobs.model import Cost
-from corbie.jobs.policy import DEFAULT_CEILING as DEFAULT_CEILING
-from corbie.jobs.policy import Policy as Policy
 
 RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
 LIVE: tuple[RunStatus, ...] = ("waiting", "running")

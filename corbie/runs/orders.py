@@ -13,7 +13,7 @@ from corbie.base.units import parse_duration, parse_size
 from corbie.base.values import Blob, Value
 from corbie.definitions.load import load_definition, load_script
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script as is_script
+from corbie.definitions.scripts import is_script
 from corbie.permissions.entries import check_secret_name, parse_entry
 from corbie.runs.model import Order, Source
 
@@ -45,7 +45,10 @@ def order_for(machine: Machine, options: Options) -> Order:
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise UsageError(f"there is no option {min(unknown)}; the options are {known}")
-    allow, deny = _entries("allow", options.get("allow")), _entries("deny", options.get("deny"))
+    allow, deny = (
+        checked_entries("allow", options.get("allow")),
+        checked_entries("deny", options.get("deny")),
+    )
     timeout_ms = _limit("timeout", options.get("timeout"), _duration)
     memory = _limit("memory", options.get("memory"), parse_size)
     fuel = _limit("fuel", options.get("fuel"), _fuel)
@@ -141,7 +144,7 @@ def read_file(path: str | os.PathLike[str]) -> Iterator[bytes]:
         raise UsageError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
 
 
-def _entries(name: str, entries: Sequence[str] | None) -> list[str] | None:
+def checked_entries(name: str, entries: Sequence[str] | None) -> list[str] | None:
     if entries is None:
         return None
     listed = [_text(entry, name) for entry in ([entries] if isinstance(entries, str) else entries)]
@@ -166,7 +169,7 @@ def _parsed(name: str, given: Value, parse: Callable[[Value], _T]) -> _T:
 
 
 def _duration(given: str | float) -> int:
-    return parse_duration(given if isinstance(given, str) else f"{given:f}s")
+    return parse_duration(f"{given:f}s" if isinstance(given, int | float) else given)
 
 
 def _fuel(given: int) -> int:

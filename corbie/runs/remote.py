@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote as escape
 
 import msgspec
-from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.base.errors import StoreError, UnknownName, UsageError
+from corbie.base.errors import UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.records import unpack
 from corbie.base.values import Blob, Value
+from corbie.blobs.store import checked
 from corbie.definitions.model import Definition
 from corbie.machines.view import Node, NodeProgress
 from corbie.runs import orders
@@ -180,14 +180,7 @@ class RemoteRuns(Runs):
         return Blob(data["$blob"], data["size"], type)
 
     def read_blob(self, blob: Blob) -> Iterator[bytes]:
-        hasher, held = blake3(), b""
-        for chunk in self.link.download(path_of("blob", blob.hash)):
-            if held:
-                yield held
-            hasher.update(held := chunk)
-        if hasher.hexdigest() != blob.hash:
-            raise StoreError(f"the blob {blob.hash} is damaged: it does not match its hash")
-        yield held
+        return checked(self.link.download(path_of("blob", blob.hash)), blob.hash)
 
     def set_secret(self, name: str, value: str) -> None:
         orders.checked_secrets({name: value})

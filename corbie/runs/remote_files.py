@@ -16,8 +16,8 @@ from corbie.base.errors import UsageError
 from corbie.base.values import Value
 from corbie.definitions.load import files_of
 from corbie.definitions.model import Definition
+from corbie.definitions.scripts import is_script
 from corbie.runs.model import Source
-from corbie.runs.orders import is_script
 from corbie.sandbox.cache import cache_directory
 
 

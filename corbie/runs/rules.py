@@ -17,13 +17,13 @@ from corbie.base.values import Value
 from corbie.definitions.model import Definition, Flow, Machine
 from corbie.definitions.scripts import BLOB_SCRIPT
 from corbie.jobs.model import Cost, Outcome, Script
+from corbie.jobs.policy import Policy
 from corbie.jobs.wire import Job
 from corbie.machines.messages import End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
-from corbie.runs.model import Order, Policy, Run, format_time
+from corbie.runs.model import Order, Run, format_time
 
 SEED_BYTES = 32
-_MASKED_BYTES_MIN = 3
 
 
 def start_event(root: str, order: Order) -> Start:
@@ -86,7 +86,7 @@ def job_layers(
 
 def _job_layer_name(machine: Machine, job: str) -> str:
     # Without its suffixes, since the fix is made where the definition writes the name.
-    return f'the job "{re.split("[.#@]", job)[0]}" in the definition of "{machine.name}"'
+    return f'the job "{written_name(job)}" in the definition of "{machine.name}"'
 
 
 def script_of(definition: Definition, command: RunScript) -> Script:
@@ -130,8 +130,8 @@ def build_job(
         input=command.input,
         layers=layers,
         secrets=secrets,
-        environ={name: _masked(text, run_secrets) for name, text in environ.items()},
-        program_path=os.environ.get("PATH", os.defpath),
+        environ=_shown_variables(environ, run_secrets),
+        program_path=_well_formed(os.environ.get("PATH", os.defpath)),
         memory=least(command.memory, policy.memory_max),
         fuel=least(command.fuel, policy.fuel_max),
     )
@@ -142,11 +142,16 @@ def least(asked: int | None, most: int | None) -> int | None:
     return most if asked is None else asked if most is None else min(asked, most)
 
 
-def _masked(text: str, secrets: Mapping[str, str]) -> str:
+def _shown_variables(environ: dict[str, str], secrets: Mapping[str, str]) -> dict[str, str]:
     """`--secret-env` leaves a value in the environment, where a job without the secret may look."""
-    for name, value in secrets.items():
-        if len(value.encode()) >= _MASKED_BYTES_MIN:
-            text = text.replace(value, f"[secret {name}]")
+    if environ and secrets:
+        from corbie.plugin.masking import Masker
+
+        environ = Masker(dict(secrets), lambda _: ()).value(environ)
+    return {_well_formed(name): _well_formed(text) for name, text in environ.items()}
+
+
+def _well_formed(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
@@ -238,6 +243,11 @@ def fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> 
         permissions,
     )
     return blake3(pack(job)).digest(16)
+
+
+def written_name(job: str) -> str:
+    """A job's name less its suffixes."""
+    return re.split("[.#@]", job)[0]
 
 
 def without_attempt(job: str) -> str:

@@ -11,6 +11,7 @@ from corbie.base.values import Blob
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import LoadFiles
+from corbie.jobs.policy import Policy
 from corbie.runs.base import Runs
 from corbie.runs.local.collect import collect
 from corbie.runs.local.driver import Driver
@@ -18,7 +19,7 @@ from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage, usage_of
-from corbie.runs.model import Collected, Policy
+from corbie.runs.model import Collected
 
 
 class Engine(Protocol):

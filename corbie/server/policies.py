@@ -2,8 +2,8 @@
 
 import time
 
+from corbie.jobs.policy import Policy
 from corbie.runs.local.store import OWN_TENANT
-from corbie.runs.model import Policy
 from corbie.server.tenants import Tenant, Tenants
 
 _FRESH_S = 0.02

@@ -13,6 +13,7 @@ from corbie.base.jsontext import parse_json, quote
 from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.definitions.model import Definition
+from corbie.definitions.scripts import is_script
 from corbie.jobs.model import LoadFiles
 from corbie.runs import orders
 from corbie.runs.model import Order
@@ -126,7 +127,7 @@ def _files_of(upload: Upload) -> LoadFiles:
         if is_outside or "\0" in name or posixpath.normpath(name) != name:
             raise UsageError(f"{quote(name)} cannot name a file; write a path like jobs/add.js")
     script = None
-    if orders.is_script(upload.main):
+    if is_script(upload.main):
         options = upload.script or ScriptOptions()
         check_entries([*options.allow, *options.deny])
         script = asdict(options)

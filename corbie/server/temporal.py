@@ -16,11 +16,12 @@ from corbie.blobs.shared import blob_key
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Cost, LoadFiles
+from corbie.jobs.policy import Policy
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage
-from corbie.runs.model import Collected, Order, Policy
+from corbie.runs.model import Collected, Order
 from corbie.runs.temporal.runs import TemporalRuns
 from corbie.runs.temporal.shelf import at_once, key_of
 

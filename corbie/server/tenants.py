@@ -12,16 +12,16 @@ import msgspec
 
 from corbie.base.errors import CorbieError, UnknownName, UsageError
 from corbie.base.jsontext import quote
+from corbie.base.limits import CANCEL_WAIT_S
+from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
-from corbie.runs.model import DEFAULT_CEILING, LIVE, Policy, format_time, now_ms
+from corbie.runs.model import LIVE, format_time, now_ms
 from corbie.server.quotas import Quotas
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$(?!\n)"
-
-_CANCEL_WAIT_S = 10
 
 
 class Tenant(msgspec.Struct, frozen=True):
@@ -122,7 +122,7 @@ class Tenants:
         while live := runs.ls(statuses=LIVE):
             for run in live:
                 runs.cancel(run.id)
-            if any(runs.wait(run.id, _CANCEL_WAIT_S).is_live for run in live):
+            if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
                 raise CorbieError(f"{name} is locked out, but its runs have yet to stop; try again")
         with self._store.transaction() as db:
             for table in ("trees", "holds", "secrets", "usage"):

@@ -63,7 +63,7 @@ plugin = Plugin("fs", __doc__)
 
 _ENTRY_BYTES = 400  # About what one entry of a listing takes in memory, beyond its name.
 _REFUSED: dict[type[CallError], str] = {NotPermitted: "the operating system refuses"}
-_ERRORS = {NotFound: "the path does not exist", **_REFUSED}
+_ERRORS: dict[type[CallError], str] = {NotFound: "the path does not exist", **_REFUSED}
 
 
 class Entry(TypedDict):

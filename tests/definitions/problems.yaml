@@ -88,7 +88,7 @@
   "a: { ticket: t, defer: [t, done, x] }": ["states.a.defer[0]: ticket", "states.a.defer[1]: reserved", "states.a.defer[2]: no state has"]
   "a: { output: '${tickets.t}', states: { b: { ticket: t } } }": "states.a.output: not a ticket"
   "a: { output: '${[event.at, states.z, states.a.error, stages]}' }": ["states.a.output: part of an event", "states.a.output: not a state", "states.a.output: part of a state", "states.a.output: not available"]
-  "a: { job: a.js, entry: { send: { to: a, event: done } } }": ["states.a.entry.send.event: reserved", "states.a.entry.send.to: is a machine"]
+  "a: { job: a.js, entry: { send: { to: a, event: done } } }": ["states.a.entry.send.event: reserved", "states.a.entry.send.to: starts a machine"]
   "a: { job: { machine: kid.yaml }, exit: { send: { to: a, event: x } } }": "states.a.exit.send.to: own child"
 "{ agent: g, @ }":
   "prompt: hi": ': needs the field "model"'

@@ -151,3 +151,30 @@ def test_removing_a_tree_of_any_depth_follows_no_link(tmp_path, monkeypatch):
     os.chdir(tmp_path)
     remove_tree(str(tmp_path / "tree"))
     assert [path.name for path in tmp_path.rglob("*")] == ["outside", "kept"]
+
+
+def test_a_full_pool_shrinks_once_its_jobs_compute(tmp_path):
+    cores = max(2, len(os.sched_getaffinity(0)))
+    size = cores + 6
+    files = {
+        "a.js": f'if (input < {size}) exec.run("sleep", {{ args: [0.5] }});'
+        " else for (let n = 0; n < 2e7; n++);",
+        "m.yaml": f"flow: m\nallow: [exec]\nstages: {{ a: {{ each: {list(range(4 * size))},"
+        " job: { script: ./a.js, input: '${item}' } } }",
+    }
+    with corbie.open_temporary(workers=size) as runs:
+        entries = list(runs.entries(runs.run(lay_out(tmp_path, files) / "m.yaml").id))
+    running, at_starts = 0, []
+    for entry in entries:
+        running += {"job_started": 1, "job_ended": -1}.get(entry.kind, 0)
+        at_starts += [running] * (entry.kind == "job_started")
+    assert max(at_starts) == size
+    assert at_starts[-1] < size
+
+
+def test_a_worker_inherits_no_descriptor(tmp_path):
+    with open(tmp_path / "ours", "w") as ours:
+        os.set_inheritable(ours.fileno(), True)
+        with corbie.open_temporary() as runs:
+            pid = runs.run(lay_out(tmp_path, {"pid.js": PID}) / "pid.js", allow=PROC).output
+            assert ours.name not in map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from corbie.base.errors import BadInput, LimitPassed
 from corbie.base.limits import MIB
 
-ROWS = [{"item": "thé", "price": "1,50"}, {"item": "jam", "price": "2"}]
-CLEAN = 'item,price\nthé,"1,50"\njam,2\n'
+ROWS = [{"item": "café", "price": "3,20"}, {"item": "jam", "price": "2"}]
+CLEAN = 'item,price\ncafé,"3,20"\njam,2\n'
 CSV, JSON, LINES = "text/csv", "application/json", "application/jsonl"
 
 
@@ -30,12 +30,12 @@ def items(session, contents, type, **options):
     [
         (CLEAN, {}),
         (CLEAN.replace("\n", "\r"), {}),
-        ("\ufeffitem;price\r\nthé;1,50\r\n\r\n;\r\njam;2", {}),
-        ("\n,\nitem\tprice\nthé\t1,50\n  \njam\t2\n", {}),
-        ('item,price,,\nthé,"1,50",,\njam,2,,\n,,,\n', {}),
-        ('item , price\nthé, "1,50"\njam, 2\n', {}),
-        ("sep=|\nitem|price\nthé|1,50\njam|2\n", {}),
-        ("item|price\nthé|1,50\njam|2\n", {"separator": "|"}),
+        ("\ufeffitem;price\r\ncafé;3,20\r\n\r\n;\r\njam;2", {}),
+        ("\n,\nitem\tprice\ncafé\t3,20\n  \njam\t2\n", {}),
+        ('item,price,,\ncafé,"3,20",,\njam,2,,\n,,,\n', {}),
+        ('item , price\ncafé, "3,20"\njam, 2\n', {}),
+        ("sep=|\nitem|price\ncafé|3,20\njam|2\n", {}),
+        ("item|price\ncafé|3,20\njam|2\n", {"separator": "|"}),
         ('Prices "2031\n\n' + CLEAN, {"skip": 1}),
         (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -58,7 +58,7 @@ def test_a_table_as_people_save_it(open_session, contents, options):
         ("a,b,a\n1,2,3\n", CSV, 'line 1 repeats the column name "a"'),
         ('a,b\n"1\n1",2\n3\n', CSV, "line 4 has 1 field"),
         ('a,b\n1,2\n"3,4\n5,6\n', CSV, "line 3: a quoted field is never closed"),
-        ("item;price, EUR\njam;1,50\n", CSV, "could be the separator"),
+        ("item;price, EUR\njam;3,20\n", CSV, "could be the separator"),
         (CLEAN.encode("cp1252"), CSV, "line 2 is not UTF-8"),
         (CLEAN.encode("utf-16"), CSV, '{ encoding: "utf-16" }'),
         ("a,b\n1,2\n".encode("utf-16-le"), CSV, '{ encoding: "utf-16" }'),

@@ -165,10 +165,25 @@ def test_secrets_are_never_stored_in_the_clear(tmp_path, store):
 def test_the_wrong_key_is_named(tmp_path, store, monkeypatch):
     lay_out(tmp_path, {"a.js": "return 1", "other": "ab" * 32})
     with corbie.open_store(store, drive=False) as runs:
-        id = runs.start(tmp_path / "a.js", secrets={"A": "elderflower"})
+        id = runs.start(tmp_path / "a.js", allow=["secret:A@*"], secrets={"A": "elderflower"})
     monkeypatch.setenv("CORBIE_KEY_FILE", str(tmp_path / "other"))
-    with corbie.open_store(store) as runs, pytest.raises(corbie.StoreError, match="not the key"):
-        runs.wait(id)
+    with corbie.open_store(store) as runs, corbie.open_store(store, drive=False) as other:
+        with pytest.raises(corbie.StoreError, match="not the key"):
+            runs.wait(id)
+        eventually(lambda: not other.is_driven(id))
+        other.cancel(id)
+        assert other.show(id).status == "cancelled"
+
+
+def test_a_run_has_not_ended_until_its_children_have(tmp_path, store):
+    stage = "{ each: '${input}', job: { machine: ./c.yaml } }"
+    lay_out(tmp_path, {"f.yaml": f"flow: f\nstages: {{ a: {stage} }}", "c.yaml": APPROVAL})
+    with corbie.open_store(store) as runs:
+        id = runs.start(tmp_path / "f.yaml", input=list(range(1500)))
+        eventually(lambda: len(runs.tickets(id)) == 1500)
+    with corbie.open_store(store, drive=False) as runs:
+        runs.cancel(id)
+        assert {child.status for child in runs.ls(parent=id)} == {"cancelled"}
 
 
 @pytest.mark.parametrize("name", ["key", "corbie.db"])
@@ -234,7 +249,7 @@ def test_gc_trims_a_run_that_never_ends(tmp_path, store, monkeypatch):
           over: { end: done, output: "${states.making.output}" }
     """
     make = 'emit("passing", blobs.make("passing")); return blobs.make("remembered")'
-    monkeypatch.setattr(collecting, "_GRACE_MS", 0)
+    monkeypatch.setattr(collecting, "BLOB_GRACE_MS", 0)
     with corbie.open_store(store) as runs:
         id = runs.start(lay_out(tmp_path, {"c.yaml": chart, "make.js": make}) / "c.yaml")
         eventually(lambda: runs.show(id).status == "waiting")

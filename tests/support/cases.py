@@ -17,6 +17,7 @@ from tests.support.files import lay_out
 from tests.support.site import serve
 
 OPTIONS = Options.__annotations__.keys()
+MAIN_FILES = {"script": "main.js", "machine": "main.yaml"}
 KEYS = {"script", "machine", "files", "links", "env", "expect", *OPTIONS}
 FIELDS = {"output", "used", "refused", "layer"}
 CASES = {
@@ -43,8 +44,9 @@ def start_case(name, runs, sites, directory, monkeypatch):
     assert case.keys() <= KEYS
     assert expect.keys() <= {"ends", "says", "never", *FIELDS}
 
-    main = "main.js" if "script" in case else "main.yaml"
-    lay_out(directory, {main: case.get("script", case.get("machine")), **case.get("files", {})})
+    (kind,) = case.keys() & MAIN_FILES.keys()
+    main = MAIN_FILES[kind]
+    lay_out(directory, case.get("files", {}) | {main: case[kind]})
     for link, target in case.get("links", {}).items():
         (directory / link).parent.mkdir(parents=True, exist_ok=True)
         (directory / link).symlink_to(target)

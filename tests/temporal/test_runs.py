@@ -323,7 +323,7 @@ def test_collecting_spares_a_blob_that_a_run_takes_meanwhile(alone, write, tmp_p
 def test_collecting_spares_what_a_replay_needs_after_a_long_wait_for_a_worker(
     alone, address, write, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(collect, "_GRACE_MS", 400)
+    monkeypatch.setattr(collect, "BLOB_GRACE_MS", 400)
     id, store = alone.start(write(APPROVAL)), tmp_path / "store"
     time.sleep(0.5)
     with worker(address, store):

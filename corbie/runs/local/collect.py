@@ -1,11 +1,10 @@
 """Removing what has passed its `keep:`. Safe beside live runs, in this process or another."""
 
-from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
+from corbie.base.limits import BLOB_GRACE_MS, RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.base.records import blobs_packed
 from corbie.runs.local.store import Store
 from corbie.runs.model import Collected, now_ms
 
-_GRACE_MS = 24 * 3600 * 1000  # For a blob that is stored but that nothing mentions yet.
 _TREES_PER_COMMIT = 200
 _RECOUNT = f"""
     UPDATE trees SET record_bytes =
@@ -24,7 +23,7 @@ def collect(store: Store) -> Collected:
         db.execute("DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)")
         db.execute(
             "DELETE FROM holds WHERE at_ms < ? AND holder NOT IN (SELECT root FROM trees)",
-            (now - _GRACE_MS,),
+            (now - BLOB_GRACE_MS,),
         )
     freed = _remove_blobs(store, now)
     store.query("PRAGMA incremental_vacuum")
@@ -80,7 +79,7 @@ def _trim_live_trees(store: Store, now: int) -> None:
             )
             db.execute(_RECOUNT, (root,))
             sql = "SELECT hash FROM holds WHERE holder = ? AND at_ms < ?"
-            old = {digest for (digest,) in db.execute(sql, (root, now - _GRACE_MS))}
+            old = {digest for (digest,) in db.execute(sql, (root, now - BLOB_GRACE_MS))}
             for (body,) in db.execute(_EVERY_VALUE_OF_A_TREE, (root,)) if old else ():
                 old -= {blob.hash for blob in blobs_packed(body)}
             sql = "DELETE FROM holds WHERE holder = ? AND hash = ?"
@@ -102,7 +101,7 @@ def _remove_blobs(store: Store, now: int) -> list[int]:
     sql = "SELECT 1 FROM holds WHERE tenant = ? AND hash = ? LIMIT 1"
     for tenant in store.tenants_with_blobs():
         blobs = store.blobs(tenant)
-        blobs.remove_partial(now - _GRACE_MS)
+        blobs.remove_partial(now - BLOB_GRACE_MS)
         for digest in blobs.hashes():
             if not store.query(sql, tenant, digest):
                 with (

@@ -10,10 +10,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
-from corbie.base.errors import CorbieError, StoreError
+from corbie.base.errors import CorbieError, StoreError, UsageError
 from corbie.base.limits import UNCOMMITTED_JOBS_MAX
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Computation, Computed
@@ -27,7 +27,7 @@ from corbie.runs.local.pools import Pools
 from corbie.runs.local.presence import Presence, is_alive
 from corbie.runs.local.secrets import StoredSecrets
 from corbie.runs.local.stepper import Stepper
-from corbie.runs.local.store import Store, savepoint
+from corbie.runs.local.store import CLOSED, Store, savepoint
 from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LocalRun, Tree
 from corbie.runs.local.turns import Turns
@@ -79,7 +79,8 @@ class Driver:
         self._presence = Presence(store.directory, adopts=adopts)
         self.name = self._presence.name
         self._watchers: dict[str, list[Callable[[], None]]] = {}
-        self._watchers_lock = threading.Lock()
+        self._lock = threading.Lock()
+        self._is_closed = False
         self._trees: dict[str, Tree] = {}
         self._unsaved: dict[str, Tree] = {}
         self._admissions: list[_Admission] = []
@@ -101,7 +102,7 @@ class Driver:
         """
         admission = _Admission(root, write, Future())
         admission.stored.set_running_or_notify_cancel()
-        self._loop.call_soon_threadsafe(self._queue_admission, admission)
+        self._call(self._queue_admission, admission)
         return admission.stored
 
     def claim(self, root: str) -> None:
@@ -113,17 +114,17 @@ class Driver:
                     is_ours = db.execute(sql, (self.name, root, owner)).rowcount
                 if is_ours:
                     self.faults.pop(root, None)
-                    self._loop.call_soon_threadsafe(self._load, root)
+                    self._call(self._load, root)
 
     @contextmanager
     def watching(self, run: str, on_end: Callable[[], None]) -> Iterator[None]:
         """In the block, the driver's thread calls `on_end` once the run's end is stored."""
-        with self._watchers_lock:
+        with self._lock:
             self._watchers.setdefault(run, []).append(on_end)
         try:
             yield
         finally:
-            with self._watchers_lock:
+            with self._lock:
                 self._watchers[run].remove(on_end)
                 if not self._watchers[run]:
                     del self._watchers[run]
@@ -142,7 +143,7 @@ class Driver:
         pools, answer = self._pools, Future[Computed]()
         answer.set_running_or_notify_cancel()
         task = ComputeTask(computation, answer.set_result)
-        self._loop.call_soon_threadsafe(lambda: pools.clean(tenant).submit(task))
+        self._call(lambda: pools.clean(tenant).submit(task))
         return answer
 
     def drain(self, seconds: float) -> None:
@@ -160,16 +161,25 @@ class Driver:
 
     def close(self) -> None:
         """Commit what has finished and stop the rest, which a later driver runs again."""
-        self._loop.call_soon_threadsafe(self._stop)
+        self._call(self._stop, is_last=True)
+        self.store.stop_waiting()
         self._thread.join()
         self._loop.close()
         self._presence.close()
 
     def _ask(self, question: Callable[[], _T]) -> _T:
-        async def ask() -> _T:
-            return question()
+        answer: Future[_T] = Future()
+        self._call(lambda: answer.set_result(question()))
+        return answer.result()
 
-        return asyncio.run_coroutine_threadsafe(ask(), self._loop).result()
+    def _call(self, action: Callable[..., object], *args: object, is_last: bool = False) -> None:
+        """Have the driver's thread do something. Nothing is queued behind its last action."""
+        self.store.check_open()
+        with self._lock:
+            if self._is_closed:
+                raise UsageError(CLOSED)
+            self._is_closed = is_last
+            self._loop.call_soon_threadsafe(action, *args)
 
     # Events
 
@@ -209,6 +219,8 @@ class Driver:
             if tree := self._trees.get(root):
                 tree.has_mail = True
                 self.save_soon(tree, urgent=True)
+            elif self._adopts and root in self.faults:
+                self._load(root)
         if self._adopts:
             self._adopt_orphans()
 
@@ -252,7 +264,7 @@ class Driver:
                         if stepper := self._step_tree(db, tree, until_s):
                             stepped.append((tree, stepper))
                         self._turns.end(tree.tenant, is_hosted=tree.policy.ceiling is not None)
-        except StoreError as error:
+        except Exception as error:
             stepped.clear()
             ids = [error] * len(admissions)
             for admission in admissions:
@@ -325,6 +337,7 @@ class Driver:
                 self._act(run, request, self._pools)
         if not tree.runs:
             del self._trees[tree.root]
+            self._tell(tree.root)
         elif tree.ready or tree.rows:
             self.save_soon(tree, urgent=bool(tree.ready))
         for id in stepper.ended:
@@ -363,6 +376,15 @@ class Driver:
         self._tell(root)
         if self._adopts:
             self._loop.call_later(_RETRY_S, self._load, root)
+        else:
+            self._loop.call_soon(self._disown, root)
+
+    def _disown(self, root: str) -> None:
+        """So that another process can resume or cancel it while this one lives."""
+        sql = "UPDATE trees SET owner = NULL WHERE root = ? AND owner = ?"
+        if root in self.faults:
+            with suppress(StoreError), self.store.transaction() as db:
+                db.execute(sql, (root, self.name))
 
     def _drop(self, root: str) -> None:
         """Forget a tree whose memory is ahead of the store, and stop all that it has going."""
@@ -373,7 +395,7 @@ class Driver:
                     run.cancels.popitem()[1]()
 
     def _tell(self, run: str) -> None:
-        with self._watchers_lock:
+        with self._lock:
             for on_end in self._watchers.get(run, ()):
                 on_end()
 

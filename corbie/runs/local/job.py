@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from corbie.base.errors import StoreError
 from corbie.base.values import Value
 from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.policy import Policy
 from corbie.jobs.pool import Pool
 from corbie.jobs.task import JobTask
 from corbie.jobs.wire import Job
@@ -12,7 +13,6 @@ from corbie.machines.messages import Emitted, JobEnded, RunScript
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
 from corbie.runs.local.tree import LocalRun
-from corbie.runs.model import Policy
 
 if TYPE_CHECKING:
     from corbie.runs.local.driver import Driver
@@ -25,6 +25,7 @@ class LocalJob(JobTask):
         self._command = command
         self._policy = policy
         self._layers = rules.job_layers(run.machine, run.setup.layers, command, policy)
+        self._secrets = run.tree.secrets if command.allow else {}
         self._used: list[str] = []
         self._emit_keys = rules.EmitKeys()
         self._has_begun = False
@@ -45,7 +46,7 @@ class LocalJob(JobTask):
                 script=rules.script_of(tree.definition, self._command),
                 layers=self._layers,
                 policy=self._policy,
-                run_secrets=tree.secrets,
+                run_secrets=self._secrets,
                 stored_secret=lambda name: self._driver.secrets.get(tree.tenant, name),
             )
         except StoreError as error:

@@ -13,6 +13,16 @@ from corbie.base.errors import StoreError
 
 _ADOPTS = "adopts-"
 
+_open_pipes: set[int] = set()
+
+
+def _close_in_fork() -> None:
+    while _open_pipes:  # Or a fork that outlived its parent would pass for a driver.
+        os.close(_open_pipes.pop())
+
+
+os.register_at_fork(after_in_child=_close_in_fork)
+
 
 class Presence:
     def __init__(self, store: Path, *, adopts: bool) -> None:
@@ -24,6 +34,7 @@ class Presence:
             draft.parent.mkdir(mode=0o700, exist_ok=True)
             os.mkfifo(draft, 0o600)
             self.descriptor = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+            _open_pipes.add(self.descriptor)
             draft.rename(self._path)
         except OSError as error:
             raise StoreError(f"cannot write the store in {store}: {error.strerror}") from None
@@ -34,6 +45,7 @@ class Presence:
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
+        _open_pipes.remove(self.descriptor)
         os.close(self.descriptor)
 
 

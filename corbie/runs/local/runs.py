@@ -14,9 +14,11 @@ from msgspec.structs import replace
 
 from corbie.base.errors import UnknownName, UsageError
 from corbie.base.jsontext import quote, write_json
+from corbie.base.limits import CANCEL_WAIT_S
 from corbie.base.records import blobs_packed, pack, unpack
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
+from corbie.jobs.policy import Policy
 from corbie.machines import view
 from corbie.machines.messages import CancelRun, Event, Received, Replied
 from corbie.machines.state import State
@@ -30,10 +32,9 @@ from corbie.runs.local.observer import Observer
 from corbie.runs.local.secrets import StoredSecrets
 from corbie.runs.local.store import OWN_TENANT, Store
 from corbie.runs.local.tree import insert_run, stored_definition
-from corbie.runs.model import Collected, Entry, Order, Policy, Run, RunStatus, Ticket, now_ms
+from corbie.runs.model import Collected, Entry, Order, Run, RunStatus, Ticket, now_ms
 
 _POLL_S = 0.05  # For a run that another process drives.
-_CANCEL_WAIT_S = 10
 
 
 class LocalRuns(Runs):
@@ -193,15 +194,19 @@ class LocalRuns(Runs):
         id, root = self.locate(id)
         until_s = math.inf if timeout is None else time.monotonic() + timeout
         changed = threading.Event()
-        sql = "SELECT ended_ms, owner FROM runs JOIN trees USING (root) WHERE id = ?"
+        sql = "SELECT ended_ms, owner, is_live AND id = root FROM runs JOIN trees USING (root) WHERE id = ?"
         driver = self.driver
         with driver.watching(id, changed.set) if driver else nullcontext():
             while True:
                 changed.clear()
-                ended_ms, owner = self._row(sql, id)
-                if ended_ms is None and driver and root in driver.faults:
+                ended_ms, owner, has_live_tree = self._row(sql, id)
+                # A top run's end is followed by that of the children which it cancelled.
+                is_over = ended_ms is not None and not (
+                    has_live_tree and (driver or presence.is_alive(self.store.directory, owner))
+                )
+                if not is_over and driver and root in driver.faults:
                     raise driver.faults[root]
-                if ended_ms is not None or (left_s := until_s - time.monotonic()) <= 0:
+                if is_over or (left_s := until_s - time.monotonic()) <= 0:
                     return self.show(id)
                 if driver and owner != driver.name:
                     driver.claim(root)
@@ -224,12 +229,13 @@ class LocalRuns(Runs):
     def cancel(self, id: str) -> None:
         id, root = self.locate(id)
         with self.store.transaction() as db:
-            is_live = self._post(db, id, root, CancelRun())
+            self._post(db, id, root, CancelRun())
+        (is_live,) = self._row("SELECT is_live FROM trees WHERE root = ?", root)
         if not is_live or self._reach_driver(root, wake=True):
             return
         driver = self.driver or Driver(self.store, None, policy_of=lambda _: Policy())
         try:
-            LocalRuns(self.store, driver, self.tenant).wait(id, _CANCEL_WAIT_S)
+            LocalRuns(self.store, driver, self.tenant).wait(id, CANCEL_WAIT_S)
         finally:
             if driver is not self.driver:
                 driver.close()

@@ -4,20 +4,23 @@ import fcntl
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from corbie.base.errors import StoreError
+from corbie.base.errors import StoreError, UsageError
 from corbie.blobs.store import BlobStore, sync_directory
 from corbie.runs.model import now_ms
 
 FORMAT_VERSION = 1
 OWN_TENANT = ""  # Whoever uses the store directly.
+CLOSED = "these runs have been closed; open them again"
 
 _APPLICATION_ID = int.from_bytes(b"Corb")
-_BUSY_TIMEOUT_S = 60
+_BUSY_S_MAX = 60  # For another process to end its transaction...
+_BUSY_SLICE_S = 0.4  # ...in waits short enough to heed Ctrl-C between them.
 
 
 class Store:
@@ -30,6 +33,8 @@ class Store:
         self.directory = Path(os.path.realpath(directory))
         self.durable = durable
         self._lock = threading.RLock()
+        self._pid: int | None = os.getpid()
+        self._busy_s_max = _BUSY_S_MAX
         try:
             self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._opening_alone():
@@ -39,7 +44,12 @@ class Store:
             cause = error.strerror if isinstance(error, OSError) else error
             raise StoreError(f"cannot open the store in {directory}: {cause}") from None
 
+    def check_open(self) -> None:
+        if self._pid != os.getpid():
+            raise UsageError("runs do not survive a fork; open them again" if self._pid else CLOSED)
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
+        self.check_open()
         with self._lock:
             try:
                 return self._db.execute(sql, parameters).fetchall()
@@ -49,15 +59,17 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """All of it is on the disk when the block ends, or none of it."""
+        self.check_open()
         with self._lock:
             try:
                 with self._db:
-                    self._db.execute("BEGIN IMMEDIATE")
+                    self._begin()
                     yield self._db
             except sqlite3.DatabaseError as error:
                 raise StoreError(f"cannot write the store in {self.directory}: {error}") from error
 
     def blobs(self, tenant: str) -> BlobStore:
+        self.check_open()
         return BlobStore(self.directory / "blobs" / f"@{tenant}", durable=self.durable)
 
     def tenants_with_blobs(self) -> list[str]:
@@ -71,9 +83,25 @@ class Store:
             (tenant, digest, holder, size, now_ms()),
         )
 
+    def stop_waiting(self) -> None:
+        """From now on a write fails, rather than wait long for another process."""
+        self._busy_s_max = 0
+
     def close(self) -> None:
         with self._lock:
+            self._pid = None
             self._db.close()
+
+    def _begin(self) -> None:
+        began_s = time.monotonic()
+        while True:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if not is_busy or time.monotonic() - began_s > self._busy_s_max:
+                    raise
 
     @contextmanager
     def _opening_alone(self) -> Iterator[None]:
@@ -92,7 +120,7 @@ class Store:
             sync_directory(self.directory.parent)
         return sqlite3.connect(
             path if self.durable else ":memory:",
-            timeout=_BUSY_TIMEOUT_S,
+            timeout=_BUSY_SLICE_S,
             isolation_level=None,
             check_same_thread=False,
         )

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
@@ -56,7 +56,7 @@ class Tree(LiveTree[LocalRun]):
             root, tenant, stored_definition(store, definition), last_entry or 0, now_ms
         )
         self.order: Order = unpack(order)
-        self.secrets = vault.open(sealed, root) if sealed else {}
+        self._vault, self._sealed = vault, sealed
         self.kept = KeptJobs(store, self.order.retry_of)
         self.resumed: list[tuple[LocalRun, Request]] = []
         """What was outstanding in the store, for the driver to act on again."""
@@ -64,6 +64,11 @@ class Tree(LiveTree[LocalRun]):
         self._weights = Weights()
         self._counted_weight = 0
         self._load_runs()
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Opened when a job needs them, so that a run can be cancelled without the key."""
+        return self._vault.open(self._sealed, self.root) if self._sealed else {}
 
     @property
     def policy(self) -> Policy:

@@ -5,19 +5,19 @@ A tree goes whole, by its top run's `keep:`. The record of a live run is never t
 
 from collections.abc import Callable
 
+from corbie.base.limits import BLOB_GRACE_MS
 from corbie.blobs.shared import DRAFTS
 from corbie.runs.model import Collected, format_time, now_ms
 from corbie.runs.temporal.messages import RunView
 from corbie.runs.temporal.shelf import FAREWELLS, Shelf, at_once
 
 # For what is stored but not yet mentioned, and for clocks that differ.
-_GRACE_MS = 24 * 3600 * 1000
 
 
 def collect(shelf: Shelf, terminate: Callable[[str], None]) -> Collected:
     """`terminate(root)` ends a workflow that has shown its end but has not closed yet."""
     now, runs = now_ms(), 0
-    old_ms = now - _GRACE_MS
+    old_ms = now - BLOB_GRACE_MS
     holds = [name.split("/") for name in shelf.names("holds")]
     gone = set()
     for root in sorted({root for root, _ in holds} | set(shelf.names("ended"))):
@@ -68,7 +68,7 @@ def _remove_tree(shelf: Shelf, root: str, view: RunView | None) -> None:
 def _remove_spent_parcels(shelf: Shelf, view: RunView, old_ms: int) -> None:
     """Those that no replay will ask for: of earlier executions, or of a run that ended long ago."""
     if not view.run.ended or view.run.ended >= format_time(old_ms):
-        old_ms = min(old_ms, view.execution_ms - _GRACE_MS)
+        old_ms = min(old_ms, view.execution_ms - BLOB_GRACE_MS)
     folder = f"{shelf.home}/trees/{view.root}/parcels"
     at_once(shelf.store.remove, _older(shelf, folder, old_ms))
 

@@ -69,7 +69,6 @@ class TemporalRuns(Runs):
         return runs
 
     def collect(self) -> Collected:
-        """Remove the runs that have passed their `keep:`, and the blobs that no run holds."""
         return collect(self._shelf, partial(self._cluster.terminate, self.tenant))
 
     # Starting

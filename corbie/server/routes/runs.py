@@ -44,7 +44,7 @@ async def start_run(
 async def retry_run(
     call: Call, id: RunId, body: Retry, wait: Wait = 0, idempotency_key: Key | None = None
 ) -> HostedRun:
-    """Start a run that keeps the finished jobs of a failed or cancelled one."""
+    """Run a failed or cancelled run again, less the jobs that it finished."""
 
     def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
         old = call.reader.retriable(id)
