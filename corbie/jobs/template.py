@@ -10,7 +10,6 @@ import select
 import signal
 import socket
 from contextlib import suppress
-from importlib import import_module
 
 from corbie.base import processes
 from corbie.base.records import unpack
@@ -78,7 +77,9 @@ class _Template:
 
     def _fork_worker(self, order: Fork, descriptor: int) -> None:
         if order.policy.walls:
-            import_module("corbie.jobs.walls")  # Once here, and not once in each worker.
+            from corbie.jobs.walls import give_way  # Imported here, it is shared by the workers.
+
+            give_way()
         gc.freeze()  # A collection in the worker would otherwise copy every shared page.
         with suppress(OSError):  # The pool sees its socket close, and fails the job.
             pid = self._fork()

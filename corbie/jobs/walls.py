@@ -4,6 +4,7 @@ import os
 import resource
 import sys
 from contextlib import closing, suppress
+from functools import cache
 
 import corbie_plugins
 
@@ -17,7 +18,7 @@ from corbie.permissions.reach import reachable_paths
 
 WALLS = ("landlock", "seccomp", "limits")
 
-_NICENESS = 10  # Whoever serves requests comes before any job.
+_NICENESS = 19  # Whoever serves requests comes before any job.
 _OOM_SCORE = "1000"  # When memory runs out, the kernel ends a worker and not the server.
 _DESCRIPTORS_MAX = 512
 _OWN_MEMORY_BYTES = 512 * MIB  # Python, its libraries, and a plugin's passing copies.
@@ -33,6 +34,13 @@ def available_walls() -> list[str]:
     """Those that this kernel can raise."""
     offered = (landlock.version() >= landlock.COMPLETE_VERSION, seccomp.is_supported(), True)
     return [wall for wall, is_offered in zip(WALLS, offered, strict=True) if is_offered]
+
+
+@cache
+def give_way() -> None:
+    """In the template. Where Linux shares processors by session, `nice` counts only within one."""
+    with suppress(OSError), open("/proc/self/autogroup", "w") as session:
+        session.write(str(_NICENESS))
 
 
 def raise_walls(policy: Policy, directory: str, scratch: str, protected: list[str]) -> None:

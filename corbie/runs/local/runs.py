@@ -194,7 +194,10 @@ class LocalRuns(Runs):
         id, root = self.locate(id)
         until_s = math.inf if timeout is None else time.monotonic() + timeout
         changed = threading.Event()
-        sql = "SELECT ended_ms, owner, is_live AND id = root FROM runs JOIN trees USING (root) WHERE id = ?"
+        sql = (
+            "SELECT ended_ms, owner, is_live AND id = root"
+            " FROM runs JOIN trees USING (root) WHERE id = ?"
+        )
         driver = self.driver
         with driver.watching(id, changed.set) if driver else nullcontext():
             while True:
