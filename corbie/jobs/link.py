@@ -34,7 +34,7 @@ class Link:
         self.descriptors: list[int] = []
         """Those that have arrived and that nobody has taken."""
         self.is_open = True
-        loop.add_reader(connection.fileno(), self._read)
+        self._listen()
 
     def send(self, data: bytes, descriptor: int | None = None) -> None:
         """Send one frame. A worker is sent another only when it has answered."""
@@ -47,6 +47,15 @@ class Link:
         if sent < len(data):
             self._unsent = memoryview(data)[sent:]
             self._loop.add_writer(self._socket.fileno(), self._write)
+
+    def rest(self, seconds: float) -> None:
+        """Read nothing more for a while. The worker then waits on its full socket."""
+        if self._loop.remove_reader(self._socket.fileno()):
+            self._loop.call_later(seconds, self._listen)
+
+    def _listen(self) -> None:
+        if self.is_open:
+            self._loop.add_reader(self._socket.fileno(), self._read)
 
     def close(self) -> None:
         self.is_open = False

@@ -21,6 +21,8 @@ class Policy(Record, frozen=True, kw_only=True):
     """For each top run with all below it: its record, and what one step writes of its state."""
     stored_bytes_max: int | None = None
     """For the tenant: its blobs, definitions, inputs and records."""
+    messages_per_s_max: int | None = None
+    """For each job: its emits, log lines and the like. Past this it is slowed, not stopped."""
     live_runs_max: int | None = None
     """For the tenant: its unfinished top runs."""
     walls: list[str] = []

@@ -5,6 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import msgspec
 
 from corbie.base.errors import CorbieError, Refusal
 from corbie.base.limits import MIB
+from corbie.base.processes import wants_processor
 from corbie.base.records import blobs_packed, pack
 from corbie.base.units import format_duration
 from corbie.base.values import Blob
@@ -24,6 +26,7 @@ from corbie.jobs.model import Computed, Outcome, Script
 from corbie.jobs.policy import Policy
 from corbie.jobs.task import ComputeTask, JobTask, Task
 
+_BRIEF_S = 0.1
 _FRAME_BYTES_MIN = 16 * MIB  # However small the record, a loaded definition has to fit.
 
 
@@ -50,6 +53,8 @@ class RemoteWorker:
         self._given: object = None
         self._reachable: dict[str, Blob] | None = None
         self._deadline: asyncio.TimerHandle | None = None
+        self._is_demoted = False
+        self._paid_until_s = 0.0
         self.pid: int | None = None
         self.task: Task | None = None
         self.tasks_run = 0
@@ -86,6 +91,7 @@ class RemoteWorker:
         self.task = task
         self.tasks_run += 1
         self._reachable = None
+        self._paid_until_s = 0
         try:
             self._link.send(wire.frame(message))
         except (OverflowError, ValueError, cbor2.CBORError) as error:
@@ -100,12 +106,25 @@ class RemoteWorker:
             if isinstance(self.task, JobTask):
                 self.task.started_s = self.since_s
             self._deadline = self._loop.call_later(self.task.timeout_ms / 1000, self._on_late)
+            if "limits" in self.policy.walls:
+                self._loop.call_later(_BRIEF_S, self._demote_if_computing, self.tasks_run)
+
+    def _demote_if_computing(self, number: int) -> None:
+        """On a shared computer a long computation gives way at once to anyone's brief job."""
+        if self.task is None or number != self.tasks_run or not (self.is_alive and self.pid):
+            return
+        if wants_processor(self.pid):
+            self._is_demoted = True  # Only root could undo it, so the worker is not used again.
+            with suppress(OSError):
+                os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
+        else:
+            self._loop.call_later(2 * _BRIEF_S, self._demote_if_computing, number)
 
     def _finish(self, *, retire: bool) -> Task | None:
         task, self.task, self._given = self.task, None, None
         if self._deadline:
             self._deadline.cancel()
-        if retire:
+        if retire or self._is_demoted:
             self.kill()
         self.since_s = time.monotonic()
         return task
@@ -122,7 +141,16 @@ class RemoteWorker:
         assert self.task
         self._fail("timeout", f"the time limit of {format_duration(self.task.timeout_ms)} ran out")
 
+    def _pace(self, per_s: int) -> None:
+        """A job may send a second's worth of messages at once, and from then on `per_s`."""
+        now_s = time.monotonic()
+        self._paid_until_s = max(self._paid_until_s, now_s - 1) + 1 / per_s
+        if self._paid_until_s > now_s:
+            self._link.rest(self._paid_until_s - now_s)
+
     def _on_frame(self, payload: bytes) -> None:
+        if self.policy.messages_per_s_max:
+            self._pace(self.policy.messages_per_s_max)
         try:
             report = wire.read_report(payload, self._admit)
         except ValueError as error:

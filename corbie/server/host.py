@@ -1,9 +1,10 @@
 """What all requests share."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 
 from corbie.runs.local.store import Store
 from corbie.server.engine import Engine
@@ -16,6 +17,7 @@ from corbie.server.tenants import Tenant, Tenants
 
 _THREADS_MAX = 32
 _UPLOAD_THREADS_MAX = 256
+_CONTENDED_S = 2
 
 
 class Host:
@@ -31,6 +33,8 @@ class Host:
         self.is_closing = False
         self._policies = policies
         self._shares: dict[str, Share] = {}
+        self._last_starter = ""
+        self._contended_until_s = 0.0
         self._waits: set[asyncio.Event] = set()
 
     def share_of(self, tenant: Tenant) -> Share:
@@ -40,6 +44,16 @@ class Host:
             share = self._shares[tenant.id] = Share(tenant.quotas)
         share.quotas = tenant.quotas
         return share
+
+    def turn_to_start(self, tenant: Tenant) -> AbstractAsyncContextManager[object]:
+        """Starting is the costliest request. While several tenants do it, each has one under way,
+        so they share the server evenly however many connections they open."""
+        now_s = time.monotonic()
+        if tenant.id != self._last_starter:
+            self._last_starter, self._contended_until_s = tenant.id, now_s + _CONTENDED_S
+        return (
+            self._shares[tenant.id].starting if now_s < self._contended_until_s else nullcontext()
+        )
 
     @contextmanager
     def watching(self, run: str) -> Iterator[asyncio.Event]:

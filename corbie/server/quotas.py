@@ -44,6 +44,7 @@ class Quotas(msgspec.Struct, frozen=True):
     stored: Annotated[_Bytes, Meta(description="blobs, inputs and records together")] = GIB
     input: Annotated[_Bytes, Meta(description="an input, event, answer or schedule")] = MIB
     rate: Annotated[_Count, Meta(description="requests a second")] = 200
+    messages: Annotated[_Count, Meta(description="a job's emits and log lines a second")] = 1000
     open_requests: Annotated[_Count, Meta(description="requests, waits and streams at once")] = 128
     uploads: Annotated[_Count, Meta(description="large requests at once")] = 8
     machines: Annotated[_Count, Meta(description="registered machines")] = 100

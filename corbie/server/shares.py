@@ -50,6 +50,8 @@ class Share:
     def __init__(self, quotas: Quotas) -> None:
         self.quotas = quotas
         self.threads = asyncio.Semaphore(_THREADS_MAX)
+        self.starting = asyncio.Lock()
+        """Held while a run is stored, if another tenant is at work too."""
         self.changing = threading.Lock()
         """Held from checking a quota to storing what it counts."""
         self.computing = Allowance(self)

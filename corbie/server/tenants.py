@@ -50,6 +50,7 @@ class Tenant(msgspec.Struct, frozen=True):
             scratch_bytes_max=self.quotas.scratch,
             record_bytes_max=self.quotas.record,
             stored_bytes_max=self.quotas.stored,
+            messages_per_s_max=self.quotas.messages,
             live_runs_max=self.quotas.queued_runs,
             walls=walls,
         )

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 import corbie
 from corbie.base.errors import QuotaPassed
@@ -70,6 +71,16 @@ def test_a_script_cannot_catch_a_quota(runs, tmp_path, source, cause):
     assert run.failure == "error"
     assert cause in run.error
     assert usage_of(runs.store, runs.tenant).stored_bytes < 2 * MB
+
+
+def test_a_talkative_job_is_slowed_and_loses_nothing(runs, tmp_path, monkeypatch):
+    slow = replace(POLICY, messages_per_s_max=1000)
+    monkeypatch.setattr(runs.driver._pools, "_policy_of", lambda _: slow)
+    script = lay_out(tmp_path, {"a.js": "for (let n = 0; n < 2000; n++) log(n)"}) / "a.js"
+    run = runs.run(script)
+    logged = [entry.fields["text"] for entry in runs.entries(run.id) if entry.kind == "log"]
+    assert logged == list(map(str, range(2000)))
+    assert run.cost.time_ms > 500
 
 
 def test_scratch_space_that_is_given_back_can_be_used_again(runs, tmp_path):

@@ -76,9 +76,12 @@ async def _begin(
         return starting.submit(call, id, *prepare(uploaded), body.secrets, key, fingerprint)
 
     if not wait:
-        return await call.aside(lambda: HostedRun.of(call.reader.show(store())))
+        async with call.host.turn_to_start(call.tenant):
+            return await call.aside(lambda: HostedRun.of(call.reader.show(store())))
     with call.host.watching(id) as ended:
-        if (stored := await call.aside(store)) == id:
+        async with call.host.turn_to_start(call.tenant):
+            stored = await call.aside(store)
+        if stored == id:
             return await wait_for(call, id, ended, wait)
     return await show_run(call, stored, wait)
 

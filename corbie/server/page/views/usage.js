@@ -19,6 +19,7 @@ const QUOTAS = {
   ],
   Requests: [
     ["rate", "Each second", count],
+    ["messages", "Messages a second, for a job", count],
     ["open_requests", "Open at once", count],
     ["uploads", "Large ones at once", count],
     ["input", "An input or answer", size],
