@@ -188,7 +188,7 @@ ROWS = [
             Side(f"DBOS, {CLIENTS} threads", partial(_dbos_runs, CLIENTS), ("dbos",), share=0.25),
             Side("DBOS untuned", partial(_dbos_runs, 1, is_tuned=False), ("dbos",), share=0.1),
         ],
-        targets=[Lead("DBOS", 2), Lead(f"DBOS, {CLIENTS} threads", 2), Lead("DBOS untuned")],
+        targets=[Lead("DBOS", 2), Lead(f"DBOS, {CLIENTS} threads", 2), Lead("DBOS untuned", 2)],
         rounds=3,
         expect=doubled_sum,
     ),
