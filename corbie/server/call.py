@@ -32,7 +32,7 @@ class Work:
 
     @property
     def reader(self) -> Runs:
-        """Only within `aside`."""
+        """It may block, so as a rule it is used within `aside`."""
         return self.host.engine.reader(self.tenant.id)
 
     async def aside(self, action: Callable[[], _T]) -> _T:

@@ -12,7 +12,7 @@ from corbie.server.errors import Rejected
 from corbie.server.quotas import Quotas
 
 _BURST_S = 5
-_THREADS_MAX = 4
+_THREADS_MAX = 8
 _UNREAD_BYTES_MAX = 32 * MIB
 _UNREAD_LOOK_S = 0.05
 

@@ -142,9 +142,16 @@ async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) ->
     until_s = time.monotonic() + seconds
     look_s = _LOOK_S if call.host.engine.tells_of_ends else _FIRST_LOOK_S
     while True:
-        if not await pause(ended, min(until_s - time.monotonic(), look_s)):
+        was_told = await pause(ended, min(until_s - time.monotonic(), look_s))
+        if was_told and call.host.engine.tells_of_ends:
+            # Its rows were just written, so reading them costs less than a trip to a thread.
+            await call.share.turn()
+            call.check_token()
+            with call.timing():
+                run = HostedRun.of(call.reader.show(id))
+        else:
             look_s = min(look_s * 1.25, _LOOK_S)
-        run = await show_run(call, id)
+            run = await show_run(call, id)
         is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
         if is_over or await call.request.is_disconnected():
             return run
