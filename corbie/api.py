@@ -170,6 +170,7 @@ def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
         stack.callback(store.close)
         driver = Driver(store, forker, policy_of=lambda _: policy, protected=own_paths())
         stack.callback(driver.close)
+        stack.callback(store.stop_waiting)
         runs = LocalRuns(store, driver)
         runs.on_close = stack.pop_all()
     return runs

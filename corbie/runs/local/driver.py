@@ -162,7 +162,6 @@ class Driver:
     def close(self) -> None:
         """Commit what has finished and stop the rest, which a later driver runs again."""
         self._call(self._stop, is_last=True)
-        self.store.stop_waiting()
         self._thread.join()
         self._loop.close()
         self._presence.close()
