@@ -5,6 +5,7 @@ import re
 import select
 import shlex
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -262,6 +263,7 @@ def test_a_revoked_token_stops_even_the_requests_that_have_begun(server, client)
         doomed.connect("POST /v1/blobs", f"content-length: {len(body)}") as upload,
     ):
         server.operate("tenant", "token", "revoke", client.name, second["token_id"])
+        time.sleep(0.2)  # A request believes its last look at its token for a tenth of a second.
         start.sendall(body)
         upload.sendall(body)
         assert doomed.get("/usage").status_code == 401
