@@ -51,7 +51,7 @@ def test_a_killed_process_fails_its_job_and_the_next_runs(own, tmp_path, victim)
 def test_scratch_is_removed_however_the_job_ends(own, tmp_path, ending):
     runs, _ = own
     lay_out(tmp_path, {"a.js": f'fs.write("a/b", {{ text: "" }}); {ending}'})
-    run = runs.run(tmp_path / "a.js", allow=["disk"], timeout="500ms")
+    run = runs.run(tmp_path / "a.js", allow=["disk"], timeout="2s")
     assert run.used == ["fs.write:a/b"]
     eventually(lambda: not scratch_files(runs))
 

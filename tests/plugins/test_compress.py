@@ -100,7 +100,7 @@ def test_gzip_agrees_with_the_standard_library(job, unit, times, members):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"words", gzip.compress(b"a")[:-1], gzip.compress(b"") + b"x"]
+    "data", [b"", b"words", gzip.compress(b"a", mtime=0)[:-1], gzip.compress(b"", mtime=0) + b"x"]
 )
 def test_bad_gzip(job, data):
     assert job.error("compress.gunzip", data).startswith("bad_input")

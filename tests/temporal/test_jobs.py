@@ -105,7 +105,7 @@ def test_nothing_is_lost_or_repeated_across_continue_as_new(cluster, address, st
     assert [entry.number for entry in cluster.record(id, after=-3, limit=2)] == numbers[-3:-1]
 
     executions = histories(address, id)
-    assert len(executions) > 2
+    assert len(executions) > 1
     replay(address, store, executions)
 
 

@@ -111,32 +111,19 @@ def a_terminated_worker_hands_back_its_jobs_and_counts_as_gone(runs, address, di
 
 
 def a_job_runs_once_though_its_result_cannot_be_stored_at_first(runs, address, directory):
-    machine = """
-        statechart: s
-        initial: warming
-        states:
-          warming: { job: ./idle.js, on: { done: ready } }
-          ready: { ticket: unused, on: { go: working, unused: over } }
-          working:
-            job: { script: ./large.js, input: "${input}", allow: [all] }
-            on: { done: over }
-          over: { end: done, output: "${event.data}" }
-    """
-    large = 'fs.write(`${input}/started-${Math.random()}`, { text: "" }); return "x".repeat(9000)'
-    lay_out(directory, {"main.yaml": machine, "idle.js": "fs.exists", "large.js": large})
+    lay_out(directory, {"large.js": MARKING.replace('env.get("WHO")', '"x".repeat(9000)')})
     drafts = directory / "store/shared/drafts"
     with worker(address, directory / "store") as process:
-        id = runs.start(directory / "main.yaml", input=str(directory))
-        eventually(lambda: runs.tickets(id))
+        id = runs.start(directory / "large.js", input=str(directory), allow=["all"])
+        eventually(lambda: jobs_started(runs, id) and marks(directory))
         drafts.rename(directory / "away")
-        drafts.touch()  # Now every write fails, as on a full disk.
-        runs.send(id, "go")
-        eventually(lambda: marks(directory))
-        time.sleep(2)
+        drafts.write_text("")  # Now every write fails, as on a full disk.
+        (directory / "gate").touch()
+        eventually(lambda: "cannot use the shared blobs" in process.log.read_text())
+        time.sleep(1)
         drafts.unlink()
         assert runs.wait(id, 60).output == "x" * 9000
     assert marks(directory) == 1
-    assert "cannot use the shared blobs" in process.log.read_text()
 
 
 def a_restart_of_the_cluster_repeats_no_job_and_ends_no_wait(_runs, _address, directory):
