@@ -8,10 +8,19 @@ from corbie.base.limits import RECORD_ENTRY_BYTES
 from corbie.base.records import Record, pack
 from corbie.base.values import Value
 from corbie.definitions.model import Definition
-from corbie.jobs.model import Cost
-from corbie.machines.messages import Evaluated, Event, FailRun, JobEnded, Request, TimerFired
+from corbie.jobs.model import Cost, Outcome
+from corbie.machines.messages import (
+    Evaluated,
+    Event,
+    FailRun,
+    JobEnded,
+    Request,
+    RunScript,
+    TimerFired,
+)
 from corbie.machines.state import State
 from corbie.permissions.layers import Layer
+from corbie.runs import rules
 from corbie.runs.model import Run
 
 
@@ -69,6 +78,14 @@ class LiveRun:
         at_ms = tree.now_ms()
         row = Row(tree.entry_count, self.id, self.step, at_ms, kind, packed, fingerprint)
         tree.rows.append(row)
+
+    def note_job_ended(
+        self, command: RunScript, outcome: Outcome, cost: Cost, used: list[str], fingerprint: bytes
+    ) -> None:
+        """Only a job that ended well leaves its fingerprint, for a retry to find it by."""
+        self.add_cost(cost)
+        fields = rules.job_ended_fields(command, outcome, cost, used)
+        self.note("job_ended", fields, fingerprint if outcome.status == "ok" else None)
 
     def receive(self, event: Event) -> None:
         """Keep an event for the next step."""

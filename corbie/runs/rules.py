@@ -8,7 +8,7 @@ from typing import NamedTuple
 from blake3 import blake3
 from msgspec.structs import asdict, replace
 
-from corbie.base.errors import Denied, UnknownName, UsageError
+from corbie.base.errors import Denied, QuotaPassed, UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.limits import RESERVED_EVENTS
 from corbie.base.records import pack, unpack
@@ -50,6 +50,14 @@ def no_such_ticket(id: str) -> UnknownName:
         f"the run {id} has no open ticket with that value (not its name): it may have been"
         f" answered, or its state left. The open ones: corbie run show {id} --tickets"
     )
+
+
+def over_stored(bytes_max: int) -> QuotaPassed:
+    return QuotaPassed(f"the quota of {format_size(bytes_max)} of stored bytes is used up")
+
+
+def over_queued(runs_max: int) -> QuotaPassed:
+    return QuotaPassed(f"this would pass the quota queued_runs, which is {runs_max}")
 
 
 def over_record_text(bytes_max: int) -> str:

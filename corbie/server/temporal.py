@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, nullcontext
 from msgspec.structs import astuple, replace
 
 from corbie import api
-from corbie.base.errors import QuotaPassed, UnknownName
+from corbie.base.errors import UnknownName
 from corbie.base.records import pack
-from corbie.base.units import format_size
 from corbie.base.values import Blob
 from corbie.blobs.shared import blob_key
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Cost, LoadFiles
 from corbie.jobs.policy import Policy
+from corbie.runs import rules
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.store import Store
@@ -133,7 +133,7 @@ class _MeteredRuns(TemporalRuns):
             if idempotency_key and (earlier := self.run_with_key(idempotency_key)):
                 return earlier
             if most is not None and self.usage().live_runs >= most:
-                raise QuotaPassed(f"this would pass the quota queued_runs, which is {most}")
+                raise rules.over_queued(most)
             self._count(len(pack((definition, order, secrets))), runs=1)
             return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
 
@@ -158,7 +158,7 @@ class _MeteredRuns(TemporalRuns):
         with self._counting:
             now = self._measured
             if most is not None and size > 0 and now.stored_bytes + size > most:
-                raise QuotaPassed(f"the quota of {format_size(most)} of stored bytes is used up")
+                raise rules.over_stored(most)
             self._measured = replace(
                 now, runs=now.runs + runs, stored_bytes=now.stored_bytes + size
             )

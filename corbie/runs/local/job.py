@@ -101,12 +101,7 @@ class LocalJob(JobTask):
     def _record_end(self, outcome: Outcome, cost: Cost) -> None:
         for observer in self._driver.observers:
             observer.ended(self._run, self._command, outcome, self._used)
-        self._run.add_cost(cost)
-        self._run.note(
-            "job_ended",
-            rules.job_ended_fields(self._command, outcome, cost, self._used),
-            self.fingerprint if outcome.status == "ok" else None,
-        )
+        self._run.note_job_ended(self._command, outcome, cost, self._used, self.fingerprint)
 
     def _note(self, kind: str, fields: dict[str, Value]) -> None:
         self._run.note(kind, fields)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from corbie.base.errors import QuotaPassed
 from corbie.base.records import Record
-from corbie.base.units import format_size
 from corbie.jobs.policy import Policy
+from corbie.runs import rules
 from corbie.runs.local.store import Store
 
 
@@ -29,7 +28,7 @@ def usage_of(store: Store, tenant: str) -> Usage:
 def check_stored(store: Store, tenant: str, bytes_max: int | None, more_bytes: int = 0) -> None:
     """Raises `QuotaPassed`. Inside a transaction, what it has written so far counts."""
     if bytes_max is not None and usage_of(store, tenant).stored_bytes + more_bytes > bytes_max:
-        raise QuotaPassed(f"the quota of {format_size(bytes_max)} of stored bytes is used up")
+        raise rules.over_stored(bytes_max)
 
 
 def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
@@ -37,7 +36,7 @@ def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
     check_stored(store, tenant, policy.stored_bytes_max)
     most = policy.live_runs_max
     if most is not None and usage_of(store, tenant).live_runs > most:
-        raise QuotaPassed(f"this would pass the quota queued_runs, which is {most}")
+        raise rules.over_queued(most)
 
 
 def put_blob(

@@ -91,12 +91,7 @@ class _Job:
         self.hear("end", Outcome("ok", kept.output), Cost())
 
     def record_end(self, outcome: Outcome, cost: Cost) -> None:
-        self.run.add_cost(cost)
-        self.run.note(
-            "job_ended",
-            rules.job_ended_fields(self.command, outcome, cost, self.used),
-            self.fingerprint if outcome.status == "ok" else None,
-        )
+        self.run.note_job_ended(self.command, outcome, cost, self.used, self.fingerprint)
 
 
 class _Lane:

@@ -5,8 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
-from corbie.base.errors import QuotaPassed
-from corbie.base.units import format_size
+from corbie.runs import rules
 from corbie.runs.temporal.shelf import Shelf
 
 _FRESH_S = 60
@@ -27,8 +26,7 @@ class Meter:
         for chunk in chunks:
             if bytes_max is not None and not self._add(len(chunk), bytes_max):
                 self._add(-size, math.inf)
-                quota = format_size(bytes_max)
-                raise QuotaPassed(f"the quota of {quota} of stored bytes is used up")
+                raise rules.over_stored(bytes_max)
             size += len(chunk)
             yield chunk
 
