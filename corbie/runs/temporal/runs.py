@@ -97,9 +97,9 @@ class TemporalRuns(Runs):
             raise UsageError(f"there is a run {id} already")
         if secrets:
             shelf.set_run_secrets(id, secrets)
-        if key and not shelf.create(key, id):
+        if key and (owner := shelf.claim(key, id)) != id:
             shelf.remove_tree(id)
-            id = shelf.get(key)
+            id = owner
         self._launch(id)
         return id
 
@@ -200,13 +200,8 @@ class TemporalRuns(Runs):
     def tickets(self, id: str) -> list[Ticket]:
         view = self._shelf.view(id)
         top = self._shelf.view(view.root) if view.run.parent else view
-        answered = set(self._shelf.names(f"trees/{view.root}/answers"))
-        return [
-            ticket
-            for ticket in (each.ticket for each in top.tickets if view.run.id in each.above)
-            if key_of(ticket.value) not in answered
-            or self._shelf.get(_answer_key(view.root, ticket.value))
-        ]
+        tickets = [each.ticket for each in top.tickets if view.run.id in each.above]
+        return self._shelf.unanswered(view.root, tickets)
 
     def wait(self, id: str, timeout: float | None = None) -> Run:
         since_s, view = time.monotonic(), self._shelf.view(id)
@@ -272,12 +267,11 @@ class TemporalRuns(Runs):
         replied = Replied(ticket, self._plain(answer, view.root, "answer"), now_ms())
         if ticket not in view.run.tickets.values():
             raise rules.no_such_ticket(view.run.id)
-        key = _answer_key(view.root, ticket)
-        is_first = self._shelf.create(key, replied)
-        if first := replied if is_first else self._shelf.get(key):
+        is_first = self._shelf.create_answer(view.root, replied)
+        if first := replied if is_first else self._shelf.undelivered_answer(view.root, ticket):
             if not self._post(view, first):  # Another may have delivered it, and so ended the run.
                 self._check_ended(view)
-            self._shelf.put(key, None)
+            self._shelf.mark_delivered(view.root, ticket)
         if not is_first:
             raise rules.no_such_ticket(view.run.id)
 
@@ -335,7 +329,3 @@ class TemporalRuns(Runs):
 
 def _cannot_go_on(view: RunView, trouble: str) -> StoreError:
     return StoreError(f"the run {view.run.id} cannot go on: {trouble}")
-
-
-def _answer_key(root: str, ticket: str) -> str:
-    return f"trees/{root}/answers/{key_of(ticket)}"

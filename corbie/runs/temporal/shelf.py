@@ -5,7 +5,8 @@ children/<id>                      a child's view
 trees/<root>/commission, secrets   what it was started with
 trees/<root>/record/<k>/<number>   pages by their first entry, in a folder for each thousand
 trees/<root>/parcels/<hash>        payloads that Temporal's history only names
-trees/<root>/answers/<hash>        a ticket's answer; empty once it is delivered
+trees/<root>/answers/<hash>        a ticket's first answer
+trees/<root>/delivered/<hash>      the workflow has been sent that answer
 holds/<root>/<hash>                why a blob is kept
 wanted/<hash>                      a run took this blob lately, however old it is
 blobs/, secrets/, keys/            blobs, stored secrets, idempotency keys
@@ -26,7 +27,9 @@ from corbie.base.records import blobs_packed, pack, unpack
 from corbie.blobs.shared import SharedStore, blob_key
 from corbie.blobs.store import chunks_of
 from corbie.definitions.model import Definition
+from corbie.machines.messages import Replied
 from corbie.runs.live import Row
+from corbie.runs.model import Ticket
 from corbie.runs.temporal.messages import Publication, RunView
 from corbie.runs.vault import Vault
 
@@ -78,6 +81,14 @@ class Shelf:
 
     def create(self, key: str, value: object) -> bool:
         return self.store.create(f"{self.home}/{key}", pack(value))
+
+    def claim(self, key: str, id: str) -> str:
+        """Store `id` under a key unless the key has one; give the ID that it then has."""
+        while not self.create(key, id):
+            owner: str | None = self.get(key)
+            if owner:  # Or else its run has just been collected, and the key is free again.
+                return owner
+        return id
 
     def remove(self, key: str) -> None:
         self.store.remove(f"{self.home}/{key}")
@@ -146,6 +157,33 @@ class Shelf:
         self.store.remove_folder(f"{self.home}/trees/{root}")
         self.store.remove_folder(f"{self.home}/holds/{root}")
 
+    # Tickets
+
+    def create_answer(self, root: str, replied: Replied) -> bool:
+        """True for a ticket's first answer.
+
+        It is never overwritten: a writer whose request timed out reads it to learn whether it won.
+        """
+        return self.create(f"trees/{root}/answers/{key_of(replied.ticket)}", replied)
+
+    def undelivered_answer(self, root: str, ticket: str) -> Replied | None:
+        if self.get(f"trees/{root}/delivered/{key_of(ticket)}"):
+            return None
+        answer: Replied | None = self.get(f"trees/{root}/answers/{key_of(ticket)}")
+        return answer
+
+    def mark_delivered(self, root: str, ticket: str) -> None:
+        self.put(f"trees/{root}/delivered/{key_of(ticket)}", True)
+
+    def unanswered(self, root: str, tickets: list[Ticket]) -> list[Ticket]:
+        """Those for which the workflow has not been sent an answer."""
+        answered = set(self.names(f"trees/{root}/answers"))
+        return [
+            ticket
+            for ticket in tickets
+            if key_of(ticket.value) not in answered or self.undelivered_answer(root, ticket.value)
+        ]
+
     # Blobs
 
     def put_blob(self, holder: str, chunks: Iterable[bytes]) -> tuple[str, int]:
@@ -199,8 +237,10 @@ class Shelf:
         self.put(f"trees/{root}/secrets", self._vault.seal(secrets, f"{root}@{self._tenant}"))
 
     def run_secrets(self, root: str) -> dict[str, str]:
-        sealed = self.get(f"trees/{root}/secrets")
-        return self._vault.open(sealed, f"{root}@{self._tenant}") if sealed else {}
+        """Of a tree that was given some. Stored secrets of the same names must not stand in."""
+        if not (sealed := self.get(f"trees/{root}/secrets")):
+            raise StoreError(f"the secrets of the run {root} are missing from the shared store")
+        return self._vault.open(sealed, f"{root}@{self._tenant}")
 
     def set_secret(self, name: str, value: str) -> None:
         self.check_key()
