@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from corbie.base.jsontext import quote
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.units import parse_duration
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -12,6 +12,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MS = timedelta(milliseconds=1)
 
 
+@tagged("ClockTime")
 class ClockTime(Record, frozen=True):
     """A time of day in a zone, on one weekday (Monday is 0) or on every day."""
 

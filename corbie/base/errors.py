@@ -16,9 +16,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 
 
+@tagged("Problem")
 class Problem(Record, frozen=True):
     """One thing wrong in a file. `place` is a path such as `stages.load.job.allow[1]`."""
 
@@ -32,6 +33,7 @@ class Problem(Record, frozen=True):
         return ": ".join(part for part in (where, self.place, self.text) if part)
 
 
+@tagged("Refusal")
 class Refusal(Record, frozen=True):
     """The entry that was missing, the layer that lacked it, and the change that would allow it."""
 

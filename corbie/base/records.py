@@ -1,7 +1,7 @@
 """The CBOR form in which Corbie stores its own data and hands it to workers."""
 
 from collections.abc import Callable
-from typing import Any, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 import cbor2
 import msgspec
@@ -15,7 +15,10 @@ _BIGNUM_TAGS = (2, 3)
 # A value may sit inside a definition or a command, whose records add levels of their own.
 _DEPTH_MAX = 4 * NESTING_MAX
 
-_record_types: dict[str, type["Record"]] = {}
+RECORD_TYPES: dict[str, type["Record"]] = {}
+"""By tag."""
+_tags: dict[type, str] = {}
+_renamed_fields: dict[str, dict[str, str]] = {}  # By tag: from stored names to Python's.
 
 
 @dataclass_transform(field_specifiers=(msgspec.field,))
@@ -24,16 +27,30 @@ class _RecordType(msgspec.StructMeta):
 
 
 class Record(msgspec.Struct, metaclass=_RecordType):
-    """A struct that `pack` can write. Its class and field names are part of the store's format.
+    """A struct that `pack` can write, once it is `tagged`.
 
-    Sequences come back as lists, so fields are declared as lists.
+    Its tag and its fields' names are the store's format. To rename a field, give it its stored
+    name with `msgspec.field(name=...)`. A new field needs a default. Sequences come back as
+    lists, so fields are declared as lists.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        known = _record_types.setdefault(cls.__name__, cls)
-        if known is not cls:
-            raise TypeError(f"{known.__module__} already has a record named {cls.__name__}")
+
+_R = TypeVar("_R", bound=type[Record])
+
+
+def tagged(tag: str) -> Callable[[_R], _R]:
+    """Gives a record the name under which it is stored, whatever its class is called."""
+
+    def register(kind: _R) -> _R:
+        if tag in RECORD_TYPES:
+            raise TypeError(f"{RECORD_TYPES[tag].__module__} already has the tag {tag}")
+        RECORD_TYPES[tag], _tags[kind] = kind, tag
+        if kind.__struct_encode_fields__ != kind.__struct_fields__:
+            names = zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True)
+            _renamed_fields[tag] = dict(names)
+        return kind
+
+    return register
 
 
 def pack(value: object) -> bytes:
@@ -80,16 +97,26 @@ class _OnlyTags(dict[int, Any]):
         raise KeyError(tag) if tag in _BIGNUM_TAGS else ValueError(f"tag {tag} is not plain data")
 
 
-def _encode_ours(encoder: cbor2.CBOREncoder, value: object) -> None:
-    if isinstance(value, Record):
-        encoder.encode_semantic(_RECORD_TAG, [type(value).__name__, msgspec.structs.asdict(value)])
+def _encode_ours(encoder: cbor2.CBOREncoder, value: Any) -> None:
+    if tag := _tags.get(type(value)):
+        fields = msgspec.structs.asdict(value)
+        if tag in _renamed_fields:
+            fields = dict(zip(_renamed_fields[tag], fields.values(), strict=True))
+        encoder.encode_semantic(_RECORD_TAG, [tag, fields])
     elif isinstance(value, Blob):
         encoder.encode_semantic(_BLOB_TAG, [value.hash, value.size, value.type])
     else:
         raise cbor2.CBOREncodeTypeError(f"a {type(value).__name__} is not plain data")
 
 
+def _decode_record(parts: Any, _: bool) -> Record:
+    tag, fields = parts
+    if names := _renamed_fields.get(tag):
+        fields = {names[stored]: field for stored, field in fields.items()}
+    return RECORD_TYPES[tag](**fields)
+
+
 _DECODERS: dict[int, Any] = {
-    _RECORD_TAG: lambda parts, _: _record_types[parts[0]](**parts[1]),
+    _RECORD_TAG: _decode_record,
     _BLOB_TAG: lambda parts, _: Blob(*parts),
 }

@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from corbie.base.limits import DEPTH_DEFAULT, KEEP_MS_DEFAULT, SHOWN_BYTES_DEFAULT, TURNS_DEFAULT
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.values import Value
 from corbie.jobs.model import Script
 
@@ -14,6 +14,7 @@ Shape: TypeAlias = dict[str, Value]
 """A shape as written, in its short form or as JSON Schema. See `corbie.reading.shapes`."""
 
 
+@tagged("Expression")
 class Expression(Record, frozen=True):
     """The JavaScript inside one `${...}`."""
 
@@ -25,12 +26,14 @@ class Expression(Record, frozen=True):
     """The expression is exactly `reads[0]`, so its value can be looked up without JavaScript."""
 
 
+@tagged("Text")
 class Text(Record, frozen=True):
     """Text with expressions in it."""
 
     pieces: list[str | Expression]
 
 
+@tagged("Restart")
 class Restart(Record, frozen=True):
     after: Literal["failure", "always"] = "failure"
     limit: int | None = None
@@ -39,6 +42,7 @@ class Restart(Record, frozen=True):
     delay_ms_max: int = 300_000
 
 
+@tagged("JobBlock")
 class JobBlock(Record, frozen=True, kw_only=True):
     """Exactly one of `script` and `machine` is set."""
 
@@ -76,6 +80,7 @@ class Common(Record, frozen=True, kw_only=True):
     jobs_max: int | None = None
 
 
+@tagged("Each")
 class Each(Record, frozen=True, kw_only=True):
     """The source of a stage's items: `emitted`, `reader`, or else `items`."""
 
@@ -86,6 +91,7 @@ class Each(Record, frozen=True, kw_only=True):
     concurrency: int | None = None
 
 
+@tagged("Stage")
 class Stage(Record, frozen=True, kw_only=True):
     job: JobBlock
     when: Expression | None = None
@@ -96,6 +102,7 @@ class Stage(Record, frozen=True, kw_only=True):
     """Those of `needs` that are data dependencies."""
 
 
+@tagged("Flow")
 class Flow(Common, frozen=True, kw_only=True):
     stages: dict[str, Stage]
     output: Template = None
@@ -105,18 +112,21 @@ class Flow(Common, frozen=True, kw_only=True):
     """The flow wraps a `.js` file, so its job's timeout is reported as the run's own."""
 
 
+@tagged("SendBlock")
 class SendBlock(Record, frozen=True):
     to: str
     event: str
     data: Template = None
 
 
+@tagged("Transition")
 class Transition(Record, frozen=True, kw_only=True):
     go: str | None = None
     when: Expression | None = None
     sends: list[SendBlock] = []
 
 
+@tagged("ChartState")
 class ChartState(Record, frozen=True, kw_only=True):
     parent: str | None = None
     initial: str | None = None
@@ -134,12 +144,14 @@ class ChartState(Record, frozen=True, kw_only=True):
     end: Literal["done", "failed"] | None = None
 
 
+@tagged("Statechart")
 class Statechart(Common, frozen=True, kw_only=True):
     initial: str
     states: dict[str, ChartState]
     """Every state, at any depth."""
 
 
+@tagged("Tool")
 class Tool(Record, frozen=True, kw_only=True):
     description: str
     args: Shape
@@ -151,6 +163,7 @@ class Tool(Record, frozen=True, kw_only=True):
     when: Expression | None = None
 
 
+@tagged("Agent")
 class Agent(Common, frozen=True, kw_only=True):
     turn: JobBlock
     """The built-in job that makes one model call, with its derived permissions.
@@ -169,6 +182,7 @@ class Agent(Common, frozen=True, kw_only=True):
 Machine: TypeAlias = Flow | Statechart | Agent
 
 
+@tagged("Definition")
 class Definition(Record, frozen=True):
     """A machine with all the machines below it and all their scripts, each held once."""
 

@@ -142,10 +142,10 @@ class JobHost:
 
     # What a script asks for
 
-    def emit(self, name: str, value: Value) -> None:
+    def emit(self, name: str, value: Value, key: str | None = None) -> None:
         if name in limits.RESERVED_EVENTS:
             raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
-        self._line.send(wire.Emit(self._session.mask(name), self._outgoing(value)))
+        self._line.send(wire.Emit(self._session.mask(name), self._outgoing(value), key))
 
     def log(self, text: str) -> None:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:

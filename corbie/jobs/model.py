@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from corbie.base.errors import JobStopped, Refusal
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.values import Blob, Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
@@ -11,6 +11,7 @@ REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
 """What `require` adds to a path, in order, until it names a file."""
 
 
+@tagged("Script")
 class Script(Record, frozen=True):
     """A script and the files it may `require`, by their paths in the definition's context."""
 
@@ -23,6 +24,7 @@ class Script(Record, frozen=True):
     """If set, the source of `main` is in here."""
 
 
+@tagged("Outcome")
 class Outcome(Record, frozen=True):
     """How a job ended, be it a script or a child run."""
 
@@ -41,6 +43,7 @@ class Unplayable(JobStopped):
         self.status = status
 
 
+@tagged("Cost")
 class Cost(Record, frozen=True):
     """What jobs took: their time and fuel added up, and the most memory that one of them held."""
 
@@ -58,6 +61,7 @@ class Cost(Record, frozen=True):
         )
 
 
+@tagged("Expressions")
 class Expressions(Record, frozen=True):
     """Evaluate every one of `sources` once for each of `rows`.
 
@@ -72,6 +76,7 @@ class Expressions(Record, frozen=True):
     seed: int
 
 
+@tagged("Fit")
 class Fit(Record, frozen=True):
     """Complete `value` with a JSON Schema's defaults and validate it.
 
@@ -82,6 +87,7 @@ class Fit(Record, frozen=True):
     value: Value
 
 
+@tagged("CheckSyntax")
 class CheckSyntax(Record, frozen=True):
     """Compile scripts, by path, without running them.
 
@@ -91,6 +97,7 @@ class CheckSyntax(Record, frozen=True):
     sources: dict[str, str]
 
 
+@tagged("LoadFiles")
 class LoadFiles(Record, frozen=True):
     """An uploaded definition. For a bare script, `script` holds the options of `load_script`."""
 
@@ -99,6 +106,7 @@ class LoadFiles(Record, frozen=True):
     script: dict[str, Value] | None = None
 
 
+@tagged("Apply")
 class Apply(Record, frozen=True):
     """Call one of Corbie's own functions. The answer's `values` holds its result."""
 
@@ -110,6 +118,7 @@ class Apply(Record, frozen=True):
 Computation: TypeAlias = Expressions | Fit | CheckSyntax | Apply
 
 
+@tagged("Computed")
 class Computed(Record, frozen=True):
     """The answer to a `Computation`. With an `error`, `row` and `source` say where."""
 

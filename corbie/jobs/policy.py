@@ -1,13 +1,14 @@
 """What whoever runs the jobs imposes on every one of them."""
 
 from corbie.base.limits import WORKERS_MAX_DEFAULT
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.permissions.layers import Layer
 
 DEFAULT_CEILING = ["network", "fs.read:**", "fs.write:**", "secret:*@*"]
 """The public network and the scratch directory, with whatever secrets the runs themselves have."""
 
 
+@tagged("Policy")
 class Policy(Record, frozen=True, kw_only=True):
     ceiling: Layer | None = None
     memory_max: int | None = None
@@ -25,5 +26,7 @@ class Policy(Record, frozen=True, kw_only=True):
     """For each job: its emits, log lines and the like. Past this it is slowed, not stopped."""
     live_runs_max: int | None = None
     """For the tenant: its unfinished top runs."""
+    allows_unconfined_programs: bool = False
+    """`--without landlock`: on a kernel that lacks it, programs run with the user's rights."""
     walls: list[str] = []
     """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""

@@ -166,7 +166,7 @@ class RemoteWorker:
                 task.on_end(outcome, task.cost(report.fuel, report.peak_bytes))
                 self._on_free(self, task)
             case JobTask() as task, wire.Emit():
-                task.on_emit(report.name, report.value)
+                task.on_emit(report.name, report.value, report.key)
             case JobTask() as task, wire.Used():
                 task.on_used(report.entry)
             case JobTask() as task, wire.Logged():
@@ -180,6 +180,10 @@ class RemoteWorker:
                 self._aside(lambda: task.blobs.open(blob))
             case JobTask() as task, wire.BlobMade() if self._holds_contents(report):
                 self._keep(task, report)
+            case JobTask() as task, wire.Exposing():
+                self._aside(partial(task.exposures.add, report.secret, report.place))
+            case JobTask() as task, wire.PlacesWanted():
+                self._aside(partial(task.exposures.places, report.secret))
             case ComputeTask() as computation, wire.Answered():
                 self._finish(retire=report.has_grown)
                 computation.on_end(Computed(report.values, report.error, report.row, report.source))
@@ -229,17 +233,19 @@ class RemoteWorker:
 
         self._aside(keep)
 
-    def _aside(self, work: Callable[[], int | None]) -> None:
-        """Do blocking work on a thread, then answer the worker, with any descriptor it gave."""
+    def _aside(self, work: Callable[[], int | list[str] | None]) -> None:
+        """Do blocking work on a thread, then answer the worker with its descriptor or places."""
 
-        def answer(done: asyncio.Future[int | None]) -> None:
-            descriptor, error = None, None
+        def answer(done: asyncio.Future[int | list[str] | None]) -> None:
+            result, error = None, None
             try:
-                descriptor = done.result()
+                result = done.result()
             except (CorbieError, OSError) as fault:
                 error = str(fault)
+            descriptor = result if isinstance(result, int) else None
             if self.is_alive:
-                self._link.send(wire.frame(wire.BlobReply(error)), descriptor)
+                reply = wire.Reply(error, result if isinstance(result, list) else [])
+                self._link.send(wire.frame(reply), descriptor)
             if descriptor is not None:
                 os.close(descriptor)
 

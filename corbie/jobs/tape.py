@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from corbie.base.errors import CALL_ERRORS, CallError, Denied, JobStopped, LimitPassed, Refusal
 from corbie.base.jsontext import write_json
-from corbie.base.records import Record, pack, unpack
+from corbie.base.records import Record, pack, tagged, unpack
 from corbie.base.values import Blob, Handle, HostObject, Value
 from corbie.jobs.model import Outcome, Unplayable
 
@@ -20,6 +20,7 @@ CUT = "..."
 _SHOWN_CHARACTERS_MAX = 160
 
 
+@tagged("Tape")
 class Tape(Record, frozen=True, kw_only=True):
     seed: int
     entries: list[bytes]
@@ -33,6 +34,7 @@ class Tape(Record, frozen=True, kw_only=True):
     """Each reply is to come no sooner than it did, because a timer may be racing it."""
 
 
+@tagged("TapedCall")
 class TapedCall(Record, frozen=True, kw_only=True):
     """One call and how it ended: with `reply`, or else with `error`."""
 
@@ -47,6 +49,7 @@ class TapedCall(Record, frozen=True, kw_only=True):
     refusal: Refusal | None = None
 
 
+@tagged("TapedClock")
 class TapedClock(Record, frozen=True):
     """The clock read `now_ms` from its reading with this number on."""
 
@@ -54,10 +57,12 @@ class TapedClock(Record, frozen=True):
     now_ms: float
 
 
+@tagged("TapedHandle")
 class TapedHandle(Record, frozen=True):
     names: list[str]
 
 
+@tagged("TapedObject")
 class TapedObject(Record, frozen=True):
     properties: list[str]
     methods: list[str]

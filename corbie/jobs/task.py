@@ -19,6 +19,14 @@ class BlobKeeper(Protocol):
     def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]: ...
 
 
+class Exposures(Protocol):
+    """Where a run's jobs have sent its secrets. Both calls may block, and raise `CorbieError`."""
+
+    def add(self, secret: str, place: str) -> None: ...
+
+    def places(self, secret: str) -> list[str]: ...
+
+
 class JobTask(ABC):
     """One attempt of a job. The pool calls these on its loop, and none after `cancel`."""
 
@@ -27,6 +35,7 @@ class JobTask(ABC):
     timeout_ms: int
     uses_network: bool
     blobs: BlobKeeper
+    exposures: Exposures
     started_s: float | None = None
 
     @abstractmethod
@@ -43,7 +52,7 @@ class JobTask(ABC):
     def on_progress(self, done: float, total: float | None) -> None: ...
 
     @abstractmethod
-    def on_emit(self, name: str, value: Value) -> None: ...
+    def on_emit(self, name: str, value: Value, key: str | None) -> None: ...
 
     @abstractmethod
     def on_end(self, outcome: Outcome, cost: Cost) -> None: ...

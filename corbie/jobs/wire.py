@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from corbie.base.limits import GIB
-from corbie.base.records import Record, pack, unpack_untrusted
+from corbie.base.records import Record, pack, tagged, unpack_untrusted
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Script
 from corbie.jobs.policy import Policy
@@ -22,6 +22,7 @@ FRAME_BYTES_MAX = GIB
 # To the template
 
 
+@tagged("Fork")
 class Fork(Record, frozen=True):
     """Make a worker on the socket that comes with this message."""
 
@@ -30,10 +31,12 @@ class Fork(Record, frozen=True):
     policy: Policy
 
 
+@tagged("Kill")
 class Kill(Record, frozen=True):
     worker: int
 
 
+@tagged("LoadNetwork")
 class LoadNetwork(Record, frozen=True):
     """Import the HTTP client, so that workers forked from now on share it."""
 
@@ -41,6 +44,7 @@ class LoadNetwork(Record, frozen=True):
 # To a worker, which also takes a `Computation`
 
 
+@tagged("Job")
 class Job(Record, frozen=True, kw_only=True):
     name: str
     attempt: int
@@ -51,6 +55,9 @@ class Job(Record, frozen=True, kw_only=True):
     input: Value
     layers: list[Layer]
     secrets: dict[str, str] = {}
+    masked: dict[str, str] = {}
+    """Secrets that other jobs of the run may send to a place that this one reads. The job cannot
+    use them; its worker has them only to mask what comes back from such a place."""
     environ: dict[str, str] = {}
     program_path: str = ""
     memory: int | None = None
@@ -59,10 +66,13 @@ class Job(Record, frozen=True, kw_only=True):
     """A packed `corbie.jobs.tape.Tape`, to record on or to play."""
 
 
-class BlobReply(Record, frozen=True):
-    """Answers `BlobMade`, or `BlobWanted` together with a descriptor."""
+@tagged("Reply")
+class Reply(Record, frozen=True):
+    """Answers a worker's request. For `BlobWanted`, a descriptor comes with it."""
 
     error: str | None = None
+    places: list[str] = []
+    """For `PlacesWanted`."""
 
 
 # From a worker
@@ -94,6 +104,7 @@ class Progressed(_Report):
 class Emit(_Report):
     name: str
     value: Value
+    key: str | None = None
 
 
 class Taped(_Report):
@@ -109,6 +120,19 @@ class BlobMade(_Report):
 
     size: int
     contents: bytes | None
+
+
+class Exposing(_Report):
+    """Store, before it happens, that a secret goes to a place."""
+
+    secret: str
+    place: str
+
+
+class PlacesWanted(_Report):
+    """Asks for the places to which any job of the run has sent a secret."""
+
+    secret: str
 
 
 class Ended(_Report):
@@ -133,7 +157,18 @@ class Answered(_Report):
 
 
 Report: TypeAlias = (
-    Hello | Used | Logged | Progressed | Emit | Taped | BlobWanted | BlobMade | Ended | Answered
+    Hello
+    | Used
+    | Logged
+    | Progressed
+    | Emit
+    | Taped
+    | BlobWanted
+    | BlobMade
+    | Exposing
+    | PlacesWanted
+    | Ended
+    | Answered
 )
 _REPORTS: dict[str, type[Report]] = {kind.__name__: kind for kind in Report.__args__}
 

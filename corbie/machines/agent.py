@@ -21,6 +21,7 @@ from corbie.machines.state import State
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import Over, error_of, run_error, unhandled
 from corbie.machines.templates import as_text
+from corbie.machines.units import unit
 from corbie.reading.shapes import as_json_schema
 
 _NO_PROMPT = "Begin."  # The services refuse an empty message.
@@ -42,6 +43,7 @@ class AgentStepper(Stepper[Agent]):
         super().__init__(machine, state, now_ms, builder)
         self._machines = machines
 
+    @unit("begin")
     def begin(self) -> None:
         self.then(self._choose_tools)
         self.then(self._open_conversation)
@@ -56,6 +58,7 @@ class AgentStepper(Stepper[Agent]):
                 self._call_ended(signal.owner.node, signal.owner.slot, signal.value)
         return signal is not None
 
+    @unit("choose_tools")
     def _choose_tools(self) -> None:
         names = sorted(self.machine.tools)
         verdicts = self.which_hold([self.machine.tools[name].when for name in names])
@@ -67,6 +70,7 @@ class AgentStepper(Stepper[Agent]):
                 self.node(name).status = "skipped"
         self.state.put("agent", agent)
 
+    @unit("open_conversation")
     def _open_conversation(self) -> None:
         system, prompt = map(as_text, self.evaluate([self.machine.system, self.machine.prompt]))
         if self.machine.reply is not None:
@@ -76,6 +80,7 @@ class AgentStepper(Stepper[Agent]):
 
     # Turns.
 
+    @unit("take_turn")
     def _take_turn(self) -> None:
         agent, block = self._agent, self.machine.turn
         if agent.turns >= self.machine.turns_max:
@@ -112,6 +117,7 @@ class AgentStepper(Stepper[Agent]):
         else:
             self.then(self._check_reply, reply["text"])
 
+    @unit("check_reply")
     def _check_reply(self, text: str) -> None:
         reply: Value = text
         if (shape := self.machine.reply) is not None:
@@ -133,12 +139,14 @@ class AgentStepper(Stepper[Agent]):
 
     # Tool calls.
 
+    @unit("make_calls_from")
     def _make_calls_from(self, index: int) -> None:
         """One at a time, so that the agenda stays short however many the model asked for."""
         self.then(self._check_call, index)
         if index + 1 < len(self._calls):
             self.then(self._make_calls_from, index + 1)
 
+    @unit("check_call")
     def _check_call(self, index: int) -> None:
         call, tools = self._calls[index], self._agent.tools
         name = call["name"]
@@ -156,6 +164,7 @@ class AgentStepper(Stepper[Agent]):
         self.requests.note("call_refused", tool=self._calls[index]["name"], reason=why)
         self._answer_call(index, why, is_error=True)
 
+    @unit("start_call")
     def _start_call(self, index: int, name: str, args: Value) -> None:
         tool = self.machine.tools[name]
         input, *values = self.evaluate(job_templates(tool.job), args=args)

@@ -16,7 +16,7 @@ Each type of machine lists its own cells in its module.
 
 from typing import Literal
 
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.values import Value
 from corbie.definitions.model import Restart
 from corbie.jobs.model import Outcome
@@ -25,6 +25,7 @@ from corbie.machines.messages import Request, RunScript, StartChild
 NodeStatus = Literal["waiting", "running", "active", "done", "failed", "skipped", "cancelled"]
 
 
+@tagged("NodeProgress")
 class NodeProgress(Record):
     """Where a stage, state or tool stands. The counts are of a stage's items or a tool's calls."""
 
@@ -35,6 +36,7 @@ class NodeProgress(Record):
     """Known so far. None where there is nothing to count."""
 
 
+@tagged("RunFacts")
 class RunFacts(Record, kw_only=True):
     id: str
     values: dict[str, str]
@@ -44,6 +46,7 @@ class RunFacts(Record, kw_only=True):
     title: str | None = None
 
 
+@tagged("Tally")
 class Tally(Record):
     """The counters of a run."""
 
@@ -60,6 +63,7 @@ class Tally(Record):
     inbox_next: int = 0
 
 
+@tagged("Owner")
 class Owner(Record, frozen=True):
     """Whose job or timer a request is."""
 
@@ -72,6 +76,7 @@ class Owner(Record, frozen=True):
     """Given if the machine will look the request up again."""
 
 
+@tagged("Restarts")
 class Restarts(Record, kw_only=True):
     """How far a job has come in its `restart` policy."""
 
@@ -86,6 +91,7 @@ class Restarts(Record, kw_only=True):
     succeeded: bool = False
 
 
+@tagged("OpenRequest")
 class OpenRequest(Record):
     """An outstanding request. An evaluation and the run's deadline have no owner."""
 
@@ -96,6 +102,7 @@ class OpenRequest(Record):
     """On the timer before a restart: the attempt that ended."""
 
 
+@tagged("Signal")
 class Signal(Record, frozen=True):
     """An event as a type of machine sees it: delivered once, and after any restarts.
 
@@ -110,6 +117,7 @@ class Signal(Record, frozen=True):
     """An `Outcome` for the end of a job."""
 
 
+@tagged("FlowWork")
 class FlowWork(Record):
     """A flow's stages that need attention."""
 
@@ -122,6 +130,7 @@ class FlowWork(Record):
     """Their items may be able to move."""
 
 
+@tagged("StageLinks")
 class StageLinks(Record):
     """What the rest of a flow wants of a stage. It is worked out at the start and never changes."""
 
@@ -134,6 +143,7 @@ class StageLinks(Record):
     """Its items are children that may wait for any time, so none may hold up another."""
 
 
+@tagged("StageState")
 class StageState(Record):
     waits: int = 0
     """Dependencies that have yet to settle or, as the source of items, to start."""
@@ -153,6 +163,7 @@ class StageState(Record):
     batch_rows: int = 0
 
 
+@tagged("Visit")
 class Visit(Record):
     """An active state of a statechart."""
 
@@ -164,6 +175,7 @@ class Visit(Record):
     has_failed: bool = False
 
 
+@tagged("ChartWork")
 class ChartWork(Record):
     active: list[Visit] = []
     """Outermost first."""
@@ -177,6 +189,7 @@ class ChartWork(Record):
     deferrals: int = 0
 
 
+@tagged("AgentWork")
 class AgentWork(Record):
     tools: list[str]
     """Those that exist for this run."""

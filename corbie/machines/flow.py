@@ -33,6 +33,7 @@ from corbie.machines.state import State
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import Over, error_of, unhandled
 from corbie.machines.templates import Scope
+from corbie.machines.units import unit
 
 
 class FlowStepper(Stepper[Flow]):
@@ -48,6 +49,7 @@ class FlowStepper(Stepper[Flow]):
         self._machines = machines
         self._items_by_stage: dict[str, Items] = {}
 
+    @unit("begin")
     def begin(self) -> None:
         links, states = link_stages(self.machine, self._machines)
         for name in self.machine.stages:
@@ -98,6 +100,7 @@ class FlowStepper(Stepper[Flow]):
 
     # Deciding and starting.
 
+    @unit("decide")
     def _decide(self, names: list[str]) -> None:
         stages = self.machine.stages
         reasons = {name: self._reason_to_skip(stages[name]) for name in names}
@@ -134,6 +137,7 @@ class FlowStepper(Stepper[Flow]):
             self._stage(needed).item_handlers -= 1
             self._fail_if_unhandled(needed)
 
+    @unit("start_stages")
     def _start_stages(self, names: list[str]) -> None:
         stages = self.machine.stages
         templates = [template for name in names for template in start_templates(stages[name])]
@@ -170,6 +174,7 @@ class FlowStepper(Stepper[Flow]):
         if not stage.waits:
             self._flow.ready.append(name)
 
+    @unit("move_items")
     def _move_items(self, name: str) -> None:
         if self._status(name) != "running":
             return
@@ -181,9 +186,11 @@ class FlowStepper(Stepper[Flow]):
             self.then(self._compute_items, name)
             self.then(self._move_items, name)
 
+    @unit("compute_items")
     def _compute_items(self, name: str) -> None:
         self._items(name).compute_batch()
 
+    @unit("finish")
     def _finish(self) -> None:
         (output,) = self.evaluate([self.machine.output])
         raise Over(End(status="done", output=output))

@@ -8,13 +8,14 @@ request that is not outstanding is dropped, so a driver may deliver an answer tw
 from typing import Literal, TypeAlias
 
 from corbie.base.errors import Refusal
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Computed, Expressions, Fit, Outcome
 
 # Events
 
 
+@tagged("Start")
 class Start(Record, frozen=True, kw_only=True):
     run: str
     input: Value
@@ -27,11 +28,13 @@ class Start(Record, frozen=True, kw_only=True):
     """Levels of children that may still start. None in a top run."""
 
 
+@tagged("JobEnded")
 class JobEnded(Record, frozen=True):
     id: int
     outcome: Outcome
 
 
+@tagged("Emitted")
 class Emitted(Record, frozen=True):
     """What a script emitted, or a child sent to its parent."""
 
@@ -41,17 +44,23 @@ class Emitted(Record, frozen=True):
     key: str | None = None
     """A job that a crash cut off runs again and repeats its emits, with the same keys. A key that
     this request has already delivered is dropped. None: the driver delivers it exactly once."""
+    position: int | None = None
+    """Set if `key` is only a digest of the contents, because the script gave no key of its own:
+    how many such emits this execution of the job has made, this one included."""
 
 
+@tagged("Evaluated")
 class Evaluated(Record, frozen=True):
     id: int
     computed: Computed
 
 
+@tagged("TimerFired")
 class TimerFired(Record, frozen=True):
     id: int
 
 
+@tagged("Received")
 class Received(Record, frozen=True):
     name: str
     sender: Literal["parent", "client"]
@@ -60,6 +69,7 @@ class Received(Record, frozen=True):
     """When it was sent, if it may have waited for a driver. Timers due by then fire before it."""
 
 
+@tagged("Replied")
 class Replied(Record, frozen=True):
     ticket: str
     answer: Value
@@ -67,10 +77,12 @@ class Replied(Record, frozen=True):
     """As in `Received`."""
 
 
+@tagged("CancelRun")
 class CancelRun(Record, frozen=True):
     pass
 
 
+@tagged("FailRun")
 class FailRun(Record, frozen=True):
     """The driver cannot go on with this run, as when it has passed a quota."""
 
@@ -84,6 +96,7 @@ Event: TypeAlias = (
 # Commands
 
 
+@tagged("RunScript")
 class RunScript(Record, frozen=True, kw_only=True):
     id: int
     name: str
@@ -106,6 +119,7 @@ class RunScript(Record, frozen=True, kw_only=True):
     tags: list[str]
 
 
+@tagged("StartChild")
 class StartChild(Record, frozen=True, kw_only=True):
     id: int
     name: str
@@ -118,20 +132,24 @@ class StartChild(Record, frozen=True, kw_only=True):
     depth_left: int
 
 
+@tagged("Evaluate")
 class Evaluate(Record, frozen=True):
     id: int
     task: Expressions | Fit
 
 
+@tagged("SetTimer")
 class SetTimer(Record, frozen=True):
     id: int
     due_ms: int
 
 
+@tagged("Cancel")
 class Cancel(Record, frozen=True):
     id: int
 
 
+@tagged("Send")
 class Send(Record, frozen=True):
     """An event for the child of request `child`, or for the parent if that is None."""
 
@@ -140,6 +158,7 @@ class Send(Record, frozen=True):
     data: Value
 
 
+@tagged("Note")
 class Note(Record, frozen=True):
     """An entry for the run's record. Drivers record jobs, emits and logs themselves."""
 
@@ -147,6 +166,7 @@ class Note(Record, frozen=True):
     fields: dict[str, Value]
 
 
+@tagged("Describe")
 class Describe(Record, frozen=True, kw_only=True):
     """How the run now reads in a listing. Given whenever one of these changes."""
 
@@ -157,6 +177,7 @@ class Describe(Record, frozen=True, kw_only=True):
     """The open tickets, by name."""
 
 
+@tagged("End")
 class End(Record, frozen=True, kw_only=True):
     """The run is over. Every outstanding request was cancelled before it."""
 

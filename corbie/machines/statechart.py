@@ -28,11 +28,13 @@ from corbie.machines.messages import End, Received, Replied, Send, StartChild
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import Over, error_of, run_error, unhandled
 from corbie.machines.templates import Scope, expressions_in
+from corbie.machines.units import unit
 
 _TICKET_BYTES = 18
 
 
 class ChartStepper(Stepper[Statechart]):
+    @unit("begin")
     def begin(self) -> None:
         protected = list(RESERVED_EVENTS)
         for state in self.machine.states.values():
@@ -170,6 +172,7 @@ class ChartStepper(Stepper[Statechart]):
         self.state.put("event", event)
         self.then(self._try, states, 0, may_defer, end)
 
+    @unit("try")
     def _try(self, states: list[str], index: int, may_defer: bool, end: End | None) -> None:
         """One guard at a time, so that those after the first that holds are never evaluated."""
         event = self.state.get("event")
@@ -214,6 +217,7 @@ class ChartStepper(Stepper[Statechart]):
 
     # Moving.
 
+    @unit("exit")
     def _exit(self) -> None:
         name = self._active[-1].state
         state = self.machine.states[name]
@@ -228,6 +232,7 @@ class ChartStepper(Stepper[Statechart]):
                 self.node(job).status = "cancelled"
         self.node(name).status = "failed" if self._chart.active.pop().has_failed else "done"
 
+    @unit("send_for_transition")
     def _send_for_transition(self, holder: str, event: str, index: int) -> None:
         self._send_all(self._transition(holder, event, index).sends)
 
@@ -240,6 +245,7 @@ class ChartStepper(Stepper[Statechart]):
             self.then(self._enter)
         self.then(self._send_held)
 
+    @unit("activate")
     def _activate(self, name: str) -> None:
         """Apart from `_enter`, whose expressions may read the new ticket."""
         chart = self._chart
@@ -250,6 +256,7 @@ class ChartStepper(Stepper[Statechart]):
         chart.active.append(visit)
         self.node(name).status = "active"
 
+    @unit("enter")
     def _enter(self) -> None:
         visit = self._chart.active[-1]
         state = self.machine.states[visit.state]
@@ -301,6 +308,7 @@ class ChartStepper(Stepper[Statechart]):
         for send, data in zip(sends, self.evaluate([send.data for send in sends]), strict=True):
             self._send(send.to, send.event, data)
 
+    @unit("send_held")
     def _send_held(self) -> None:
         for send in self.state.pop("held") or []:
             self._send(*send)

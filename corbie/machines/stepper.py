@@ -6,7 +6,7 @@ most once, before it changes anything. If that takes a worker, an `Evaluate` goe
 stays on the agenda; when the answer comes the unit runs again from its top, and this time it gets
 its values. Until then signals wait in the inbox, so the unit finds everything as it left it.
 
-A unit's name and arguments are saved in a cell, which makes them part of the store's format.
+A unit's tag and arguments are saved in a cell, which makes them part of the store's format.
 """
 
 from collections.abc import Callable
@@ -52,6 +52,7 @@ from corbie.machines.templates import (
     part_read,
     source_for_worker,
 )
+from corbie.machines.units import tag_of, unit, unit_tagged
 from corbie.reading.shapes import fit_short, is_json_schema
 
 M = TypeVar("M", bound=Common)
@@ -107,9 +108,9 @@ class Stepper(Generic[M]):
 
     # What a type of machine uses.
 
-    def then(self, unit: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
-        """Run a method of this object next, after any scheduled earlier by the same unit."""
-        self._scheduled.append([unit.__name__, *args])
+    def then(self, work: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
+        """Run a unit of this object next, after any scheduled earlier by the same unit."""
+        self._scheduled.append([tag_of(work), *args])
 
     def evaluate(self, templates: list[Template], **names: Value) -> list[Value]:
         expressions = list(expressions_in(templates))
@@ -264,6 +265,7 @@ class Stepper(Generic[M]):
         self.then(self._set_title_and_deadline)
         self.then(self.begin)
 
+    @unit("check_input")
     def _check_input(self) -> None:
         if self.machine.input is None:
             return
@@ -272,6 +274,7 @@ class Stepper(Generic[M]):
             raise run_error(f"the input does not fit: {'; '.join(mismatches)}")
         self.state.put("input", [completed])
 
+    @unit("set_title_and_deadline")
     def _set_title_and_deadline(self) -> None:
         title, timeout = self.evaluate([self.machine.title, self.machine.timeout])
         title = " ".join(as_text(title).split())[:TITLE_CHARACTERS_MAX]
@@ -290,11 +293,11 @@ class Stepper(Generic[M]):
         while True:
             self._agenda.add(self._scheduled)
             self._scheduled.clear()
-            if unit := self._agenda.take():
+            if work := self._agenda.take():
                 try:
-                    getattr(self, unit[0])(*unit[1:])
+                    unit_tagged(type(self), work[0])(self, *work[1:])
                 except Pending:
-                    self._agenda.add([unit])
+                    self._agenda.add([work])
                     return
             elif not self.find_work():
                 return

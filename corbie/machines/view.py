@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.definitions.model import Agent, ChartState, Definition, Flow, Machine, Statechart
 from corbie.machines.cells import NodeProgress
 from corbie.machines.links import dependencies, source_of
@@ -13,6 +13,7 @@ from corbie.machines.state import State
 __all__ = ["Edge", "Node", "NodeProgress", "graph", "progress"]
 
 
+@tagged("Edge")
 class Edge(Record, frozen=True):
     """Points the way that work moves: to a dependent stage, a next state, a tool."""
 
@@ -20,6 +21,7 @@ class Edge(Record, frozen=True):
     label: str | None = None
 
 
+@tagged("Node")
 class Node(Record, frozen=True, kw_only=True):
     """A `job` is one of a state's named `jobs`. Its parent is that state."""
 

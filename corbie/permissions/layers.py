@@ -7,11 +7,12 @@ from typing import Literal
 import msgspec
 
 from corbie.base.errors import Denied, Refusal
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.permissions.entries import KINDS, Entry, parse_entry
 from corbie.permissions.wildcards import matches
 
 
+@tagged("Layer")
 class Layer(Record, frozen=True, kw_only=True):
     """An allow list and a deny list. A call must pass every layer; the job's own comes first."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from corbie.base.limits import RECORD_ENTRY_BYTES
-from corbie.base.records import Record, pack
+from corbie.base.records import Record, pack, tagged
 from corbie.base.values import Value
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Cost, Outcome
@@ -36,6 +36,7 @@ class Row(NamedTuple):
     fingerprint: bytes | None
 
 
+@tagged("Setup")
 class Setup(Record, frozen=True):
     """What is fixed about a run when it starts."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.base.values import Value
 from corbie.jobs.model import Cost
 
@@ -14,6 +14,7 @@ RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
 LIVE: tuple[RunStatus, ...] = ("waiting", "running")
 
 
+@tagged("Run")
 class Run(Record, frozen=True, kw_only=True):
     """A run at one moment. `started` and `ended` are RFC 3339 times in UTC."""
 
@@ -51,6 +52,7 @@ class Run(Record, frozen=True, kw_only=True):
         }
 
 
+@tagged("Entry")
 class Entry(Record, frozen=True):
     """One entry of a record. `number` counts from 1, over a top run and all below it."""
 
@@ -66,12 +68,14 @@ class Entry(Record, frozen=True):
         return {**self.fields, **head, "at": format_time(self.at_ms)}
 
 
+@tagged("Ticket")
 class Ticket(Record, frozen=True):
     run: str
     name: str
     value: str
 
 
+@tagged("Collected")
 class Collected(Record, frozen=True):
     """What a collection removed."""
 
@@ -80,6 +84,7 @@ class Collected(Record, frozen=True):
     bytes: int
 
 
+@tagged("Source")
 class Source(Record, frozen=True, kw_only=True):
     """Where a definition or a bare script was read from, so that a retry can read it again."""
 
@@ -90,8 +95,11 @@ class Source(Record, frozen=True, kw_only=True):
     timeout_ms: int | None = None
     memory: int | None = None
     fuel: int | None = None
+    files: list[str] | None = None
+    """What a bare script may require, as it was given. None in a source stored as format 1."""
 
 
+@tagged("Order")
 class Order(Record, frozen=True, kw_only=True):
     """All that a top run is started with, but for its definition and its secrets."""
 

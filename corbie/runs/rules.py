@@ -21,6 +21,7 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.wire import Job
 from corbie.machines.messages import End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
+from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.model import Order, Run, format_time
 
 SEED_BYTES = 32
@@ -108,7 +109,7 @@ def build_job(
     command: RunScript,
     *,
     run: str,
-    script: Script,
+    definition: Definition,
     layers: list[Layer],
     policy: Policy,
     run_secrets: Mapping[str, str],
@@ -128,16 +129,21 @@ def build_job(
             )
             return Outcome("error", error=f"the secret {name} is not set; pass {advice}")
         secrets[name] = value
+    others = (name for name in secrets_to_mask(definition, layers) if name not in secrets)
+    masked = {
+        name: text for name in others if (text := run_secrets.get(name) or stored_secret(name))
+    }
     environ = visible_variables(layers, os.environ)
     return Job(
         name=command.name,
         attempt=command.attempt,
         request=command.request,
         instance=run,
-        script=script,
+        script=script_of(definition, command),
         input=command.input,
         layers=layers,
         secrets=secrets,
+        masked=masked,
         environ=_shown_variables(environ, run_secrets),
         program_path=_well_formed(os.environ.get("PATH", os.defpath)),
         memory=least(command.memory, policy.memory_max),
@@ -290,16 +296,17 @@ def kept_jobs(entries: Iterable[tuple[str, str, bytes, bytes | None]]) -> dict[b
 
 
 class EmitKeys:
-    """Names the emits of one execution of a job, so that a repeat after a crash is recognised.
-
-    The key is the content and not the position: a job that is run again may skip what it has
-    already dealt with, and none of what it then emits may be lost.
-    """
+    """Keys the emits of one execution of a job, so that a repeat after a crash is recognised."""
 
     def __init__(self) -> None:
         self._seen: dict[str, int] = {}
+        self._position = 0
 
-    def key_for(self, name: str, value: Value) -> str:
+    def key_for(self, name: str, value: Value, given: str | None) -> tuple[str, int | None]:
+        """The `key` and `position` of an `Emitted`."""
+        if given is not None:
+            return f"={blake3(pack((name, given))).hexdigest(12)}", None
         digest = blake3(pack((name, value))).hexdigest(12)
         self._seen[digest] = count = self._seen.get(digest, 0) + 1
-        return f"{digest}.{count}"
+        self._position += 1
+        return f"{digest}.{count}", self._position

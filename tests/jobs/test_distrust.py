@@ -1,6 +1,7 @@
 """The pool believes nothing that a worker says. Here the test itself is the worker."""
 
 import asyncio
+import re
 import socket
 
 from hypothesis import example, given, settings
@@ -79,7 +80,7 @@ reports = st.tuples(st.sampled_from([kind.__name__ for kind in wire.Report.__arg
 @example(b"\xff\xff\xff\xff")
 @example(framed(b"\x81" * 5000))
 def test_arbitrary_bytes_fail_only_the_job(data):
-    if b"BlobMade" not in data:  # A well-formed one is stored, which takes a store.
+    if not re.search(b"BlobMade|Exposing|PlacesWanted", data):  # Well formed, these take a store.
         assert outcome_when_the_worker_says(data).status == "error"
 
 

@@ -34,6 +34,7 @@ class LocalJob(JobTask):
         self.timeout_ms = rules.least(command.timeout_ms, policy.timeout_ms_max) or 0
         self.uses_network = may_use_network(self._layers)
         self.blobs = run.tree
+        self.exposures = run.tree.exposures
 
     def begin(self) -> Job | Outcome:
         run, tree = self._run, self._run.tree
@@ -43,7 +44,7 @@ class LocalJob(JobTask):
             job = rules.build_job(
                 self._command,
                 run=run.id,
-                script=rules.script_of(tree.definition, self._command),
+                definition=tree.definition,
                 layers=self._layers,
                 policy=self._policy,
                 run_secrets=self._secrets,
@@ -61,7 +62,7 @@ class LocalJob(JobTask):
         for entry in kept.used:
             self.on_used(entry)
         for name, value in kept.emits:
-            self.on_emit(name, value)
+            self.on_emit(name, value, None)
         self.on_end(Outcome("ok", kept.output), Cost())
 
     def on_used(self, entry: str) -> None:
@@ -75,11 +76,11 @@ class LocalJob(JobTask):
     def on_progress(self, done: float, total: float | None) -> None:
         self._note("progress", rules.progress_fields(self._command, done, total))
 
-    def on_emit(self, name: str, value: Value) -> None:
+    def on_emit(self, name: str, value: Value, key: str | None) -> None:
         command = self._command
         self._run.note("emit", rules.emit_fields(command, name, value))
-        key = self._emit_keys.key_for(name, value)
-        self._driver.deliver(self._run, Emitted(command.id, name, value, key))
+        keyed = self._emit_keys.key_for(name, value, key)
+        self._driver.deliver(self._run, Emitted(command.id, name, value, *keyed))
 
     def on_taped(self, entry: bytes) -> None:
         for observer in self._driver.observers:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from corbie.base.errors import CorbieError, Failed, Refusal, UsageError
 from corbie.base.limits import GIB, MIB, NESTING_MAX
-from corbie.base.records import Record, pack, unpack
+from corbie.base.records import Record, pack, tagged, unpack
 from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Outcome
@@ -32,6 +32,7 @@ _INDEX_BYTES_MAX = GIB
 _RUN_ID = r"[0-9]{8}T[0-9]{6}-[0-9a-f]{10}"
 
 
+@tagged("RecordedJob")
 class RecordedJob(Record, kw_only=True):
     request: str
     instance: str
@@ -40,6 +41,7 @@ class RecordedJob(Record, kw_only=True):
     used: list[str] = []
 
 
+@tagged("Recording")
 class Recording(Record, kw_only=True):
     version: int = _FORMAT_VERSION
     ids: dict[str, str] = {}

@@ -14,7 +14,7 @@ from corbie.base.errors import StoreError, UsageError
 from corbie.blobs.store import BlobStore, sync_directory
 from corbie.runs.model import now_ms
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OWN_TENANT = ""  # Whoever uses the store directly.
 CLOSED = "these runs have been closed; open them again"
 
@@ -138,16 +138,23 @@ class Store:
                 f" {FORMAT_VERSION}; upgrade Corbie"
             )
         if not tables:
-            self._db.executescript(
-                f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;
-                {"".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.sql")))}
-                PRAGMA application_id = {_APPLICATION_ID};
-                PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
-            )
+            self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
+        if version < FORMAT_VERSION:
+            self._migrate(version)
         self._db.executescript(
             "PRAGMA journal_mode = WAL;"  # A copy made by a backup tool may have lost it.
             " PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
             " PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
+        )
+
+    def _migrate(self, version: int) -> None:
+        """Bring the database from `version` to today's, in one transaction. A new one has 0."""
+        folder = Path(__file__).with_name("migrations")
+        steps = (folder / f"{number}.sql" for number in range(version + 1, FORMAT_VERSION + 1))
+        self._db.executescript(
+            f"""BEGIN IMMEDIATE; {"".join(step.read_text("utf-8") for step in steps)}
+            PRAGMA application_id = {_APPLICATION_ID};
+            PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
         )
 
 

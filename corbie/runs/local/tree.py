@@ -19,6 +19,7 @@ from corbie.machines.state import State
 from corbie.machines.step import outstanding
 from corbie.runs.live import LiveRun, LiveTree, Setup
 from corbie.runs.local import usage
+from corbie.runs.local.exposures import StoredExposures
 from corbie.runs.local.kept import KeptJobs
 from corbie.runs.local.store import Store
 from corbie.runs.local.weights import Weights
@@ -58,6 +59,7 @@ class Tree(LiveTree[LocalRun]):
         self.order: Order = unpack(order)
         self._vault, self._sealed = vault, sealed
         self.kept = KeptJobs(store, self.order.retry_of)
+        self.exposures = StoredExposures(store, root)
         self.resumed: list[tuple[LocalRun, Request]] = []
         """What was outstanding in the store, for the driver to act on again."""
         self.has_mail = True

@@ -156,9 +156,7 @@ class Activities:
                 job = rules.build_job(
                     command,
                     run=run,
-                    script=rules.script_of(
-                        self._definition(assignment.tenant, charter.definition), command
-                    ),
+                    definition=self._definition(assignment.tenant, charter.definition),
                     layers=layers + ceilings,
                     policy=charter.policy,
                     run_secrets=run_secrets(),

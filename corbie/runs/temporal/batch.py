@@ -16,6 +16,7 @@ from corbie.jobs.task import JobTask
 from corbie.jobs.wire import Job
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
+from corbie.runs.temporal.exposures import SharedExposures
 from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry
 from corbie.runs.temporal.meter import Meter
 from corbie.runs.temporal.shelf import Shelf
@@ -49,6 +50,7 @@ class Batch:
         self._meter = meter
         self._tenant, self._root = assignment.tenant, assignment.root
         self._shelf = shelf
+        self.exposures = SharedExposures(shelf, assignment.root)
         self._pool = pool
         self._worker = worker
         self._tasks: dict[int, _Task] = {}
@@ -151,6 +153,7 @@ class _Task(JobTask):
         self.timeout_ms = timeout_ms
         self.uses_network = isinstance(job, Job) and may_use_network(job.layers)
         self.blobs = batch
+        self.exposures = batch.exposures
 
     def begin(self) -> Job | Outcome:
         self._batch.tell(self._number, "begin")
@@ -165,8 +168,9 @@ class _Task(JobTask):
     def on_progress(self, done: float, total: float | None) -> None:
         self._batch.tell(self._number, "progress", done, total)
 
-    def on_emit(self, name: str, value: Value) -> None:
-        self._batch.tell(self._number, "emit", name, value, self._emit_keys.key_for(name, value))
+    def on_emit(self, name: str, value: Value, key: str | None) -> None:
+        keyed = self._emit_keys.key_for(name, value, key)
+        self._batch.tell(self._number, "emit", name, value, *keyed)
 
     def on_end(self, outcome: Outcome, cost: Cost) -> None:
         self._batch.tell(self._number, "end", outcome, cost)

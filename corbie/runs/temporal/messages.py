@@ -5,7 +5,7 @@ A *tree* is a top run with all the runs below it. It is one workflow.
 
 from typing import Any
 
-from corbie.base.records import Record
+from corbie.base.records import Record, tagged
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Computation, Computed
 from corbie.jobs.policy import Policy
@@ -20,6 +20,7 @@ class TreeMessage(Record, frozen=True):
     root: str
 
 
+@tagged("Charter")
 class Charter(Record, frozen=True, kw_only=True):
     """What a worker needs to know of a tree to run its jobs."""
 
@@ -29,6 +30,7 @@ class Charter(Record, frozen=True, kw_only=True):
     has_secrets: bool
 
 
+@tagged("Commission")
 class Commission(Record, frozen=True):
     """What a tree was started with."""
 
@@ -41,6 +43,7 @@ class Commission(Record, frozen=True):
 # From a client to the workflow, and from one execution of it to the next
 
 
+@tagged("SavedRun")
 class SavedRun(Record, frozen=True, kw_only=True):
     setup: Setup
     summary: Run
@@ -49,6 +52,7 @@ class SavedRun(Record, frozen=True, kw_only=True):
     events: list[Event] = []
 
 
+@tagged("SavedJob")
 class SavedJob(Record, frozen=True):
     run: str
     request: int
@@ -56,6 +60,7 @@ class SavedJob(Record, frozen=True):
     used: list[str]
 
 
+@tagged("SavedBatch")
 class SavedBatch(Record, frozen=True):
     worker: str
     key: str
@@ -64,6 +69,7 @@ class SavedBatch(Record, frozen=True):
     jobs: dict[int, SavedJob]
 
 
+@tagged("TreeCheckpoint")
 class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
     charter: Charter
     definition: Definition
@@ -80,6 +86,7 @@ class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
     child_count: int = 0
 
 
+@tagged("TreeMail")
 class TreeMail(TreeMessage, frozen=True):
     run: str
     event: Event
@@ -88,6 +95,7 @@ class TreeMail(TreeMessage, frozen=True):
 # Jobs
 
 
+@tagged("Assignment")
 class Assignment(TreeMessage, frozen=True):
     """A batch of one lane's jobs, for any worker with their tags."""
 
@@ -97,6 +105,7 @@ class Assignment(TreeMessage, frozen=True):
     """Each is `[run, layers, RunScript]`, packed. Its position here is its number."""
 
 
+@tagged("Inquiry")
 class Inquiry(TreeMessage, frozen=True):
     """Asks the worker that took a batch for the news after `cursor`. It may be asked twice."""
 
@@ -107,6 +116,7 @@ class Inquiry(TreeMessage, frozen=True):
     """The answer comes at once, with news or without."""
 
 
+@tagged("Bulletin")
 class Bulletin(TreeMessage, frozen=True, kw_only=True):
     worker: str
     """The queue that only this worker polls."""
@@ -120,12 +130,14 @@ class Bulletin(TreeMessage, frozen=True, kw_only=True):
 # Computations
 
 
+@tagged("Questions")
 class Questions(TreeMessage, frozen=True):
     policy: Policy
     computations: list[Computation]
     patience_s: float | None
 
 
+@tagged("Solutions")
 class Solutions(TreeMessage, frozen=True):
     computed: list[Computed | None]
     """None for one that outlasted the patience."""
@@ -134,12 +146,14 @@ class Solutions(TreeMessage, frozen=True):
 # What readers see
 
 
+@tagged("OpenTicket")
 class OpenTicket(Record, frozen=True):
     ticket: Ticket
     above: list[str]
     """Its run, and those above it."""
 
 
+@tagged("RunView")
 class RunView(Record, frozen=True, kw_only=True):
     run: Run
     root: str
@@ -155,6 +169,7 @@ class RunView(Record, frozen=True, kw_only=True):
     """When the workflow started, or last continued as new."""
 
 
+@tagged("Publication")
 class Publication(TreeMessage, frozen=True):
     rows: list[Row]
     children: list[RunView]
