@@ -18,9 +18,18 @@ def type_of_file(name: str) -> str:
     return _types().get(os.path.splitext(name)[1].lower(), BYTES_TYPE)
 
 
+def essence_of(type: str) -> str:
+    """A media type in lower case, less its parameters."""
+    return type.partition(";")[0].strip().lower()
+
+
+def with_charset(type: str, charset: str) -> str:
+    return f"{essence_of(type)}; charset={charset}"
+
+
 def extension_of(type: str) -> str:
     """The usual one, with its dot, or nothing."""
-    wanted = type.partition(";")[0].strip().lower()
+    wanted = essence_of(type)
     return next((extension for extension, its in _types().items() if its == wanted), "")
 
 

@@ -20,6 +20,8 @@ are masked afterwards. `corbie.plugin.checking` lists the types that a parameter
 is typed the same way, with a `TypedDict` for named fields and an `Exposed` class for an object.
 '''
 
+from typing import Annotated
+
 from corbie.base.errors import (
     BadInput,
     CallError,
@@ -51,6 +53,15 @@ from corbie.plugin.files import GrantedPath, ReadPath, WriteName, WritePath
 from corbie.plugin.secrets import Secret
 from corbie.plugin.timeouts import Seconds
 
+Encoding = Annotated[
+    str | None,
+    Doc(
+        'the encoding of text that has no byte order mark, such as "windows-1252"; '
+        "by default, the declared charset or else UTF-8"
+    ),
+]
+"""The option `encoding`, to pass on to `in_form` or `decode`. Its default is None."""
+
 __all__ = [
     "ANYWHERE",
     "BYTES_TYPE",
@@ -62,6 +73,7 @@ __all__ = [
     "Context",
     "Destination",
     "Doc",
+    "Encoding",
     "Exposed",
     "Failed",
     "Form",

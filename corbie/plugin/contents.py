@@ -8,8 +8,9 @@ from typing import Any, Literal, TypeAlias
 from corbie.base.errors import BadInput
 from corbie.base.jsontext import parse_json, write_json
 from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.base.media import BYTES_TYPE
+from corbie.base.media import BYTES_TYPE, with_charset
 from corbie.base.values import Blob, Value
+from corbie.plugin.charsets import UTF8, Charset, charset_of, strict_errors, undecodable
 from corbie.plugin.context import Context
 from corbie.plugin.memory import within_memory
 
@@ -83,19 +84,73 @@ def gather(job: Context, chunks: Iterable[bytes]) -> bytes:
     return whole.getvalue()
 
 
-def in_form(job: Context, chunks: Iterable[bytes], form: Form, type: str = BYTES_TYPE) -> Formed:
-    """A stream as the option `as` asks. Only a blob has a `type`, and only it may be any size."""
-    if form == "blob":
-        return job.blobs.make(chunks, type)
-    return decode(job, gather(job, chunks), form)
+def in_form(
+    job: Context,
+    chunks: Iterable[bytes],
+    form: Form,
+    type: str = BYTES_TYPE,
+    *,
+    encoding: str | None = None,
+    lossy: bool = False,
+) -> Formed:
+    """A stream as the option `as` asks: a blob of any size, or what `decode` makes of it.
+
+    A blob has the media type `type`, with `encoding` as its charset if that is given.
+    """
+    if form != "blob":
+        return decode(job, gather(job, chunks), form, type=type, encoding=encoding, lossy=lossy)
+    if encoding is not None:
+        type = with_charset(type, charset_of(b"", type, encoding).name)
+    return job.blobs.make(chunks, type)
 
 
-def decode(job: Context, data: bytes, form: WholeForm) -> Formed:
-    """Bytes as the option `as` asks. Only bytes keep a byte order mark."""
+def decode(
+    job: Context,
+    data: bytes,
+    form: WholeForm,
+    *,
+    type: str = BYTES_TYPE,
+    encoding: str | None = None,
+    lossy: bool = False,
+) -> Formed:
+    """Bytes as the option `as` asks. Only bytes keep a byte order mark.
+
+    Text and JSON are read by their byte order mark, else in `encoding`, else in the charset that
+    the media type `type` or an HTML or XML document declares, else as UTF-8. Invalid bytes are
+    `BadInput`. With `lossy` they become U+FFFD, as in a browser: never use that for a file.
+    """
     if form == "bytes":
         return data
+    charset = charset_of(data, type, encoding)
     with within_memory(job) if len(data) > _HARMLESS_BYTES_MAX else nullcontext():
-        return _parsed(job, data) if form == "json" else data.decode("utf-8-sig", errors="replace")
+        if form == "text":
+            return text_of(job, data, charset, lossy=lossy)
+        if charset is not UTF8 or not data.isascii():
+            data = text_of(job, data, charset, lossy=lossy).encode()
+        return _parsed(job, data)
+
+
+def text_of(job: Context, data: bytes, charset: Charset, *, lossy: bool = False) -> str:
+    """Bytes as text in a charset already chosen, less a byte order mark."""
+    if lossy or charset is not UTF8:
+        data = masked_before_decoding(job, data, charset)
+    errors = strict_errors(charset)
+    try:
+        text = charset.codec_info.decode(
+            data, "replace" if lossy and errors == "strict" else errors
+        )
+    except UnicodeDecodeError as error:
+        line = charset.codec_info.decode(data[: error.start], "ignore")[0].count("\n") + 1
+        raise undecodable(f"line {line}", charset, data) from None
+    return text[0].removeprefix("\ufeff")
+
+
+def masked_before_decoding(job: Context, data: bytes, charset: Charset) -> bytes:
+    """`data` less any secret, which another charset would turn into text that no mask matches."""
+    masked = job.masker.raw(data)
+    if masked != data and charset.codec_info.decode(b"[secret]", "ignore")[0] != "[secret]":
+        raise BadInput(f"the bytes hold a secret, which cannot be masked in {charset.name}")
+    return masked
 
 
 def _parsed(job: Context, data: bytes) -> Value:

@@ -1,0 +1,85 @@
+import pytest
+
+from corbie.base.errors import BadInput
+from corbie.plugin.api import decode, in_form
+
+META = b"<meta charset=koi8-r>"
+EQUIV = b'<META HTTP-EQUIV="Content-Type" CONTENT="text/html; charset=KOI8-R">'
+XML = b"<?xml version='1.0' encoding='KOI8-R'?>"
+SECRET = "s3cr3t-välue,x"
+
+
+@pytest.fixture(scope="module")
+def job(open_session):
+    return open_session()
+
+
+@pytest.mark.parametrize(
+    ("data", "type", "encoding", "text"),
+    [
+        ("café".encode(), "", None, "café"),
+        *[
+            ("\ufeffcafé😀".encode(name), "text/plain; charset=koi8-r", "latin1", "café😀")
+            for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+        ],
+        (b"5\xa4", 'text/plain; Charset="ISO-8859-15"', None, "5€"),
+        (b"5\xa4", "text/plain; charset=utf-8", "iso-8859-15", "5€"),
+        (b"\x80\x81\xe9", "text/plain;charset=iso-8859-1", None, "€\x81é"),
+        (b"\x80\x81\xe9", "", "latin-1", "€\x81é"),
+        (b"\x82", "", "cp850", "é"),
+        ("é".encode(), "", "utf-8-sig", "é"),
+        ("é".encode(), "text/plain; charset=nonsense", None, "é"),
+        (META + b"\xc4\xc1", "text/html", None, META.decode() + "да"),
+        (EQUIV + b"\xc4\xc1", "Text/HTML", None, EQUIV.decode() + "да"),
+        (XML + b"\xc4\xc1", "application/rss+xml", None, XML.decode() + "да"),
+        (META + "да".encode(), "text/html; charset=utf-8", None, META.decode() + "да"),
+        (META + "да".encode(), "text/plain", None, META.decode() + "да"),
+        (XML + "да".encode(), "text/plain", None, XML.decode() + "да"),
+        (
+            "<!--<meta charset=koi8-r>-->é".encode(),
+            "text/html",
+            None,
+            "<!--<meta charset=koi8-r>-->é",
+        ),
+        ("<meta charset=utf-16>é".encode(), "text/html", None, "<meta charset=utf-16>é"),
+    ],
+)
+def test_what_decides_the_charset(job, data, type, encoding, text):
+    assert decode(job, data, "text", type=type, encoding=encoding) == text
+
+
+def test_json_is_read_by_the_same_rule(job):
+    assert decode(job, '["é"]'.encode("utf-16"), "json") == ["é"]
+    assert decode(job, b'"5\xa4"', "json", type="application/json;charset=l9") == "5€"
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_invalid_bytes_are_an_error_that_names_the_line_and_the_option(job, form):
+    with pytest.raises(BadInput, match=r'line 2 is not UTF-8 text.*encoding: "windows-1252"'):
+        decode(job, b'[\n"Ren\xe9e"]', form)
+
+
+def test_lossy_text_is_on_request(job):
+    assert decode(job, b"a\xff", "text", lossy=True) == "a\ufffd"
+
+
+@pytest.mark.parametrize("name", ["", "zlib", "unicode_escape", "utf-7", "klingon", "é", "a\0"])
+def test_what_is_no_encoding(job, name):
+    with pytest.raises(BadInput, match="is not an encoding"):
+        decode(job, b"a", "text", encoding=name)
+
+
+def test_a_blob_keeps_the_encoding_that_was_named(job):
+    blob = in_form(job, [b"\xe9"], "blob", "text/csv", encoding="latin1")
+    assert blob.type == "text/csv; charset=windows-1252"
+
+
+def test_another_encoding_is_no_way_round_masking(open_session):
+    job = open_session(secrets={"KEY": SECRET})
+    data = f"={SECRET}".encode()
+    assert decode(job, data, "text", encoding="koi8-r") == "=[secret KEY]"
+    for wide in ("utf-16le", "utf-16be", "cp037"):
+        with pytest.raises(BadInput, match="hold a secret"):
+            decode(job, data, "text", encoding=wide)
+    with pytest.raises(BadInput, match="hold a secret"):
+        decode(job, b"\xff\xfe" + data, "text")
