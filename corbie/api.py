@@ -1,12 +1,13 @@
 """The ways into Corbie from Python. `corbie` itself exports what is public."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Unpack
 
 from corbie.base.errors import UsageError, needing_extra
+from corbie.base.jsontext import quote
 from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
@@ -33,7 +34,7 @@ def default_store() -> Path:
 def load(path: str | os.PathLike[str], **options: Unpack[Options]) -> Definition:
     """Read and check a definition or a script once, to start it many times.
 
-    A script takes `allow`, `deny`, `timeout`, `memory` and `fuel` here. Raises `InvalidDefinition`.
+    A script takes its `files`, lists and limits here. Raises `InvalidDefinition`.
     """
     order = orders.order_for(path, options)
     assert order.source
@@ -48,25 +49,36 @@ def open_store(
     drive: bool = True,
     workers: int = WORKERS_MAX_DEFAULT,
     jobs_per_worker: int | None = None,
+    without: Sequence[str] = (),
 ) -> LocalRuns:
     """Runs that survive a crash, in `directory` or the default store, which is made if need be.
 
     `drive=False` only reads, stores and steers runs, and leaves their jobs to another process.
     `workers` bounds the jobs that run at once. `jobs_per_worker=1` gives each job a new process.
+    `without=["landlock"]` lets programs run unconfined on a kernel that lacks Landlock.
     """
+    policy = policy_for(workers, jobs_per_worker, without)
     store = Store(Path(directory or default_store()))
     if not drive:
         runs = LocalRuns(store, None)
         runs.on_close.callback(store.close)
         return runs
-    return _driven(lambda _: store, _policy(workers, jobs_per_worker))
+    return _driven(lambda _: store, policy)
 
 
 def open_temporary(
-    *, workers: int = WORKERS_MAX_DEFAULT, jobs_per_worker: int | None = None
+    *,
+    workers: int = WORKERS_MAX_DEFAULT,
+    jobs_per_worker: int | None = None,
+    without: Sequence[str] = (),
+    keep: int | None = 1000,
 ) -> LocalRuns:
-    """Runs that need no set-up, and that are forgotten when the result is closed."""
-    return temporary_under(_policy(workers, jobs_per_worker))
+    """Runs that need no set-up, and that are forgotten when the result is closed.
+
+    `keep` is how many ended runs it remembers; older ones are forgotten with their blobs once
+    their end has been read. The other options are those of `open_store`.
+    """
+    return temporary_under(policy_for(workers, jobs_per_worker, without))
 
 
 def open_server(url: str, token: str | None = None) -> Runs:
@@ -97,6 +109,7 @@ def test(
     *,
     record: str | os.PathLike[str] | None = None,
     replay: str | os.PathLike[str] | None = None,
+    without: Sequence[str] = (),
     **options: Unpack[Options],
 ) -> Run:
     """Run a definition or a script and keep nothing, as `corbie test` does.
@@ -105,7 +118,7 @@ def test(
     or to read blobs, use `open_temporary`.
     """
     with (
-        open_temporary() as runs,
+        open_temporary(without=without) as runs,
         testing(runs, machine, options, record=record, replay=replay) as id,
     ):
         while not is_over(runs, runs.wait(id, _STALL_CHECK_S)):
@@ -126,7 +139,8 @@ def testing(
     if replay:
         from corbie.runs.local.recording import Replayer
 
-        is_given = options.get("input") is not None or any(options.values())
+        given = (value for name, value in options.items() if name != "find_code")
+        is_given = options.get("input") is not None or any(given)
         if record or is_given or isinstance(machine, Definition):
             raise UsageError("a replay takes only a file: its input and all else were recorded")
         replayer = Replayer(runs, Path(replay))
@@ -156,10 +170,20 @@ def own_paths() -> list[str]:
     return [os.path.realpath(default_store()), str(key_file_in(default_store()))]
 
 
-def _policy(workers: int, jobs_per_worker: int | None) -> Policy:
+def policy_for(
+    workers: int = WORKERS_MAX_DEFAULT,
+    jobs_per_worker: int | None = None,
+    without: Sequence[str] = (),
+) -> Policy:
+    """The policy of a pool that runs the user's own jobs. Raises `UsageError`."""
     if workers < 1 or (jobs_per_worker is not None and jobs_per_worker < 1):
         raise UsageError("workers and jobs per worker must be at least 1")
-    return Policy(workers_max=workers, jobs_per_worker=jobs_per_worker)
+    walls = {without} if isinstance(without, str) else set(without)
+    if unknown := walls - {"landlock"}:
+        raise UsageError(f"without: the only choice here is landlock, not {quote(min(unknown))}")
+    return Policy(
+        workers_max=workers, jobs_per_worker=jobs_per_worker, allows_unconfined_programs=bool(walls)
+    )
 
 
 def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:

@@ -29,6 +29,10 @@ StorePath = Annotated[
 TemporalAddress = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use the Temporal cluster at this host:port.")
 ]
+Without = Annotated[
+    list[str] | None,
+    Option(metavar="landlock", help="Let programs run unconfined if the kernel lacks Landlock."),
+]
 SharedBlobs = Annotated[
     str | None,
     Option(
@@ -135,8 +139,9 @@ def pool_flags(
         int | None,
         Option(metavar="N", min=1, help="Replace a worker after N jobs; 1: a process for each."),
     ] = None,
-) -> dict[str, int]:
-    given = {"workers": workers, "jobs_per_worker": jobs_per_worker}
+    without: Without = None,
+) -> dict[str, Any]:
+    given = {"workers": workers, "jobs_per_worker": jobs_per_worker, "without": without}
     return {name: value for name, value in given.items() if value}
 
 
@@ -162,15 +167,16 @@ class Place:
         self._flags = {"store": store, "server": server, "temporal": temporal, "blobs": blobs}
         self.store, self.server, self.temporal, self.blobs = store, server, temporal, blobs
 
-    def open(self, *, drive: bool = False, pool: dict[str, int] | None = None) -> Runs:
+    def open(self, *, drive: bool = False, pool: dict[str, Any] | None = None) -> Runs:
+        given = " and ".join(f"--{name}".replace("_", "-") for name in pool or ())
         if pool and (self.server or self.temporal):
-            raise UsageError("--workers and --jobs-per-worker apply only to a store's own driver")
+            raise UsageError(f"{given} can be given only to a store's own driver")
         if self.server:
             return api.open_server(self.server)
         if self.temporal:
             return api.open_temporal(self.temporal, store=self.store, blobs=self.blobs)
         if pool and not drive:
-            raise UsageError("--workers and --jobs-per-worker need --wait or --watch")
+            raise UsageError(f"{given} can be given only with --wait or --watch")
         return api.open_store(self.store, drive=drive, **(pool or {}))
 
     def command(self, words: str) -> str:

@@ -10,6 +10,7 @@ import typer
 
 from corbie.base.errors import UsageError, needing_extra
 from corbie.base.jsontext import quote
+from corbie.cli.flags import Without
 from corbie.cli.printing import entry_text, run_text
 from corbie.cli.terminal import tell
 
@@ -33,6 +34,7 @@ def mcp(
         str | None,
         typer.Option(metavar="DURATION", help=f"The deadline of each run ({_TIMEOUT_DEFAULT})."),
     ] = None,
+    without: Without = None,
     _: Annotated[bool, typer.Option("--json", help="MCP is always JSON.")] = False,
 ) -> None:
     """Serve the manual, check and test to an assistant, on standard input and output."""
@@ -43,13 +45,13 @@ def mcp(
                 " a permission entry goes after --ceiling"
             )
     may_test = "test" in (allow or ())
-    if (ceiling or timeout) and not may_test:
-        raise UsageError("--ceiling and --timeout need --allow test")
+    if (ceiling or timeout or without) and not may_test:
+        raise UsageError("--ceiling, --timeout and --without need --allow test")
     from corbie.mcp.trials import Trials
 
     trials = None
     if may_test:
-        trials = Trials(ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text)
+        trials = Trials(ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text, without or ())
     with needing_extra("mcp"):
         from corbie.mcp.server import server_for
 

@@ -2,18 +2,17 @@
 
 import shlex
 import signal
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 from typer import Option
 
 from corbie import api
 from corbie.base.errors import needing_extra
-from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
 from corbie.cli.terminal import answer, tell
-from corbie.jobs.policy import Policy
 from corbie.permissions.layers import Layer
 from corbie.runs.orders import checked_entries
 
@@ -27,7 +26,7 @@ def worker(
     temporal: Annotated[
         str, Option(metavar="ADDRESS", help="The Temporal cluster's host:port.", show_default=False)
     ],
-    pool: dict[str, int],
+    pool: dict[str, Any],
     tag: Annotated[
         list[str] | None, Option("--tag", metavar="TAG", help="Also take jobs that need this tag.")
     ] = None,
@@ -45,11 +44,7 @@ def worker(
     with needing_extra("temporal"):
         from corbie.runs.temporal.worker import work
 
-    own = Policy(
-        ceiling=_ceiling(ceiling) if ceiling else None,
-        workers_max=pool.get("workers", WORKERS_MAX_DEFAULT),
-        jobs_per_worker=pool.get("jobs_per_worker"),
-    )
+    own = replace(api.policy_for(**pool), ceiling=_ceiling(ceiling) if ceiling else None)
 
     def on_ready(queue: str) -> None:
         if not ceiling:

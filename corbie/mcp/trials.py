@@ -5,9 +5,11 @@ import shlex
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from corbie import api
 from corbie.base.errors import UsageError
@@ -16,7 +18,7 @@ from corbie.base.limits import GIB, MIB
 from corbie.base.units import parse_duration
 from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.scripts import is_script
-from corbie.jobs.policy import DEFAULT_CEILING, Policy
+from corbie.jobs.policy import DEFAULT_CEILING
 from corbie.jobs.walls import available_walls
 from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
@@ -67,6 +69,7 @@ class Trials:
         timeout: str,
         run_text: RunText,
         entry_text: Callable[[Entry, str], str],
+        without: Sequence[str] = (),
     ) -> None:
         try:
             for entry in ceiling:
@@ -81,7 +84,8 @@ class Trials:
         self._run_text = run_text
         self._entry_text = entry_text
         flags = "".join(f" --ceiling {shlex.quote(entry)}" for entry in ceiling)
-        self._policy = Policy(
+        self._policy = replace(
+            api.policy_for(_WORKERS_MAX, without=without),
             ceiling=Layer(
                 kind="ceiling",
                 name="the ceiling of this MCP server",
@@ -91,7 +95,6 @@ class Trials:
             memory_max=_JOB_MEMORY_BYTES_MAX,
             scratch_bytes_max=_SCRATCH_BYTES_MAX,
             record_bytes_max=_RECORD_BYTES_MAX,
-            workers_max=_WORKERS_MAX,
             walls=available_walls(),
         )
 
@@ -125,7 +128,7 @@ class Trials:
         if run.status == "cancelled":
             limit = f"this server's time limit of {self.timeout} (corbie mcp --timeout)"
             waiting = f", waiting on {', '.join(waited_on)}" if waited_on else ""
-            return clipped(f"It passed {limit}{waiting}.", _LOG_LINE_CHARACTERS_MAX)
+            return clipped(f"It exceeded {limit}{waiting}.", _LOG_LINE_CHARACTERS_MAX)
         if run.status == "done" and run.output is None:
             return "It gave no output: a script needs a `return`, and a definition an `output:`."
         if "--ceiling" in (run.fix or ""):
