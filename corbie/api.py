@@ -139,8 +139,7 @@ def testing(
     if replay:
         from corbie.runs.local.recording import Replayer
 
-        given = (value for name, value in options.items() if name != "find_code")
-        is_given = options.get("input") is not None or any(given)
+        is_given = options.get("input") is not None or any(options.values())
         if record or is_given or isinstance(machine, Definition):
             raise UsageError("a replay takes only a file: its input and all else were recorded")
         replayer = Replayer(runs, Path(replay))

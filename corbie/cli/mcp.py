@@ -51,7 +51,9 @@ def mcp(
 
     trials = None
     if may_test:
-        trials = Trials(ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text, without or ())
+        trials = Trials(
+            ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text, without or ()
+        )
     with needing_extra("mcp"):
         from corbie.mcp.server import server_for
 

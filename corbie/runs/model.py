@@ -96,7 +96,9 @@ class Source(Record, frozen=True, kw_only=True):
     memory: int | None = None
     fuel: int | None = None
     files: list[str] | None = None
-    """What a bare script may require, as it was given. None in a source stored as format 1."""
+    """The files given to a bare script, from its directory. None in a source stored as format 1."""
+    finds_code: bool = False
+    """The script also gets the JavaScript that it requires by a literal path."""
 
 
 @tagged("Order")
