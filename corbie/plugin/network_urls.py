@@ -1,8 +1,8 @@
-"""Web URLs, split once into what is checked and what is sent."""
+"""Web URLs, parsed once by the WHATWG standard into what is checked and what is sent."""
 
 import re
-from urllib.parse import quote, urljoin
 
+import ada_url
 import msgspec
 
 from corbie.base.errors import BadInput, Refused
@@ -10,10 +10,8 @@ from corbie.permissions.guard import Destination, checked_host, to_host
 from corbie.permissions.hosts import with_port
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_URL = re.compile(r"(https?)://([^/?#]*)([^#]*)", re.IGNORECASE | re.ASCII)
-_AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:]+)(?::([0-9]{0,5}))?")
-_SAFE_IN_PATH = "!#$%&'()*+,/:;=?@[]"
-_SAFE_IN_QUERY = _SAFE_IN_PATH + '"<>\\^`{|}'
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # Raw bytes, as `surrogateescape` holds them.
+_DROPPED_OR_REWRITTEN = re.compile(r"[\0- \\]")
 
 
 class Url(msgspec.Struct, frozen=True):
@@ -47,35 +45,58 @@ class Url(msgspec.Struct, frozen=True):
     def redirected(self, location: str) -> "Url":
         """Where a `Location` header leads. `Refused` if that is no web URL."""
         try:
-            return parse_url(urljoin(str(self), location))
-        except (BadInput, ValueError) as error:
-            cause = error if isinstance(error, BadInput) else "the URL is malformed"
+            return parse_url(location, str(self))
+        except BadInput as error:
             raise Refused(
-                f"{self.authority} gave a redirect that is not followed: {cause}"
+                f"{self.authority} gave a redirect that is not followed: {error}"
             ) from None
 
 
-def parse_url(text: str) -> Url:
+def parse_url(text: str, base: str | None = None) -> Url:
     """Raises `BadInput`, which never repeats the URL, since it may hold a password."""
-    found = _URL.match(text)
-    if not found:
+    try:
+        url = _parsed(text, base)
+    except ValueError:
+        raise BadInput(
+            "not a web URL; it must have http:// or https://, a valid host, and no port above 65535"
+        ) from None
+    scheme = url.protocol.removesuffix(":")
+    if scheme not in _DEFAULT_PORTS:
         raise BadInput("not a web URL; it must start with http:// or https://")
-    scheme, authority, target = found[1].lower(), found[2], found[3]
-    if "@" in authority:
+    if url.username or url.password:
         raise BadInput("a URL cannot hold a user or a password; send an Authorization header")
-    parts = _AUTHORITY.fullmatch(authority)
-    port = int(parts[2] or _DEFAULT_PORTS[scheme]) if parts else 0
-    if not parts or not 0 < port < 65536:
-        raise BadInput("the URL needs a host, and its port must be a number from 1 to 65535")
-    target = escape_target(target if target.startswith("/") else "/" + target)
-    return Url(scheme, checked_host(parts[1]), port, target)
+    if not (port := int(url.port or _DEFAULT_PORTS[scheme])):
+        raise BadInput("the URL's port must be a number from 1 to 65535")
+    # Not `pathname + search`, which loses the "?" of an empty query.
+    target = url.href.removeprefix(f"{scheme}://{url.host}").partition("#")[0]
+    return Url(scheme, checked_host(url.hostname), port, target)
+
+
+def verbatim(text: str) -> str:
+    """Part of a path or query, escaped where parsing would drop or replace a character."""
+    return _DROPPED_OR_REWRITTEN.sub(_percent_encoded, text)
 
 
 def escape_target(text: str) -> str:
-    """A path and its query as they are sent. Existing escapes stay as they are."""
+    """How parsing spells text that starts in a path, if it removes no `.` or `..` segment."""
     path, mark, query = text.partition("?")
-    return quote(path, _SAFE_IN_PATH, errors="surrogateescape") + mark + escape_query(query)
+    return _spelled(path, "http://host/_") + mark + escape_query(query)
 
 
 def escape_query(text: str) -> str:
-    return quote(text, _SAFE_IN_QUERY, errors="surrogateescape")
+    """How parsing spells text in a query."""
+    return _spelled(text, "http://host/?_")
+
+
+def _spelled(text: str, start: str) -> str:
+    """Each character as the parser writes it after `start`."""
+    spellings = {ord(c): _parsed(f"{start}{c}_").href[len(start) : -1] for c in set(text)}
+    return text.translate(spellings)
+
+
+def _parsed(text: str, base: str | None = None) -> ada_url.URL:
+    return ada_url.URL(_NOT_UTF8.sub(_percent_encoded, text), base)
+
+
+def _percent_encoded(found: re.Match[str]) -> str:
+    return f"%{ord(found[0]) & 0xFF:02X}"

@@ -40,6 +40,13 @@ class Reply(msgspec.Struct, frozen=True):
     status: int
     headers: dict[str, str]
     chunks: Iterator[bytes]
+    fields: list[tuple[bytes, bytes]]
+
+    def lines(self, name: str) -> list[str]:
+        """Each value of one header. Bytes that are not UTF-8 are kept, to be sent on unchanged."""
+        wanted = name.encode()
+        values = (value for its_name, value in self.fields if its_name.lower() == wanted)
+        return [value.decode(errors="surrogateescape") for value in values]
 
 
 class Line:
@@ -95,7 +102,8 @@ class Line:
         )
         connection, response = self._exchange(request)
         try:
-            yield Reply(response.status, _joined(response.headers), self._chunks(response))
+            received = response.headers
+            yield Reply(response.status, _joined(received), self._chunks(response), received)
         finally:
             response.close()
             if connection.is_idle():
@@ -208,7 +216,10 @@ def _joined(fields: list[tuple[bytes, bytes]]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in fields:
         name, value = raw_name.decode().lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        if name in headers and name != "content-type":  # Of several types, the last counts.
+            joint = "\n" if name == "set-cookie" else ", "  # A cookie's date holds a comma.
+            value = headers[name] + joint + value
+        headers[name] = value
     return headers
 
 

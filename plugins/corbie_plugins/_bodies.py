@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict, TypeVar
 from urllib.parse import urlencode
 
 from corbie.plugin.api import (
@@ -12,6 +12,7 @@ from corbie.plugin.api import (
     Contents,
     Context,
     Doc,
+    Mismatch,
     Secret,
     Value,
     Via,
@@ -22,8 +23,10 @@ from corbie.plugin.api import (
 from corbie.plugin.network_web import Body, check_one_line
 from corbie.plugin.secrets import to_bytes
 
+T = TypeVar("T")
 Reveal = Callable[[str | Secret], str]
 
+_FORM_TYPE = "application/x-www-form-urlencoded"
 _NAME_ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\0": "%00"})
 
 
@@ -40,6 +43,28 @@ class File(TypedDict):
     data: Contents
     name: Annotated[str, Doc("the file's name")]
     type: NotRequired[Annotated[str, Doc("by default a blob's own, or application/octet-stream")]]
+
+
+def _pairs(_: Context, given: dict[str, T | list[T]] | list[list[T]]) -> list[tuple[str, T]]:
+    """Names and values in the script's order, from a map or from what a URLSearchParams becomes."""
+    if isinstance(given, dict):
+        lists = {name: v if isinstance(v, list) else [v] for name, v in given.items()}
+        return [(name, value) for name, values in lists.items() for value in values]
+    pairs: list[tuple[str, T]] = []
+    for index, pair in enumerate(given):
+        if len(pair) != 2 or not isinstance(name := pair[0], str):
+            raise Mismatch("must be a pair of a name and a value").within(f"[{index}]")
+        pairs.append((name, pair[1]))
+    return pairs
+
+
+Part = Field | bytes | Blob | File
+Fields = Annotated[
+    list[tuple[str, Field]], Via(dict[str, Field | list[Field]] | list[list[Field]], _pairs)
+]
+Parts = Annotated[
+    list[tuple[str, Part]], Via(dict[str, Part | list[Part]] | list[list[Part]], _pairs)
+]
 
 
 class Payload:
@@ -61,8 +86,8 @@ class Payload:
 
 
 class _Form(Payload):
-    def __init__(self, fields: dict[str, Field]) -> None:
-        super().__init__(list(fields.values()), "application/x-www-form-urlencoded")
+    def __init__(self, fields: Fields) -> None:
+        super().__init__([value for _, value in fields], _FORM_TYPE)
         self._fields = fields
 
     def render(self, reveal: Reveal) -> Body:
@@ -70,22 +95,25 @@ class _Form(Payload):
         return Body(len(data), (data,))
 
 
-def form_encoded(fields: dict[str, Field], reveal: Reveal) -> str:
-    return urlencode([(name, to_bytes(reveal(fields[name]))) for name in sorted(fields)])
+def form_encoded(fields: Fields, reveal: Reveal) -> str:
+    return urlencode([(name, to_bytes(reveal(value))) for name, value in fields])
 
 
 def payload_of(
     job: Context,
     body: Secret | Contents | None,
     json: Value,
-    form: dict[str, Field] | None,
-    upload: dict[str, Field | bytes | Blob | File] | None,
+    form: Fields | None,
+    upload: Parts | None,
+    type: str | Secret | None,
 ) -> Payload | None:
-    """The one body that the options give, if any."""
+    """The one body that the options give, if any. `type` is the script's own `Content-Type`."""
     options = {"body": body, "json": json, "form": form, "upload": upload}
     given = [name for name, value in options.items() if value is not None]
     if len(given) > 1:
         raise BadInput(f"a request has one body, but {' and '.join(given)} are given")
+    if isinstance(body, Contents) and _is_search_params(body.value, type):
+        return _Form(_pairs(job, body.value))
     if body is not None:
         is_blob = isinstance(body, Contents) and isinstance(body.value, Blob)
         return Payload([body], body.type if is_blob and isinstance(body, Contents) else None)
@@ -101,10 +129,20 @@ def payload_of(
         raise BadInput(f"{error}; to send a secret, use body with secrets.encoded") from None
 
 
-def _multipart(job: Context, upload: dict[str, Field | bytes | Blob | File]) -> Payload:
+def _is_search_params(value: Value, type: str | Secret | None) -> bool:
+    """A URLSearchParams arrives as pairs of texts. Only a JSON `type` says that these are data."""
+    if not isinstance(value, list) or (isinstance(type, str) and "json" in type.lower()):
+        return False
+    return all(
+        isinstance(pair, list) and len(pair) == 2 and all(isinstance(text, str) for text in pair)
+        for pair in value
+    )
+
+
+def _multipart(job: Context, upload: Parts) -> Payload:
     boundary = os.urandom(16).hex()
     pieces: list[str | Secret | Contents] = []
-    for name, value in sorted(upload.items()):
+    for name, value in upload:
         head = f"--{boundary}\r\nContent-Disposition: form-data; name={_quoted(name)}"
         if isinstance(value, str | Secret):
             pieces += (f"{head}\r\n\r\n", value, "\r\n")

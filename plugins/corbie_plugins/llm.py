@@ -67,6 +67,7 @@ from corbie.plugin.network import Deadline
 from corbie.plugin.network_urls import Url, parse_url
 from corbie.plugin.network_web import USER_AGENT, Body, Line
 from corbie.reading.shapes import as_json_schema, check_shape, is_json_schema
+from corbie_plugins._codings import codings_of, decoded
 from corbie_plugins._services import SERVICES, Answer, Part, Question, Service
 
 plugin = Plugin("llm", __doc__)
@@ -167,7 +168,7 @@ def _ask(
         try:
             line = Line(job, url, deadline, secrets=secrets)
             with line.send("POST", url.target, headers, Body(len(request), (request,))) as reply:
-                body = gather(job, reply.chunks)
+                body = gather(job, decoded(reply.chunks, codings_of(job, reply), deadline))
         except (NotFound, Failed) as error:
             raise Refused(str(error)) from None
         if reply.status == 200:

@@ -16,12 +16,38 @@ headers-keep-their-case-and-replace-ours:
     return http.get("http://@A@/echo", { headers, as: "json" }).body.names
   allow: ["net:@A@"]
   expect: { output: [Host, x-MiXed, user-agent, Range] }
-own-accept-encoding-gets-the-raw-body:
+identity-gets-the-raw-bytes:
   script: |
-    const options = { headers: { "accept-encoding": "gzip" }, as: "bytes" }
+    const options = { headers: { "accept-encoding": "identity" }, as: "bytes" }
     return compress.gunzip(http.get("http://@A@/reply?body=tide&gzip=whole", options).body, { as: "text" })
   allow: ["net:@A@"]
   expect: { output: tide }
+a-browsers-encodings-are-undone:
+  script: |
+    const headers = { "Accept-Encoding": "gzip, deflate, br, zstd" }
+    const get = (name, hex) => http.get("http://@A@/reply", { headers, query: { hex, header: `Content-Encoding:${name}` } }).body
+    return [get("br", "8b01807469646503"), get("zstd", "28b52ffd200421000074696465")]
+  allow: ["net:@A@"]
+  expect: { output: [tide, tide] }
+json-keeps-a-long-id:
+  script: |
+    return String(http.get("http://@A@/reply?body=[1234567890123456789]", { as: "json" }).body[0])
+  allow: ["net:@A@"]
+  expect: { output: "1234567890123456789" }
+search-params-are-a-query-or-a-form:
+  script: |
+    const fields = new URLSearchParams("b=1&a=x y&b=2")
+    const post = (options) => http.post("http://@A@/echo", { ...options, as: "json" }).body
+    const asBody = post({ body: fields })
+    return [post({ query: fields }).target, post({ form: fields }).body, asBody.body, asBody.headers["content-type"]]
+  allow: ["net:@A@"]
+  expect: { output: ["/echo?b=1&a=x+y&b=2", "b=1&a=x+y&b=2", "b=1&a=x+y&b=2", application/x-www-form-urlencoded] }
+a-blob-is-read-in-its-declared-charset:
+  script: |
+    const { body } = http.get("http://@A@/reply?hex=35a4&type=text/csv;charset=ISO-8859-15", { as: "blob" })
+    return [body.type, blobs.read(body)]
+  allow: ["net:@A@"]
+  expect: { output: ["text/csv; charset=iso-8859-15", "5€"] }
 cookies-are-not-kept:
   script: |
     http.get("http://@A@/reply?header=Set-Cookie:a=1")

@@ -1,9 +1,11 @@
 import email
-from urllib.parse import quote
+import random
+import re
+from urllib.parse import quote, unquote_to_bytes
 
 import pytest
 
-from corbie.base.errors import Denied, LimitPassed
+from corbie.base.errors import BadInput, Denied, LimitPassed
 
 SECRET = "plüm plum/{plum}?^"
 
@@ -17,10 +19,14 @@ def keyed(new_job, site):
 @pytest.mark.parametrize(
     ("written", "query", "sent"),
     [
-        ('/echo/a b/é/"<>\\^`{|}%41', None, "/echo/a%20b/%C3%A9/%22%3C%3E%5C%5E%60%7B%7C%7D%41"),
-        ('/echo?a b=é"{|}%41#part', None, '/echo?a%20b=%C3%A9"{|}%41'),
-        ("/echo/\r\nX: y", None, "/echo/%0D%0AX:%20y"),
-        ("/echo?z=1", {"b": "x y&", "a": True, "c": 2.0}, "/echo?z=1&a=true&b=x+y%26&c=2"),
+        ('/echo/a b/é/"<>\\^`{|}%41', None, "/echo/a%20b/%C3%A9/%22%3C%3E/%5E%60%7B|%7D%41"),
+        ('/echo?a b=é"{|}%41#part', None, "/echo?a%20b=%C3%A9%22{|}%41"),
+        ("/echo/\r\nX: y", None, "/echo/X:%20y"),
+        ("/a/../echo/./b/%2e%2E/c \n", None, "/echo/c"),
+        ("/echo?", None, "/echo?"),
+        ("/echo", {"t": ["b", 1], "none": [], "a": "x"}, "/echo?t=b&t=1&a=x"),
+        ("/echo", [["t", "b"], ["a", 1], ["t", "c"]], "/echo?t=b&a=1&t=c"),
+        ("/echo?z=1", {"b": "x y&", "a": True, "c": 2.0}, "/echo?z=1&b=x+y%26&a=true&c=2"),
         ("?", {"a": 1}, "/?a=1"),
     ],
 )
@@ -38,7 +44,16 @@ def test_the_target(job, site, written, query, sent):
         ({"body": {"a": 1}}, None, b'{"a":1}'),
         ({"json": "a"}, "application/json", b'"a"'),
         ({"json": False, "headers": {"content-TYPE": "x/y"}}, "x/y", b"false"),
-        ({"form": {"b": "x y", "a": 1}}, "application/x-www-form-urlencoded", b"a=1&b=x+y"),
+        ({"form": {"b": "x y", "a": 1}}, "application/x-www-form-urlencoded", b"b=x+y&a=1"),
+        ({"form": {"b": [1, 2]}}, "application/x-www-form-urlencoded", b"b=1&b=2"),
+        ({"body": [["a", "é"]]}, "application/x-www-form-urlencoded", b"a=%C3%A9"),
+        (
+            {"body": [["a", "b"]], "headers": {"Content-Type": "x/y+json"}},
+            "x/y+json",
+            b'[["a","b"]]',
+        ),
+        ({"body": [["a", 1]]}, None, b'[["a",1]]'),
+        ({"json": [["a", "b"]]}, "application/json", b'[["a","b"]]'),
     ],
 )
 def test_bodies(job, site, options, type, body):
@@ -51,7 +66,7 @@ def test_bodies(job, site, options, type, body):
 def test_an_upload(job, site):
     upload = {
         "z": 1,
-        "raw": b"\xff",
+        "raw": [b"\xff", "more"],
         "blob": job.blobs.make_bytes(b"a,b", "text/csv"),
         'a"\r\n': {"data": "text", "name": "n\0.txt"},
     }
@@ -60,10 +75,11 @@ def test_an_upload(job, site):
     head = f"Content-Type: {seen.headers['content-type']}\r\n\r\n".encode()
     parts = email.message_from_bytes(head + seen.body).get_payload()
     assert [(*part.values(), part.get_payload(decode=True)) for part in parts] == [
-        ('form-data; name="a%22%0D%0A"; filename="n%00.txt"', "application/octet-stream", b"text"),
-        ('form-data; name="blob"; filename="blob"', "text/csv", b"a,b"),
-        ('form-data; name="raw"; filename="raw"', "application/octet-stream", b"\xff"),
         ('form-data; name="z"', b"1"),
+        ('form-data; name="raw"; filename="raw"', "application/octet-stream", b"\xff"),
+        ('form-data; name="raw"', b"more"),
+        ('form-data; name="blob"; filename="blob"', "text/csv", b"a,b"),
+        ('form-data; name="a%22%0D%0A"; filename="n%00.txt"', "application/octet-stream", b"text"),
     ]
 
 
@@ -71,34 +87,19 @@ def test_blobs_stream_both_ways_in_little_memory(new_job, site):
     job = new_job("network", memory=1 << 20)
     url = f"{site.url}/reply?body=0123456789&times=900000&gzip=whole&type=Text/CSV;charset=x"
     blob = job("http.get", url, as_="blob")["body"]
-    assert (blob.size, blob.type) == (9_000_000, "text/csv")
+    assert (blob.size, blob.type) == (9_000_000, "text/csv; charset=x")
     job("http.post", f"{site.url}/redirect?status=307&to=/reply", body=blob)
     assert site.requests[-1].body == b"0123456789" * 900_000
-    assert site.requests[-1].headers["content-type"] == "text/csv"
+    assert site.requests[-1].headers["content-type"] == blob.type
     with pytest.raises(LimitPassed):
         job("http.get", url)
-
-
-@pytest.mark.parametrize(
-    ("type", "body", "text"),
-    [
-        ("text/plain;charset=iso-8859-1", b"caf\xe9", "café"),
-        ("text/plain;charset=iso-8859-1", "\ufeffcafé".encode(), "café"),
-        ("text/plain", "café".encode("utf-16"), "café"),
-        ("text/html", b"<meta charset=koi8-r>\xc4\xc1", "<meta charset=koi8-r>да"),
-        ("text/plain;charset=nonsense", "café".encode() + b"\xff", "café\ufffd"),
-    ],
-)
-def test_charsets(job, site, type, body, text):
-    reply = job("http.get", f"{site.url}/reply", query={"type": type, "hex": body.hex()})
-    assert reply["body"] == text
 
 
 @pytest.mark.parametrize(
     ("status", "method", "then"),
     [
         *[(status, "POST", "GET") for status in (301, 302, 303)],
-        *[(status, "POST", "POST") for status in (300, 307, 308)],
+        *[(status, "POST", "POST") for status in (307, 308)],
         (302, "PUT", "PUT"),
         (303, "PUT", "GET"),
     ],
@@ -141,26 +142,71 @@ def test_a_secret_in_a_url_is_masked_as_it_was_escaped(keyed, site, start):
     assert reply["body"]["target"] == f"{start}[secret K]"
 
 
+@pytest.mark.parametrize("start", ["/echo/", "/echo/.", "/echo?k=", "/x/../echo/%2"])
+def test_any_secret_in_a_url_is_sent_whole_and_masked_or_else_refused(new_job, site, start):
+    draw, sent = random.Random(start), 0
+    for _ in range(60):
+        middle = draw.choices([*"\\/?#'\"|^ \t\né\udcff", "/../", "/./", "/%2e%2e/"], k=3)
+        secret = "".join(["plum", *middle, "pear", draw.choice(["", " ", "\n"])])
+        job = new_job("net:127.0.0.1", "secret:K@*", secrets={"K": secret})
+        url = job.call("secrets", "text", [site.url + start, job.secret("K")])
+        try:
+            reply = job("http.get", url, as_="json")
+        except BadInput as error:
+            assert "use secrets.encoded" in str(error)
+            assert re.search("#|/(\\.|\\.\\.|%2e%2e)/", secret)
+            continue
+        sent += 1
+        assert unquote_to_bytes(site.requests[-1].target).endswith(
+            unquote_to_bytes(secret.encode(errors="surrogateescape"))
+        )
+        assert reply["url"] == site.url + start.removeprefix("/x/..") + "[secret K]"
+        job.close()
+    assert sent > 20
+
+
+def test_a_path_cannot_cut_a_secret_short(new_job, site):
+    job = new_job("net:127.0.0.1", "secret:K@*", secrets={"K": "plum-plum/pear"})
+    url = job.call("secrets", "text", [f"{site.url}/echo/", job.secret("K"), "/.."])
+    assert '".." segment' in job.error("http.get", url)
+
+
 @pytest.mark.parametrize(
-    "start", ["", "http://", "http://127.0.0.1:", "http://@A@", "http://@A@/#"]
+    "written",
+    ["HTTP://0x7F.1:@P@", " http://127.0.0.1:@P@\\@127.0.0.2/", "http:/\\%31\t27。0。0。1:@P@"],
+)
+def test_the_host_that_is_judged_is_the_one_that_answers(new_job, site, written):
+    job = new_job(f"net:{site.address}")
+    job("http.get", written.replace("@P@", str(site.port)))
+    assert site.requests[-1].headers["host"] == site.address
+    assert job.used == [f"net:{site.address}"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["", "http://", "http:///", "http://\t/", "http://127.0.0.1:", "http://@A@", "http://@A@/#"],
 )
 def test_a_secret_outside_the_path_and_query(keyed, site, start):
     url = keyed.call("secrets", "text", [start.replace("@A@", site.address), keyed.secret("K")])
     assert keyed.error("http.get", url).startswith("bad_input")
 
 
-def test_a_secret_in_a_redirect_is_masked_as_it_was_escaped(new_job, site):
-    job = new_job("network", "secret:K@*", secrets={"K": "plum {plum} plum"})
-    to = job.call("secrets", "text", ["/reply?k=", job.secret("K")])
+@pytest.mark.parametrize("start", ["/reply?k=", "/reply/"])
+@pytest.mark.parametrize("secret", ["plum {plum} plum", "plum\\'plum'\t^|plum"])
+def test_a_secret_in_a_redirect_is_masked_as_it_was_escaped(new_job, site, start, secret):
+    job = new_job("net:127.0.0.1", "secret:K@*", secrets={"K": secret})
+    to = job.call("secrets", "text", [start, job.secret("K")])
     reply = job("http.get", f"{site.url}/redirect", query={"to": to})
-    assert reply["url"] == f"{site.url}/reply?k=[secret K]"
+    assert reply["url"] == f"{site.url}{start}[secret K]"
 
 
 @pytest.mark.parametrize("charset", ["latin1", "utf-16", "shift_jis"])
 def test_another_charset_does_not_unmask_a_secret(keyed, site, charset):
     query = {"body": keyed.secret("K"), "type": f"text/plain;charset={charset}"}
-    text = keyed("http.get", f"{site.url}/reply", query=query)["body"]
-    assert text.encode("utf-16-le" if charset == "utf-16" else charset) == b"[secret K]"
+    if charset == "utf-16":
+        assert "hold a secret" in keyed.error("http.get", f"{site.url}/reply", query=query)
+    else:
+        assert keyed("http.get", f"{site.url}/reply", query=query)["body"] == "[secret K]"
 
 
 @pytest.mark.parametrize("form", ["bytes", "blob"])
@@ -181,6 +227,11 @@ def test_an_echoed_secret_is_not_given_as_bytes(keyed, site, form):
         ("get", None, {"method": "POST"}),
         ("request", None, {"method": "GET /x"}),
         ("post", None, {"body": "", "form": {}}),
+        ("post", None, {"encoding": "nonsense"}),
+        *[
+            ("get", None, {"query": query})
+            for query in ({"a": None}, {"a": [[1]]}, {"a": {}}, ["a"], [["a"]], [["a", 1, 2]])
+        ],
         *[
             ("get", None, {"headers": {name: "1"}})
             for name in ("host", "Content-Length", "TRANSFER-ENCODING", "Trailer", "Connection")
@@ -213,7 +264,7 @@ def test_bad_input_does_nothing(new_job, site, call, url, options):
         ("/cut", {"as": "blob"}, "failed"),
         ("/reply?body=some-words&gzip=cut", {}, "failed"),
         ("/reply?body=plain&header=Content-Encoding:gzip", {}, "failed"),
-        ("/reply?status=502&body=<", {"as": "json"}, "bad_input: the response (status 502)"),
+        ("/reply?status=201&body=<", {"as": "json"}, "bad_input: the response (status 201)"),
         ("/hops?left=21", {}, "refused"),
         ("/redirect?to=file:///x", {}, "refused"),
         ("/redirect?to=http://[", {}, "refused"),

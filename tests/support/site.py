@@ -3,7 +3,8 @@
 /  and  /news     pages with the titles "Example Domain" and "News"
 /echo...          the request as JSON: method, target, path, query, headers, names, body
 /reply            ?body= &hex= &times= &type= &status= &header=Name:value &gzip=whole|cut
-/redirect         ?to= &status=
+/canned           the server's `canned` body, with what else /reply takes
+/redirect         ?to= &status= &cookie= (each is a Set-Cookie line)
 /hops             ?left= redirects, and then the echo
 /slow             ?seconds= before it answers
 /drip             a byte at a time, for ever; ?in=headers never finishes the headers
@@ -45,6 +46,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://{self.address}"
         self.requests = []
         self.connections = 0
+        self.canned = b""
         self.stopping = threading.Event()
         if tls:
             import trustme
@@ -132,8 +134,11 @@ class SiteHandler(Handler):
         }
         self.send(json.dumps(seen).encode(), "application/json")
 
-    def route_reply(self, request, query):
-        body = query.get("body", "").encode(errors="surrogateescape")
+    def route_canned(self, request, query):
+        self.route_reply(request, query, self.server.canned)
+
+    def route_reply(self, request, query, start=b""):
+        body = start + query.get("body", "").encode(errors="surrogateescape")
         body = (body + bytes.fromhex(query.get("hex", ""))) * int(query.get("times", 1))
         headers = [value.split(":", 1) for name, value in self.pairs if name == "header"]
         if "gzip" in query:
@@ -143,7 +148,8 @@ class SiteHandler(Handler):
 
     def route_redirect(self, request, query):
         status = int(query.get("status", 302))
-        self.send(b"moved", status=status, headers=[("Location", query["to"])])
+        cookies = [("Set-Cookie", value) for name, value in self.pairs if name == "cookie"]
+        self.send(b"moved", status=status, headers=[("Location", query["to"]), *cookies])
 
     def route_hops(self, request, query):
         if left := int(query["left"]):
