@@ -1,6 +1,7 @@
 """Web URLs, parsed once by the WHATWG standard into what is checked and what is sent."""
 
 import re
+from functools import lru_cache
 
 import ada_url
 import msgspec
@@ -89,9 +90,13 @@ def escape_query(text: str) -> str:
 
 
 def _spelled(text: str, start: str) -> str:
-    """Each character as the parser writes it after `start`."""
-    spellings = {ord(c): _parsed(f"{start}{c}_").href[len(start) : -1] for c in set(text)}
-    return text.translate(spellings)
+    return text.translate({ord(character): _spelling(character, start) for character in set(text)})
+
+
+@lru_cache(maxsize=512)
+def _spelling(character: str, start: str) -> str:
+    """A character as the parser writes it after `start`."""
+    return _parsed(f"{start}{character}_").href[len(start) : -1]
 
 
 def _parsed(text: str, base: str | None = None) -> ada_url.URL:

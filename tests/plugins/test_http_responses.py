@@ -10,6 +10,7 @@ from corbie_plugins._codings import decoded
 
 from corbie.base.errors import Failed, LimitPassed
 from corbie.plugin.network import Deadline
+from tests.support.server import Server, script
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -173,3 +174,14 @@ def test_the_type_of_a_blob(get, declared, options, type):
 
 def test_the_last_of_two_types_counts(get):
     assert get(b"\xc4\xc1", "Content-Type:text/html;charset=koi8-r")["body"] == "да"
+
+
+def test_a_confined_worker_can_import_what_it_needs_late(site, tmp_path):
+    site.canned = zstd.compress(brotli.compress(b"<meta charset=koi8-r>\xc4\xc1"))
+    query = {"to": "/canned?type=text/html&header=Content-Encoding:br,zstd", "cookie": "a=1"}
+    source = f"return http.get('{site.url}/redirect', {{ query: input }}).body"
+    with Server(tmp_path) as server:
+        client = server.tenant(f"net:{site.address}")
+        run = client.start(script(source, allow=[f"net:{site.address}"]), input=query)
+        assert client.ok("GET", f"/runs/{run['id']}", wait=60)["output"].endswith(">да")
+    assert site.requests[-1].headers["cookie"] == "a=1"
