@@ -1,12 +1,15 @@
 """Media types and the extensions that stand for them, the same on every computer."""
 
 import os
+import re
 from functools import cache
 
 BYTES_TYPE = "application/octet-stream"
 _EXTRA_TYPES = {
     ".jsonl": "application/jsonl",
     ".ndjson": "application/jsonl",
+    ".jsonlines": "application/jsonl",
+    ".ldjson": "application/jsonl",
     ".yaml": "application/yaml",
     ".yml": "application/yaml",
     ".md": "text/markdown",
@@ -21,6 +24,12 @@ def type_of_file(name: str) -> str:
 def essence_of(type: str) -> str:
     """A media type in lower case, less its parameters."""
     return type.partition(";")[0].strip().lower()
+
+
+def charset_in(type: str) -> str:
+    """The value of a media type's parameter `charset`, or nothing."""
+    found = "=" in type and re.search(r"""(?i)(?:^|[;\s])charset\s*=\s*["']?([\w.:-]+)""", type)
+    return found[1] if found else ""
 
 
 def with_charset(type: str, charset: str) -> str:

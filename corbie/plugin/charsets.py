@@ -14,13 +14,12 @@ from webencodings import Encoding as Charset
 from corbie.base.errors import BadInput
 from corbie.base.jsontext import quote
 from corbie.base.limits import KIB
-from corbie.base.media import essence_of
+from corbie.base.media import charset_in, essence_of
 
 __all__ = ["HEAD_BYTES", "UTF8", "Charset", "charset_of", "strict_errors", "undecodable"]
 
 HEAD_BYTES = 16 * KIB  # How far into a document its declaration is looked for.
 
-_CHARSET_PARAMETER = r"""(?i)(?:^|[;\s])charset\s*=\s*["']?([\w.:-]+)"""
 _XML_DECLARATION = rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)"""
 # Python codecs that unescape text or rearrange it, rather than map bytes to characters.
 _NOT_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
@@ -54,7 +53,7 @@ def undecodable(place: str, charset: Charset, head: bytes) -> BadInput:
 
 
 def _declared(head: bytes, type: str) -> Charset:
-    if charset := _named(_charset_parameter(type)):
+    if charset := _named(charset_in(type)):
         return charset
     essence, label = essence_of(type), ""
     is_html = essence in ("text/html", "application/xhtml+xml")
@@ -76,14 +75,9 @@ def _meta_charset(head: bytes) -> str:
 
     for meta in LexborHTMLParser(head).css("meta[charset], meta[http-equiv=content-type i]"):
         fields = meta.attributes
-        if label := fields.get("charset") or _charset_parameter(fields.get("content") or ""):
+        if label := fields.get("charset") or charset_in(fields.get("content") or ""):
             return label
     return ""
-
-
-def _charset_parameter(type: str) -> str:
-    found = "=" in type and re.search(_CHARSET_PARAMETER, type)
-    return found[1] if found else ""
 
 
 def _named(label: str) -> Charset | None:

@@ -74,6 +74,56 @@ def test_a_blob_keeps_the_encoding_that_was_named(job):
     assert blob.type == "text/csv; charset=windows-1252"
 
 
+def read(job, data, type="text/plain", **options):
+    return job.call("blobs", "read", [job.blobs.make_bytes(data, type), options])
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-16", "utf-32", "shift_jis", "iso-2022-jp"])
+@pytest.mark.parametrize("length", [1, 2, 3, 5])
+def test_adjacent_parts_join_up(job, charset, length):
+    text = "a表示\nソb" + "😀\ufeff" * charset.startswith("utf")
+    data = text.encode(charset)
+    type = f"text/plain; charset={charset}"
+    parts = [
+        read(job, data, type, **{"from": at, "length": length})
+        for at in range(0, len(data), length)
+    ]
+    assert "".join(parts) == text
+
+
+def test_only_the_part_itself_must_decode(job):
+    data = b"\xe9PNG\xe9 x"
+    assert read(job, data, **{"from": 1, "length": 3}) == "PNG"
+    for length in (4, 5):
+        with pytest.raises(BadInput, match=r"from byte 1 is not UTF-8.*encoding"):
+            read(job, data, **{"from": 1, "length": length})
+
+
+@pytest.mark.parametrize(
+    ("stored", "named"),
+    [("utf-8", "utf-8"), ("utf-16-le", "utf-16le"), ("cp1252", "latin1"), ("utf-8", "koi8-r")],
+)
+def test_no_part_holds_a_piece_of_a_secret(open_session, stored, named):
+    job = open_session(secrets={"KEY": SECRET})
+    data = f"<<{SECRET}>>".encode(stored)
+    for at in range(len(data)):
+        for length in (1, 4, 11):
+            part = read(job, data, encoding=named, length=length, **{"from": at})
+            assert part.strip("<>") in ("", "[secret KEY]")
+
+
+def test_a_blob_of_text_is_utf8_whatever_it_declares(job):
+    for type in ("text/html", "text/plain; charset=koi8-r"):
+        blob = job.call("blobs", "make", [META.decode() + "é", {"type": type}])
+        assert job.call("blobs", "read", [blob]) == META.decode() + "é"
+
+
+def test_a_blob_under_a_new_type_keeps_its_charset(job):
+    blob = job.blobs.make_bytes(b"\xc4\xc1", "text/plain; charset=koi8-r")
+    table = job.call("blobs", "make", [blob, {"type": "text/csv"}])
+    assert (table.type, job.call("blobs", "read", [table])) == ("text/csv; charset=koi8-r", "да")
+
+
 def test_another_encoding_is_no_way_round_masking(open_session):
     job = open_session(secrets={"KEY": SECRET})
     data = f"={SECRET}".encode()
