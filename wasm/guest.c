@@ -26,6 +26,7 @@ static JSContext *context;
 /* A NUL ends each file. */
 static const char prelude[] = {
 #embed "prelude/host.js" suffix(, 0,)
+#embed "prelude/data.js" suffix(, 0,)
 #embed "prelude/log.js" suffix(, 0,)
 #embed "prelude/text.js" suffix(, 0,)
 #embed "prelude/url.js" suffix(, 0,)

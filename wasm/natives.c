@@ -42,8 +42,11 @@ NATIVE(native_compile)
 {
     size_t size;
     const char *source = JS_ToCStringLen(ctx, &size, args[0]), *path = JS_ToCString(ctx, args[1]);
-    bool is_async = JS_ToBool(ctx, args[3]) && strstr(source, "await");
-    JSValue function = compile_body(ctx, source, size, path, args[2], is_async, !JS_ToBool(ctx, args[4]));
+    JSValue function = JS_EXCEPTION;
+    if (source && path) {
+        bool is_async = JS_ToBool(ctx, args[3]) && memmem(source, size, "await", strlen("await"));
+        function = compile_body(ctx, source, size, path, args[2], is_async, !JS_ToBool(ctx, args[4]));
+    }
     JS_FreeCString(ctx, source);
     JS_FreeCString(ctx, path);
     return function;
@@ -209,6 +212,7 @@ static void add_natives(JSContext *ctx)
     JSValue as_data = JS_NewSymbol(ctx, "as data", false);
     as_data_atom = JS_ValueToAtom(ctx, as_data);
     JS_SetPropertyStr(ctx, shared, "asData", as_data);
+    json_atom = JS_NewAtom(ctx, "json");
 
     const char *order = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789"
                         "abcdefghijklmnopqrstuvwxyz";

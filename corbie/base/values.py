@@ -1,5 +1,6 @@
 """The values that pass between scripts, plugins and machines."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 Value: TypeAlias = Any
@@ -51,3 +52,25 @@ class HostObject:
     """It leaves the guest as a map of its properties. Otherwise it cannot be returned."""
     is_iterator: bool = False
     """The guest iterates by invoking `batch`, which gives a list of items, empty at the end."""
+
+
+class SearchParams(list[list[str]]):
+    """A URLSearchParams given to a call: its [name, value] pairs in order, and its encoded `text`."""
+
+    def __init__(self, text: str) -> None:
+        from urllib.parse import parse_qsl
+
+        super().__init__(map(list, parse_qsl(text, keep_blank_values=True)))
+        self.text = text
+
+
+class Arguments(list[Value]):
+    """The arguments of a call in which a member was undefined, or a URLSearchParams was given.
+
+    Recordings of format 1 hold a digest of another form of these, with null for the undefined member
+    and text for the URLSearchParams. `in_format_1` computes that form.
+    """
+
+    def __init__(self, args: list[Value], in_format_1: Callable[[], list[Value]]) -> None:
+        super().__init__(args)
+        self.in_format_1 = in_format_1

@@ -3,6 +3,8 @@
 The types: `str`, `bool`, `int` (a whole number), `float` (any finite number), `bytes`, `None`,
 `Blob`, `Secret`, `Contents`, `Any`, `Literal`, `list[T]`, `dict[str, T]`, a `TypedDict`, a union of
 these, and any of them `Annotated` with `Doc`, `Between` or `Via`.
+
+A URLSearchParams is its list of [name, value] pairs, unless the type takes only text or `Contents`.
 """
 
 import math
@@ -25,12 +27,15 @@ from typing import (
 import msgspec
 
 from corbie.base.jsontext import quote
-from corbie.base.values import Blob, Handle, HostObject, Value
+from corbie.base.values import Blob, Handle, HostObject, SearchParams, Value
 from corbie.plugin.contents import Contents
 from corbie.plugin.context import Context
 from corbie.plugin.secrets import Secret
 
 Check = Callable[[Context, Value], Any]
+
+FORM_TYPE = "application/x-www-form-urlencoded"
+"""The `type` of the `Contents` that a URLSearchParams gives."""
 
 _WORDS: dict[Any, str] = {
     str: "text",
@@ -44,6 +49,7 @@ _WORDS: dict[Any, str] = {
     Blob: "a blob",
     Secret: "a handle to a secret",
     Contents: "text, bytes, a blob or data",
+    SearchParams: "a URLSearchParams",
     Any: "any value",
 }
 
@@ -148,7 +154,7 @@ def kind_of(job: Context, value: Value) -> str:
 def _check_bare(expected: Any) -> Check:
     origin, arguments = get_origin(expected), get_args(expected)
     if expected is Any or expected is object:
-        return lambda _, value: value
+        return lambda _, value: list(value) if type(value) is SearchParams else value
     if origin is Union or origin is UnionType:
         return _check_union(expected)
     if is_typeddict(expected):
@@ -158,10 +164,7 @@ def _check_bare(expected: Any) -> Check:
     if origin is Literal:
         return _check_that(expected, lambda value: type(value) is not bool and value in arguments)
     if expected is Contents:
-        return _then(
-            _check_that(expected, lambda value: not isinstance(value, Handle | HostObject)),
-            Contents,
-        )
+        return _check_contents
     if expected is int:
         return _then(_check_that(expected, _is_whole), lambda _, value: int(value))
     if expected is float:
@@ -172,9 +175,21 @@ def _check_bare(expected: Any) -> Check:
     def check(job: Context, value: Value) -> Value:
         if isinstance(value, expected):
             return value
+        if expected is str and type(value) is SearchParams:
+            return value.text
         raise _wrong_kind(job, expected, value)
 
     return check
+
+
+def _check_contents(job: Context, value: Value) -> Contents:
+    if isinstance(value, Handle | HostObject):
+        raise _wrong_kind(job, Contents, value)
+    if type(value) is not SearchParams:
+        return Contents(job, value)
+    contents = Contents(job, value.text)
+    contents.type = FORM_TYPE
+    return contents
 
 
 def _check_that(expected: Any, test: Callable[[Value], bool]) -> Check:
@@ -212,6 +227,8 @@ def _check_union(expected: Any) -> Check:
             except Mismatch as mismatch:
                 if not mismatch.is_wrong_kind:
                     closest = closest or mismatch
+        if str in exact and type(value) is SearchParams:
+            return value.text
         raise closest or _wrong_kind(job, expected, value)
 
     return check

@@ -26,8 +26,11 @@ class Host(Protocol):
     def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
         """Call a listed method or, when `args` is None, read a listed property."""
 
-    def emit(self, name: str, value: Value) -> None:
-        """`value` may hold bytes and blobs, but no handle or host object."""
+    def emit(self, name: str, value: Value, key: str | None) -> None:
+        """`value` may hold bytes and blobs, but no handle or host object.
+
+        `key` identifies the emit among those of all the attempts of one job.
+        """
 
     def log(self, text: str) -> None: ...
 

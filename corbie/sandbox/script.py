@@ -2,7 +2,7 @@
 
 import re
 
-from corbie.base.errors import CallError, LimitPassed
+from corbie.base.errors import BadInput, CallError, LimitPassed
 from corbie.base.limits import EXPRESSION_FUEL, GIB
 from corbie.base.values import HostObject, Value
 from corbie.sandbox import web
@@ -12,6 +12,7 @@ from corbie.sandbox.wire import MalformedMessage
 
 __all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
 
+EMIT_KEY_CHARACTERS_MAX = 2048  # Room for a URL. The record keeps the key of every emit.
 _MESSAGE_CHARACTERS_MAX = 2**21  # It may still hold a secret, so a shorter cut is the caller's.
 _READ_AHEAD_OBJECTS_MAX = 256
 _READ_AHEAD_SIZE_MAX = 2**14  # Characters or items.
@@ -74,21 +75,26 @@ class _Script:
         host = self.host
         match request:
             case ["call", plugin, call, *args] if type(plugin) is type(call) is str:
-                return host.call(plugin, call, args)
+                return host.call(plugin, call, self.instance.wire.arguments(args))
             case ["read", int(number), str(member), int(count)] if count > 0:
                 if member in self._object(number).properties:
                     return self._read(number, member, min(count, _READ_AHEAD_OBJECTS_MAX))
             case ["invoke", number, member, *args]:
                 target = self._object(number)
                 if member in target.methods or (target.is_iterator and member == "batch"):
-                    return host.invoke(target, member, args)
+                    return host.invoke(target, member, self.instance.wire.arguments(args))
             case ["plugin", str(name)]:
                 return host.calls_of(name)
             case ["class", int(number)]:
                 return self.instance.wire.description(number)
-            case ["emit", str(name), value]:
+            case ["emit", str(name), value, str() | None as key]:
                 self.instance.wire.require_data()
-                return host.emit(name, value)
+                if key is not None and len(key) > EMIT_KEY_CHARACTERS_MAX:
+                    raise BadInput(
+                        f"emit: the key exceeded {EMIT_KEY_CHARACTERS_MAX} characters; "
+                        "use crypto.hash to shorten it"
+                    )
+                return host.emit(name, value, key)
             case ["log", str(text)]:
                 return host.log(text)
             case ["progress", int() | float() as done, int() | float() | None as total]:

@@ -13,10 +13,10 @@ import msgspec
 
 from corbie.base.errors import CallError
 from corbie.base.limits import NESTING_MAX
-from corbie.base.values import Blob, Handle, HostObject, Value
+from corbie.base.values import Arguments, Blob, Handle, HostObject, SearchParams, Value
 from corbie.sandbox.host import Meter, ScriptError
 
-TAG_REFERENCE, TAG_ERROR, TAG_DEFERRED = 6, 7, 8
+TAG_REFERENCE, TAG_ERROR, TAG_DEFERRED, TAG_SEARCH_PARAMS = 6, 7, 8, 9
 _BLOB_CLASS, _HANDLE_CLASS = 0, 1
 _REFERENCE_BYTES = 128  # About what the least object and its entry in the table take.
 _REFERENCES_PER_CHARGE = 1024
@@ -40,6 +40,8 @@ class Wire:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._is_data = True
+        self._has_undefined = self._has_search_params = False
+        self._converted: bytes | None = None  # The last message, if `Arguments` applies to it.
         self._table: list[Blob | Handle | HostObject] = []
         self._class_numbers: dict[type, int] = {}
         self._descriptions: dict[int, list[Value]] = {}
@@ -48,6 +50,7 @@ class Wire:
                 2: lambda digits, _: _natural(digits),
                 3: lambda digits, _: ~_natural(digits),
                 TAG_REFERENCE: lambda number, _: self.referent(number),
+                TAG_SEARCH_PARAMS: self._search_params,
             }
         )
 
@@ -64,20 +67,33 @@ class Wire:
         return self.encode(cbor2.CBORTag(TAG_ERROR, [error.code, _well_formed(str(error))]))
 
     def decode(self, message: bytes) -> Value:
-        """A value from the guest, which is not trusted. Raises `MalformedMessage`."""
+        """A value from the guest, which is not trusted. Raises `MalformedMessage`.
+
+        A member of a map whose value is undefined is left out.
+        """
+        self._is_data, self._has_undefined, self._has_search_params = True, False, False
         try:
-            value = cbor2.loads(
-                message,
-                semantic_decoders=self._decoders,
-                max_depth=NESTING_MAX + 2,  # The message's own list, and a tag at the bottom.
-                allow_indefinite=False,
-            )
-            self._is_data = True
+            value = self._load(message, self._decoders, None)
             # The quickest walk over it. With an order, it refuses a key that is not text.
             msgspec.json.encode(value, enc_hook=self._check_kind, order="deterministic")
+            if self._has_undefined:
+                _drop_undefined(value)
         except (cbor2.CBORError, TypeError, ValueError) as error:
             raise MalformedMessage(error) from None
+        self._converted = message if self._has_undefined or self._has_search_params else None
         return value
+
+    def arguments(self, args: list[Value]) -> list[Value]:
+        """`args`, which end the last message, in the form that a recording needs."""
+        if (message := self._converted) is None:
+            return args
+
+        def in_format_1() -> list[Value]:
+            decoders = _Decoders({**self._decoders, TAG_SEARCH_PARAMS: lambda text, _: text})
+            request: list[Value] = self._load(message, decoders, _with_nulls)
+            return request[len(request) - len(args) :]
+
+        return Arguments(args, in_format_1)
 
     def require_data(self) -> None:
         """Raises `MalformedMessage` if the last message held a handle or a host object."""
@@ -104,8 +120,26 @@ class Wire:
         self._table.clear()
         self._decoders.clear()
 
+    @staticmethod
+    def _load(message: bytes, decoders: _Decoders, map_hook: Any) -> Value:
+        return cbor2.loads(
+            message,
+            semantic_decoders=decoders,
+            object_hook=map_hook,
+            max_depth=NESTING_MAX + 2,  # The message's own list, and a tag at the bottom.
+            allow_indefinite=False,
+        )
+
+    def _search_params(self, text: object, _: bool) -> SearchParams:
+        if type(text) is not str:
+            raise ValueError("a URLSearchParams that is not text")
+        self._is_data, self._has_search_params = False, True
+        return SearchParams(text)
+
     def _check_kind(self, item: object) -> None:
-        if isinstance(item, Handle | HostObject):
+        if item is cbor2.undefined:
+            self._has_undefined = True
+        elif isinstance(item, Handle | HostObject):
             self._is_data = False
         elif type(item) is not Blob:
             raise TypeError(f"a {type(item).__name__} is out of place")
@@ -145,6 +179,28 @@ class Wire:
 def _is_run(value: Value) -> bool:
     is_objects = type(value) is list and bool(value) and isinstance(value[0], HostObject)
     return is_objects and len(set(map(type, value))) == 1
+
+
+def _drop_undefined(value: Value) -> None:
+    """Removes the undefined members of every map in `value`. Anywhere else it is an error."""
+    undefined = cbor2.undefined
+    pending = [[value]]
+    while pending:
+        parent: Value = pending.pop()
+        for item in parent.values() if type(parent) is dict else parent:
+            if type(item) is dict:
+                if undefined in item.values():
+                    for key in [key for key, member in item.items() if member is undefined]:
+                        del item[key]
+                pending.append(item)
+            elif type(item) is list:
+                pending.append(item)
+            elif item is undefined:
+                raise ValueError("undefined is out of place")
+
+
+def _with_nulls(members: dict[str, Value], _: bool) -> dict[str, Value]:
+    return {key: None if item is cbor2.undefined else item for key, item in members.items()}
 
 
 def _natural(digits: object) -> int:

@@ -81,8 +81,8 @@ class Sandbox:
             miss()
         return getattr(target, member) if args is None else getattr(target, member)(*args)
 
-    def emit(self, name, value):
-        self.told.append((name, value))
+    def emit(self, name, value, key):
+        self.told.append((name, value) if key is None else (name, value, key))
 
     def log(self, text):
         self.told.append(text)

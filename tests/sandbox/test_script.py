@@ -17,9 +17,9 @@ THROWS = "const throws = (f) => { try { f() } catch (e) { return e.code ?? e.nam
 
 RESULTS = {
     "1 + 1": None,
-    "return [undefined, -0, 2 ** 53, { a: undefined }]": [None, 0, 2**53, {"a": None}],
+    "return [undefined, -0, 2 ** 53, { a: undefined }]": [None, 0, 2**53, {}],
     "return [new Date(0), new Date(120)]": ["1970-01-01T00:00:00Z", "1970-01-01T00:00:00.120Z"],
-    "return new Uint16Array([1, 2, 3]).subarray(1, 2)": b"\2\0",
+    "return kit.echo(new Uint16Array([1, 2, 3]).subarray(1, 2))": [b"\2\0"],
     "return new DataView(new Uint8Array([1, 2, 3]).buffer, 1)": b"\2\3",
     "return new Uint8Array([7]).buffer": b"\7",
     "return ['a😀'.slice(0, 2), { ['\\udc00\\0']: 1 }]": ["a\ufffd", {"\ufffd\0": 1}],

@@ -1,4 +1,7 @@
 import struct
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import uuid4
 
 import cbor2
 import pytest
@@ -19,7 +22,7 @@ scalars = (
     | st.integers()
     | st.builds(lambda power, step: 2**power + step, st.integers(0, 200), st.integers(-1, 1))
     | st.builds(lambda power, step: step - 2**power, st.integers(0, 200), st.integers(-1, 1))
-    | st.floats(allow_nan=False)
+    | st.floats(allow_nan=False, allow_infinity=False)
     | st.text()
     | st.binary()
     | st.builds(Blob, st.sampled_from(["a" * 64, "b" * 64]), st.integers(0, 2**40), st.text())
@@ -114,9 +117,59 @@ def test_a_bad_header_is_refused(shared_sandbox, header):
         ["invoke", 0, "__init__"],
         ["read", 1, "names", 1],
         ["read", 0, "tag", -1],
-        ["emit", "a", [cbor2.CBORTag(6, 1)]],
+        ["emit", "a", [cbor2.CBORTag(6, 1)], None],
+        ["emit", "a", cbor2.CBORTag(9, "a=1"), None],
+        ["emit", "a", 1, 2],
     ],
 )
 def test_the_host_checks_what_the_guest_should_have(sandbox, request_):
     assert isinstance(serve(sandbox, cbor2.dumps(request_)), MalformedMessage)
     assert sandbox.told == []
+
+
+def receive(sandbox, reply):
+    """What a script sees when the host answers its call with these bytes."""
+    script = _Script(sandbox, Meter(64 * MIB, None))
+    sandbox.call = lambda *_: reply
+    encode = script.instance.wire.encode
+    script.instance.wire.encode = lambda value: value if value is reply else encode(value)
+    source = "try { return ['got', typeof kit.echo()] } catch (e) { return [e.name, e.message] }"
+    with script.instance as instance:
+        return instance.perform("script", source, "main.js", None, {}, 0)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(cbor2.dumps({key: 1}) for key in (4000, -1, b"a", None, 1.5, ("a",))),
+        *map(cbor2.dumps, (datetime.now(UTC), Decimal("1.5"), uuid4(), {1}, cbor2.undefined)),
+        *(cbor2.dumps(cbor2.CBORTag(tag, "a")) for tag in (2, 6, 7, 8, 9, 2**32 + 2)),
+        *(cbor2.dumps(cbor2.CBORTag(6, parts)) for parts in ([], ["length", 0], [0, "a"])),
+        *(head + b"\x7f\xff\xff\xff" for head in (b"\x5a", b"\x7a", b"\x9a", b"\xba")),
+        b"\xa2\x61a\x01\x61a\x02",
+        *(b"", b"\x19\x01", b"\x82\x01", b"\x01\x01", b"\x9f\xff", b"\xa1\x61a", b"\xfa\0\0\0\0"),
+    ],
+    ids=lambda reply: reply[:2].hex(),
+)
+def test_the_guest_refuses_a_reply_that_is_not_plain_data(sandbox, reply):
+    name, message = receive(sandbox, reply)
+    assert name == "TypeError"
+    assert message.endswith("which is not plain data")
+
+
+@pytest.mark.parametrize("level", [b"\x81", b"\xc6\x81", b"\xa1\x60"])
+def test_the_guest_refuses_a_reply_that_is_too_deep(sandbox, level):
+    assert receive(sandbox, level * 200_000 + b"\0")[0] == "RangeError"
+
+
+@pytest.mark.parametrize("top", [b"\x7f\xf0", b"\x7f\xff", b"\xff\xf8", b"\xff\xff"])
+def test_no_nan_is_taken_for_a_pointer(sandbox, top):
+    assert receive(sandbox, b"\xfb" + top + b"\xff\xff\0\0\0\1") == ["got", "number"]
+
+
+@quick
+@given(values, st.data())
+def test_a_cut_reply_is_refused(shared_sandbox, value, data):
+    reply = Wire(Meter(None, None)).encode([value])
+    cut = reply[: data.draw(st.integers(0, len(reply) - 1))]
+    assert receive(type(shared_sandbox)(), cut)[0] == "TypeError"

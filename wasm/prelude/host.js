@@ -24,49 +24,11 @@ corbie.addGlobals = (values) => {
   }
 }
 
-const fail = (corbie.fail = (code, message) => {
+corbie.fail = (code, message) => {
   const error = new Error(message)
   error.code = code
   throw error
-})
-
-const WHOLE = `${corbie.WHOLE_BYTES_MAX / 2 ** 20} MiB`
-const REASONS = {
-  cycle: "is a cycle: it holds itself",
-  date: "is an invalid Date",
-  deep: `is nested deeper than ${corbie.NESTING_MAX} levels`,
-  detached: "is a detached buffer",
-  digits: "is an integer of more than 4,000 digits",
-  function: "is a function, which is not plain data",
-  handle: "is a handle to a secret, which cannot leave the job",
-  large: "is too large to hold whole; pass large contents as a blob",
-  long: `is larger than ${WHOLE}; pass large contents as a blob, read with { as: "blob" }`,
-  object: "is a document or an iterator, which cannot leave the job",
-  promise: "is a promise; await it",
-  symbol: "is a symbol, which is not plain data",
 }
-
-function nameOfPart([kind, first, second], index) {
-  if (kind === "call") return `${first}.${second}: argument ${index - 2}`
-  if (kind === "invoke") return `${second}: argument ${index - 2}`
-  if (kind === "emit") return "the emitted value"
-  return kind === "done" ? "the result" : `${kind}: argument ${index}`
-}
-
-function step(key) {
-  if (typeof key === "number") return `[${key}]`
-  return /^[a-z_$][\w$]{0,59}$/i.test(key) ? `.${key}` : `[${JSON.stringify(key.slice(0, 60))}]`
-}
-
-corbie.refuse = (reason, [index, ...path], message) => {
-  const steps = reason === "large" ? [] : path.map(step)
-  if (steps.length > 12) steps.splice(6, steps.length - 9, "…")
-  const place = steps.length ? ` at ${steps.join("").replace(/^\./, "")}` : ""
-  fail("bad_input", `${nameOfPart(message, index)}${place} ${REASONS[reason]}`)
-}
-
-const { toISOString } = Date.prototype
-corbie.dateText = (date) => toISOString.call(date).replace(".000Z", "Z")
 
 // A property that is read from the host once, when the script first does.
 function lazy(name, read) {
@@ -182,8 +144,14 @@ const makers = [
   },
 ]
 
-corbie.revive = (maker, number, first, second) =>
-  (makers[maker] ??= makerOf(request(["class", maker])))(number, first, second)
+const isIndex = (number) => typeof number === "number" && number >= 0 && number === (number | 0)
+
+corbie.revive = (maker, number, first, second) => {
+  if (!isIndex(maker) || !isIndex(number)) {
+    throw new TypeError("the script was given a malformed reference, which is not plain data")
+  }
+  return (makers[maker] ??= makerOf(request(["class", maker])))(number, first, second)
+}
 
 function callerOf(plugin, call) {
   return (...args) => {

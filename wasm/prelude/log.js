@@ -29,6 +29,7 @@ function toJson(root) {
     const name = typeof value === "string" ? value : label(value)
     if (name === undefined && typeof value?.toJSON === "function") value = value.toJSON()
     if (name !== undefined) text += stringify(name)
+    else if (typeof value === "number") text += String(value) // JSON would hide NaN as null.
     else if (typeof value !== "object" || value === null) text += stringify(value ?? null)
     else if (outer.includes(value)) text += '"[cycle]"'
     else if (outer.length === NESTING_MAX) text += '"[too deep]"'

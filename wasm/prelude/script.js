@@ -4,21 +4,44 @@ const { runJobs, seed, pluginFinder } = corbie
 const { apply, setPrototypeOf } = Reflect
 const { Error, Object } = globalThis
 const { then } = Promise.prototype
+const { toString } = Object.prototype
 
 const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
 const FILE_NAMES = ["module", "exports", "require"]
 // How a library finds out what is loading it. It was written for Node's mode: strict if it says so.
 const UMD = /\btypeof[ (]+(module|exports|define)\b/
 
-function emit(name, value) {
+// The key among emit's options, as text, or null.
+function keyIn(options) {
+  if (options === undefined || options === null) return null
+  if (apply(toString, options, []) !== "[object Object]") {
+    fail("bad_input", "emit takes a map of options; write emit(name, value, { key })")
+  }
+  for (const name of Object.keys(options)) {
+    if (name !== "key" && options[name] !== undefined) {
+      fail("bad_input", `emit has no option ${JSON.stringify(name.slice(0, 60))}; it takes "key"`)
+    }
+  }
+  const { key = null } = options
+  if (key === null || typeof key === "string") return key
+  if (typeof key === "bigint" || Number.isFinite(key)) return `${key}`
+  fail("bad_input", `emit: key must be text or a number, not ${show(key).slice(0, 60)}`)
+}
+
+function emit(name, value, options) {
   if (typeof name !== "string" || !name) fail("bad_input", "emit: the name must be text")
-  requestData(["emit", name, value])
+  requestData(["emit", name, value, keyIn(options)])
+}
+
+function checkCount(name, count) {
+  if (Number.isFinite(count)) return
+  const shown = typeof count === "string" ? "text" : show(count).slice(0, 60)
+  fail("bad_input", `progress: ${name} must be a number, not ${shown}`)
 }
 
 function progress(done, total) {
-  if (!Number.isFinite(done) || !Number.isFinite(total ?? 0)) {
-    fail("bad_input", "progress: done and total must be numbers")
-  }
+  checkCount("done", done)
+  checkCount("total", total ?? 0)
   request(["progress", done, total])
 }
 
