@@ -20,13 +20,13 @@ from corbie.plugin.api import (
     quote,
     write_json,
 )
+from corbie.plugin.checking import FORM_TYPE
 from corbie.plugin.network_web import Body, check_one_line
 from corbie.plugin.secrets import to_bytes
 
 T = TypeVar("T")
 Reveal = Callable[[str | Secret], str]
 
-_FORM_TYPE = "application/x-www-form-urlencoded"
 _NAME_ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\0": "%00"})
 
 
@@ -87,7 +87,7 @@ class Payload:
 
 class _Form(Payload):
     def __init__(self, fields: Fields) -> None:
-        super().__init__([value for _, value in fields], _FORM_TYPE)
+        super().__init__([value for _, value in fields], FORM_TYPE)
         self._fields = fields
 
     def render(self, reveal: Reveal) -> Body:
@@ -105,18 +105,17 @@ def payload_of(
     json: Value,
     form: Fields | None,
     upload: Parts | None,
-    type: str | Secret | None,
 ) -> Payload | None:
-    """The one body that the options give, if any. `type` is the script's own `Content-Type`."""
+    """The one body that the options give, if any."""
     options = {"body": body, "json": json, "form": form, "upload": upload}
     given = [name for name, value in options.items() if value is not None]
     if len(given) > 1:
         raise BadInput(f"a request has one body, but {' and '.join(given)} are given")
-    if isinstance(body, Contents) and _is_search_params(body.value, type):
-        return _Form(_pairs(job, body.value))
+    if isinstance(body, Secret):
+        return Payload([body], None)
     if body is not None:
-        is_blob = isinstance(body, Contents) and isinstance(body.value, Blob)
-        return Payload([body], body.type if is_blob and isinstance(body, Contents) else None)
+        has_type = isinstance(body.value, Blob) or body.type == FORM_TYPE  # A URLSearchParams.
+        return Payload([body], body.type if has_type else None)
     if form is not None:
         return _Form(form)
     if upload is not None:
@@ -127,16 +126,6 @@ def payload_of(
         return Payload([write_json(json)], "application/json")
     except BadInput as error:
         raise BadInput(f"{error}; to send a secret, use body with secrets.encoded") from None
-
-
-def _is_search_params(value: Value, type: str | Secret | None) -> bool:
-    """A URLSearchParams arrives as pairs of texts. Only a JSON `type` says that these are data."""
-    if not isinstance(value, list) or (isinstance(type, str) and "json" in type.lower()):
-        return False
-    return all(
-        isinstance(pair, list) and len(pair) == 2 and all(isinstance(text, str) for text in pair)
-        for pair in value
-    )
 
 
 def _multipart(job: Context, upload: Parts) -> Payload:

@@ -69,8 +69,8 @@ class Fetch:
         self._secret_url = url if isinstance(url, Secret) else None
         self._query = query
         self._payload = payload
-        given = {name.lower() for name in headers}
-        self._wants_raw = header_in(headers, "accept-encoding") == "identity"
+        given = {name.lower(): value for name, value in headers.items()}
+        self._wants_raw = given.get("accept-encoding") == "identity"
         added = {
             "User-Agent": USER_AGENT,
             "Content-Type": payload and payload.type,
@@ -199,11 +199,6 @@ class Fetch:
             is_head=self._method == "HEAD",
             wants_raw=self._wants_raw,
         )
-
-
-def header_in(headers: dict[str, Field], name: str) -> Field | None:
-    """The value of a header, whatever case the script wrote its name in."""
-    return next((value for its_name, value in headers.items() if its_name.lower() == name), None)
 
 
 def _plain_start(url: Secret) -> Url:

@@ -20,8 +20,7 @@ sent, so it may have any size.
 
 `query`, `form` and `upload` take a map, a `URLSearchParams` or a list of `[name, value]` pairs, and
 send the fields in the order given. A list in a map repeats its name, and `undefined` is left out.
-A `URLSearchParams` given as `body` is sent as a form. So is any list of pairs of texts, unless the
-script's `Content-Type` names JSON.
+A `URLSearchParams` given as `body` is sent as a form too.
 
 ```js
 // allow: net:example.com
@@ -113,7 +112,7 @@ from corbie.plugin.api import (
 from corbie.plugin.declaring import Call, Signature
 from corbie.plugin.network import Deadline, tls_context
 from corbie_plugins._bodies import Field, Fields, Parts, payload_of
-from corbie_plugins._fetch import Fetch, Response, header_in
+from corbie_plugins._fetch import Fetch, Response
 
 plugin = Plugin("http", __doc__)
 
@@ -149,9 +148,8 @@ def request(
 ) -> Response:
     """Sends a request with any method."""
     deadline = Deadline(timeout)
-    headers = headers or {}
-    payload = payload_of(job, body, json, form, upload, header_in(headers, "content-type"))
-    fetch = Fetch(job, method.upper(), url, query or [], headers, payload)
+    payload = payload_of(job, body, json, form, upload)
+    fetch = Fetch(job, method.upper(), url, query or [], headers or {}, payload)
     # A bad `trust` or `encoding` is refused before anything is sent.
     if trust is not None:
         tls_context(trust)

@@ -46,13 +46,7 @@ def test_the_target(job, site, written, query, sent):
         ({"json": False, "headers": {"content-TYPE": "x/y"}}, "x/y", b"false"),
         ({"form": {"b": "x y", "a": 1}}, "application/x-www-form-urlencoded", b"b=x+y&a=1"),
         ({"form": {"b": [1, 2]}}, "application/x-www-form-urlencoded", b"b=1&b=2"),
-        ({"body": [["a", "é"]]}, "application/x-www-form-urlencoded", b"a=%C3%A9"),
-        (
-            {"body": [["a", "b"]], "headers": {"Content-Type": "x/y+json"}},
-            "x/y+json",
-            b'[["a","b"]]',
-        ),
-        ({"body": [["a", 1]]}, None, b'[["a",1]]'),
+        ({"body": [["a", "b"]]}, None, b'[["a","b"]]'),
         ({"json": [["a", "b"]]}, "application/json", b'[["a","b"]]'),
     ],
 )
