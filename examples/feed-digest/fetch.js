@@ -1,4 +1,5 @@
-const reply = http.get(input, { as: "bytes" })
+// A blob keeps the charset that the server declared.
+const reply = http.get(input, { as: "blob" })
 if (reply.status !== 200) throw new Error(`status ${reply.status}`)
 
 const posts = xml.select(reply.body, { xpath: "//item | //*[local-name() = 'entry']" })
