@@ -5,27 +5,21 @@ It holds blobs under their hash, and small objects under a name. Every read is c
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-import obstore
 from blake3 import blake3
-from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import S3Store
+from obstore.exceptions import BaseError
 
 from corbie.base.errors import StoreError, UnknownName, UsageError
-from corbie.base.limits import MIB
-from corbie.blobs.store import sync_directory
+from corbie.blobs.bucket import Bucket
+from corbie.blobs.directory import Directory
 
-DRAFTS = "drafts"
-"""The folder in which a writer that was killed may have left a file."""
-
+_ID_KEY = "id"
 _DIGEST_BYTES = 32
 _FIRST_ANSWER_S = 4
 _ANSWER_S = 30
@@ -41,54 +35,52 @@ class Stat(NamedTuple):
 
 
 class SharedStore:
-    """Keys are paths with `/`. An object appears whole or not at all, and durably."""
+    """Keys are paths with `/`. An object appears whole or not at all, and durably.
+
+    None and an empty list mean that the store has no such objects. A failure to find out raises.
+    """
 
     def __init__(self, location: str) -> None:
         self.location = location
         self.directory = None if "://" in location else Path(os.path.realpath(location))
-        self._objects: _Directory | _Bucket
+        self.id = ""
+        """The same for all who reach this store, by whatever path."""
+        self._objects: Directory | Bucket
         if self.directory:
-            self._objects = _Directory(self.directory)
-            self.id = self._identify()
+            self._objects = Directory(self.directory)
+            self._identify()
         elif re.fullmatch(r"s3://[\w.-]+(/.*)?", location):
             with self._reaching():
-                self._objects = _Bucket(location, _FIRST_ANSWER_S, retries=0)
-                self.id = self._identify()
-                self._objects = _Bucket(location, _ANSWER_S, retries=4)
+                self._objects = Bucket(location, _FIRST_ANSWER_S)
+                self._identify()
+                self._objects = Bucket(location, _ANSWER_S)
         else:
             raise UsageError(f"--blobs {location}: give a directory, or s3://BUCKET/PATH")
 
-    def _identify(self) -> str:
-        """The same for all who reach this store, by whatever path."""
-        while (id := self.read("id")) is None:
-            self.create("id", os.urandom(8))
-        return id.hex()
+    def _identify(self) -> None:
+        while (id := self.read(_ID_KEY)) is None:
+            self.create(_ID_KEY, os.urandom(8))
+        self.id = id.hex()
 
     # Named objects
 
     def write(self, key: str, data: bytes) -> None:
-        with self._reaching():
-            self._objects.put(key, BytesIO(_digest(key, data) + data), replace=True)
+        with self._writing():
+            self._objects.put(key, BytesIO(_digest(key, data) + data))
 
     def create(self, key: str, data: bytes) -> bool:
-        """Write unless the key is taken. Of several who race, one gets True."""
-        with self._reaching():
-            try:
-                self._objects.put(key, BytesIO(_digest(key, data) + data), replace=False)
-            except (FileExistsError, AlreadyExistsError):
-                return False
-        return True
+        """Write unless the key is taken. Of several who race, exactly one gets True."""
+        with self._writing():
+            return self._objects.create(key, _digest(key, data) + data)
 
     def read(self, key: str) -> bytes | None:
-        with self._reaching():
-            try:
-                stored = b"".join(self._objects.get(key))
-            except FileNotFoundError:
-                return None
-        data = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] != _digest(key, data):
-            raise StoreError(f"{key} in {self.location} is damaged: it does not match its hash")
-        return data
+        with self._finding():
+            stored = b"".join(self._objects.get(key))
+            data = stored[_DIGEST_BYTES:]
+            if stored[:_DIGEST_BYTES] != _digest(key, data):
+                raise StoreError(f"{key} in {self.location} is damaged: it does not match its hash")
+            return data
+        return None
 
     # Blobs
 
@@ -100,17 +92,18 @@ class SharedStore:
             digest, size = _copy(chunks, file), file.tell()
             hold(digest)
             file.seek(0)
-            with self._reaching():
-                self._objects.put(blob_key(folder, digest), file, replace=True)
+            with self._writing():
+                self._objects.put(blob_key(folder, digest), file)
         return digest, size
 
     def open_blob(self, folder: str, digest: str) -> int:
         """A read-only descriptor of a private copy that has been checked. The caller closes it."""
         with self._reaching(), TemporaryFile() as file:
-            try:
+            found = None
+            with self._finding():
                 found = _copy(self._objects.get(blob_key(folder, digest)), file)
-            except FileNotFoundError:
-                raise UnknownName(f"there is no blob {digest}") from None
+            if found is None:
+                raise UnknownName(f"there is no blob {digest}")
             if found != digest:
                 raise StoreError(f"the blob {digest} is damaged: it does not match its hash")
             return os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)
@@ -119,26 +112,67 @@ class SharedStore:
 
     def names(self, folder: str) -> list[str]:
         """The keys below a folder, without the folder, sorted."""
-        with self._reaching():
+        with self._listing():
             return sorted(self._objects.names(folder))
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of the folders directly below a folder, sorted."""
+        with self._listing():
+            return sorted(self._objects.folders(folder))
 
     def size(self, folder: str) -> int:
         """The bytes in all the objects below a folder."""
-        with self._reaching():
+        with self._listing():
             return sum(self._objects.sizes(folder))
 
     def stat(self, key: str) -> Stat | None:
-        with self._reaching(), suppress(FileNotFoundError):
-            return self._objects.stat(key)
+        with self._finding():
+            return Stat(*self._objects.stat(key))
         return None
 
     def remove(self, key: str) -> None:
-        with self._reaching(), suppress(FileNotFoundError):
+        with self._finding():
             self._objects.remove(key)
 
     def remove_folder(self, folder: str) -> None:
-        with self._reaching(), suppress(FileNotFoundError):
+        with self._listing():
             self._objects.remove_folder(folder)
+
+    # Telling "absent" from "unreachable"
+
+    @contextmanager
+    def _finding(self) -> Iterator[None]:
+        """Leaves the block if its object does not exist."""
+        with self._reaching():
+            try:
+                yield
+            except FileNotFoundError as error:
+                if self.directory or "<Code>NoSuchKey</Code>" not in str(error):
+                    self._check_present()
+
+    @contextmanager
+    def _listing(self) -> Iterator[None]:
+        """A bucket that is gone fails a listing by itself. A directory would look empty."""
+        with self._reaching():
+            yield
+            if self.directory:
+                self._check_present()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A write below an empty mount point would succeed, and be hidden by the next mount."""
+        with self._reaching():
+            if self.directory:
+                self._check_present()
+            yield
+
+    def _check_present(self) -> None:
+        """An unmounted disk, a deleted bucket and a wrongly routed gateway lack every key."""
+        if self.id:
+            with suppress(FileNotFoundError):
+                self._objects.stat(_ID_KEY)
+                return
+            raise OSError(f'the store is gone: its object "{_ID_KEY}" is missing')
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -169,95 +203,3 @@ def _copy(chunks: Iterable[bytes], file: IO[bytes]) -> str:
         file.write(chunk)
     file.flush()
     return hasher.hexdigest()
-
-
-class _Directory:
-    """Not obstore's own, which does not wait for the disk."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def put(self, key: str, file: IO[bytes], *, replace: bool) -> None:
-        path, draft = self._root / key, self._root / DRAFTS / os.urandom(12).hex()
-        self._make(draft.parent)
-        self._make(path.parent)
-        try:
-            with open(draft, "xb") as copy:
-                shutil.copyfileobj(file, copy, MIB)
-                copy.flush()
-                os.fsync(copy.fileno())
-            (os.replace if replace else os.link)(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-        sync_directory(path.parent)
-
-    def get(self, key: str) -> Iterator[bytes]:
-        with open(self._root / key, "rb") as file:
-            while chunk := file.read(MIB):
-                yield chunk
-
-    def names(self, folder: str) -> Iterator[str]:
-        top = f"{self._root}/{folder}/"
-        for directory, _, files in os.walk(top):
-            yield from (os.path.join(directory[len(top) :], name) for name in files)
-
-    def sizes(self, folder: str) -> Iterator[int]:
-        for name in self.names(folder):
-            with suppress(FileNotFoundError):
-                yield self.stat(f"{folder}/{name}").size
-
-    def stat(self, key: str) -> Stat:
-        found = (self._root / key).stat()
-        return Stat(found.st_size, found.st_mtime_ns // 1_000_000)
-
-    def remove(self, key: str) -> None:
-        (self._root / key).unlink()
-
-    def remove_folder(self, folder: str) -> None:
-        shutil.rmtree(self._root / folder)
-
-    def _make(self, folder: Path) -> None:
-        if not folder.exists():
-            self._make(folder.parent)
-            is_inside = self._root in folder.parents
-            folder.mkdir(mode=0o777 if is_inside else 0o700, exist_ok=True)
-            sync_directory(folder.parent)
-
-
-class _Bucket:
-    def __init__(self, url: str, answer_s: int, *, retries: int) -> None:
-        wait = timedelta(seconds=answer_s)
-        self._store = S3Store.from_url(
-            url,
-            client_options={
-                "allow_http": True,  # Only an endpoint that was written with http:// uses it.
-                "connect_timeout": timedelta(seconds=_FIRST_ANSWER_S),
-                "read_timeout": wait,
-                "timeout": timedelta(days=1),  # A blob may have any size.
-            },
-            retry_config={"max_retries": retries, "retry_timeout": wait},
-        )
-
-    def put(self, key: str, file: IO[bytes], *, replace: bool) -> None:
-        obstore.put(self._store, key, file, mode="overwrite" if replace else "create")
-
-    def get(self, key: str) -> Iterator[bytes]:
-        return map(bytes, obstore.get(self._store, key).stream(MIB))
-
-    def names(self, folder: str) -> Iterator[str]:
-        for page in obstore.list(self._store, folder, chunk_size=1000):
-            yield from (found["path"][len(folder) + 1 :] for found in page)
-
-    def sizes(self, folder: str) -> Iterator[int]:
-        for page in obstore.list(self._store, folder, chunk_size=1000):
-            yield from (found["size"] for found in page)
-
-    def stat(self, key: str) -> Stat:
-        found = obstore.head(self._store, key)
-        return Stat(found["size"], round(found["last_modified"].timestamp() * 1000))
-
-    def remove(self, key: str) -> None:
-        obstore.delete(self._store, key)
-
-    def remove_folder(self, folder: str) -> None:
-        obstore.delete(self._store, [f"{folder}/{name}" for name in self.names(folder)])

@@ -3,17 +3,19 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from blake3 import blake3
 
 from corbie.base.errors import StoreError, UnknownName
 from corbie.base.limits import MIB
+from corbie.base.listing import entries_in, remove_directory
 from corbie.base.values import Blob
 
 _CHUNK_BYTES = MIB
 _PARTIAL = "partial"
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def chunks_of(descriptor: int, size: int) -> Iterator[bytes]:
@@ -71,31 +73,34 @@ class BlobStore:
 
     def open(self, digest: str) -> int:
         """A read-only descriptor, which the caller closes."""
-        try:
+        with self._failing_to("read"), suppress(FileNotFoundError):
             return os.open(self._path(digest), os.O_RDONLY)
-        except FileNotFoundError:
-            raise _unknown(digest) from None
+        raise _unknown(digest)
 
     def size_of(self, digest: str) -> int:
-        try:
+        with self._failing_to("read"), suppress(FileNotFoundError):
             return self._path(digest).stat().st_size
-        except FileNotFoundError:
-            raise _unknown(digest) from None
+        raise _unknown(digest)
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         """The contents, in chunks, checked against their hash."""
         descriptor = self.open(blob.hash)
         try:
-            yield from checked(chunks_of(descriptor, blob.size), blob.hash)
+            with self._failing_to("read"):
+                yield from checked(chunks_of(descriptor, blob.size), blob.hash)
         finally:
             os.close(descriptor)
 
     def hashes(self) -> Iterator[str]:
-        return (path.name for path in self.directory.glob("??/*"))
+        with self._failing_to("list"):
+            for folder in entries_in(self.directory):
+                if len(folder.name) == 2:
+                    names = (entry.name for entry in entries_in(folder.path))
+                    yield from filter(_DIGEST.fullmatch, names)
 
     def remove(self, digest: str) -> int:
         """Remove a blob if it is there; give the bytes freed."""
-        with suppress(UnknownName):
+        with self._failing_to("remove"), suppress(UnknownName, FileNotFoundError):
             size = self.size_of(digest)
             self._path(digest).unlink()
             return size
@@ -103,13 +108,26 @@ class BlobStore:
 
     def remove_partial(self, untouched_since_ms: int) -> None:
         """Remove what writers that were killed left behind."""
-        for path in self.directory.glob(f"{_PARTIAL}/*"):
-            with suppress(FileNotFoundError):
-                if path.stat().st_mtime * 1000 < untouched_since_ms:
-                    path.unlink()
+        with self._failing_to("remove"):
+            for entry in entries_in(self.directory / _PARTIAL):
+                with suppress(FileNotFoundError):
+                    if entry.stat().st_mtime * 1000 < untouched_since_ms:
+                        os.unlink(entry)
+
+    def remove_all(self) -> None:
+        with self._failing_to("remove"):
+            remove_directory(self.directory)
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = error.strerror or error
+            raise StoreError(f"cannot {verb} the blobs in {self.directory}: {cause}") from None
 
     def _path(self, digest: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", digest):
+        if not _DIGEST.fullmatch(digest):
             raise _unknown(digest)
         return self.directory / digest[:2] / digest
 

@@ -95,7 +95,9 @@ def s3_server(directory, bucket):
     def has_bucket():
         try:
             made = httpx.post(folder, trust_env=False).status_code in (201, 409)
-            return made and bool(httpx.get(endpoint, trust_env=False))
+            # A new server answers well before it can store anything.
+            probe = made and httpx.put(f"{folder}probe", content=bytes(4096), trust_env=False)
+            return probe and probe.is_success and bool(httpx.get(endpoint, trust_env=False))
         except httpx.TransportError:
             return False
 

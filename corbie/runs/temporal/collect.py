@@ -6,7 +6,7 @@ A tree goes whole, by its top run's `keep:`. The record of a live run is never t
 from collections.abc import Callable
 
 from corbie.base.limits import BLOB_GRACE_MS
-from corbie.blobs.shared import DRAFTS
+from corbie.blobs.directory import DRAFTS
 from corbie.runs.model import Collected, format_time, now_ms
 from corbie.runs.temporal.messages import RunView
 from corbie.runs.temporal.shelf import FAREWELLS, Shelf, at_once
