@@ -141,6 +141,9 @@ class StageLinks(Record):
     keeps_emitted: bool = False
     has_lasting_items: bool = False
     """Its items are children that may wait for any time, so none may hold up another."""
+    handles_items_of: list[str] | None = None
+    """The stages whose failed items it handles, because it reads their output. None in a run that
+    began in format 1, which counted it as a handler for all of its `needs_data`."""
 
 
 @tagged("StageState")

@@ -115,7 +115,7 @@ class FlowStepper(Stepper[Flow]):
                 self._flow.chosen.append(name)
 
     def _reason_to_skip(self, stage: Stage) -> str | None:
-        skips_expected = stages_read(stage.when, "skipped")
+        skips_expected = stages_read(stage.when, "skipped", "failed", "error")
         for needed in dependencies(stage):
             if self._status(needed) == "skipped" and needed not in skips_expected:
                 return f"{needed} was skipped"
@@ -133,7 +133,8 @@ class FlowStepper(Stepper[Flow]):
         for handled in sorted(failures_handled(stage.when)):
             self._stage(handled).handlers -= 1
             self._fail_if_unhandled(handled)
-        for needed in stage.needs_data:
+        handled_items = self._links(name).handles_items_of
+        for needed in stage.needs_data if handled_items is None else handled_items:
             self._stage(needed).item_handlers -= 1
             self._fail_if_unhandled(needed)
 

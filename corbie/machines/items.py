@@ -133,7 +133,9 @@ class Items:
             for row in rows
         ]
         asked = sorted({at for positions in unknown for at in positions})
-        answers = self._run.compute([expressions[at] for at in asked], scope, rows, first)
+        answers = self._run.compute(
+            [expressions[at] for at in asked], scope, rows, range(first, end)
+        )
         for index, (answer, is_needed) in enumerate(zip(answers, unknown, strict=True), first):
             if is_needed:
                 computed = dict(zip(asked, answer, strict=True))

@@ -52,9 +52,12 @@ def link_stages(
             links[source].feeds.append(name)
         for handled in failures_handled(stage.when):
             states[handled].handlers += 1
-        for needed in stage.needs_data:
+        own_templates = [stage.when, *job_templates(stage.job), *start_templates(stage)]
+        outputs_read = sorted(stages_read(own_templates, None, "output"))
+        links[name].handles_items_of = outputs_read
+        for needed in outputs_read:
             states[needed].item_handlers += 1
-        templates += [stage.when, *job_templates(stage.job), *start_templates(stage)]
+        templates += own_templates
     for name in failures_handled(flow.output):
         states[name].handlers += 1
     for name in stages_read(flow.output, None, "output", "emitted", "failed", "error", "skipped"):

@@ -9,7 +9,7 @@ its values. Until then signals wait in the inbox, so the unit finds everything a
 A unit's tag and arguments are saved in a cell, which makes them part of the store's format.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from blake3 import blake3
@@ -45,6 +45,7 @@ from corbie.machines.stops import Over, Pending, run_error
 from corbie.machines.templates import (
     UNKNOWN,
     Scope,
+    as_condition,
     as_text,
     expressions_in,
     holds,
@@ -113,18 +114,26 @@ class Stepper(Generic[M]):
         self._scheduled.append([tag_of(work), *args])
 
     def evaluate(self, templates: list[Template], **names: Value) -> list[Value]:
+        return self.builder.build(templates, self.values_in(templates, names))
+
+    def values_in(
+        self, templates: list[Template], names: Scope | None = None, *, as_conditions: bool = False
+    ) -> list[Value]:
+        """The value of each expression in `templates`. The builder has yet to measure them."""
         expressions = list(expressions_in(templates))
-        scope = self.scope(expressions) | names
+        scope = self.scope(expressions) | (names or {})
         values = [look_up(expression, scope) for expression in expressions]
         if unknown := [at for at, value in enumerate(values) if value is UNKNOWN]:
-            (row,) = self.compute([expressions[at] for at in unknown], scope, [{}])
+            asked = [expressions[at] for at in unknown]
+            (row,) = self.compute(asked, scope, [{}], as_conditions=as_conditions)
             for at, value in zip(unknown, row, strict=True):
                 values[at] = value
-        return self.builder.build(templates, values)
+        return values
 
     def which_hold(self, conditions: list[Expression | None]) -> list[bool]:
         """An absent condition holds."""
-        return [holds(value) for value in self.evaluate([when or True for when in conditions])]
+        values = iter(self.values_in(conditions, as_conditions=True))
+        return [when is None or holds(next(values)) for when in conditions]
 
     def scope(self, expressions: list[Expression]) -> Scope:
         facts: RunFacts = self.state.get("facts")
@@ -134,15 +143,25 @@ class Stepper(Generic[M]):
         return scope
 
     def compute(
-        self, expressions: list[Expression], scope: Scope, rows: list[Scope], first_item: int = 0
+        self,
+        expressions: list[Expression],
+        scope: Scope,
+        rows: list[Scope],
+        indexes: Sequence[int] = (),
+        *,
+        as_conditions: bool = False,
     ) -> list[list[Value]]:
-        """A worker's values of `expressions` for each row. It is handed only what they read."""
+        """A worker's values of `expressions` for each row. It is handed only what they read.
+
+        `indexes` holds the index of each row's item, for an error to name.
+        """
 
         def task() -> Expressions:
             reads = [path for expression in expressions for path in expression.reads]
+            sources = [source_for_worker(found, scope["values"]) for found in expressions]
             return Expressions(
-                sources=[source_for_worker(found, scope["values"]) for found in expressions],
-                scope=part_read(scope, reads),
+                sources=list(map(as_condition, sources)) if as_conditions else sources,
+                scope=part_read(scope, reads, cuts_lists=True),
                 rows=[part_read(row, reads) for row in rows],
                 now_ms=self.now_ms,
                 seed=int.from_bytes(self.secret(f"random {self._tally.last_id}", 6)),
@@ -154,7 +173,7 @@ class Stepper(Generic[M]):
             source = " ".join(failed.source.split())
             if len(source) > _SOURCE_CHARACTERS_MAX:
                 source = source[:_SOURCE_CHARACTERS_MAX] + "..."
-            item = f" for item {first_item + answer.row}" if rows[0] else ""
+            item = f" for item {indexes[answer.row]}" if indexes else ""
             raise run_error(f"{failed.place}: ${{{source}}} failed{item}: {answer.error}")
         return answer.values
 

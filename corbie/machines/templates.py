@@ -1,5 +1,6 @@
 """The expressions in templates, and reading plain paths exactly as JavaScript would."""
 
+import math
 from collections.abc import Iterator
 
 from corbie.base.jsontext import write_json
@@ -11,6 +12,7 @@ UNKNOWN = object()
 
 Scope = dict[str, Value]
 
+_CONDITION_START, _CONDITION_END = "/* when */ !!(", "\n)"
 _INDEX_DIGITS_MAX = 9
 _INHERITED = frozenset(
     {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "valueOf"}
@@ -39,7 +41,21 @@ def as_text(value: Value) -> str:
 
 
 def holds(condition: Value) -> bool:
-    return condition not in (False, None, "")  # 0 equals False.
+    """JavaScript's rule for what counts as true."""
+    is_nan = type(condition) is float and math.isnan(condition)
+    return not is_nan and condition not in (False, None, "")  # 0 equals False.
+
+
+def as_condition(source: str) -> str:
+    """JavaScript that gives a boolean, since a value such as NaN cannot leave the guest."""
+    return f"{_CONDITION_START}{source}{_CONDITION_END}"
+
+
+def without_condition(source: str) -> str:
+    """Undoes `as_condition`, and leaves any other source as it is."""
+    if not source.startswith(_CONDITION_START):
+        return source
+    return source.removeprefix(_CONDITION_START).removesuffix(_CONDITION_END)
 
 
 def look_up(expression: Expression, scope: Scope) -> Value:
@@ -77,15 +93,28 @@ def source_for_worker(expression: Expression, values: dict[str, str]) -> str:
     return f"((values) => ({expression.source}\n))({{ {getters} ...values }})"
 
 
-def part_read(value: Value, paths: list[list[str]]) -> Value:
-    """`value` without the entries of its maps that none of `paths` leads to."""
-    if type(value) is not dict or any(not path or path[0] in _INHERITED for path in paths):
+def part_read(value: Value, paths: list[list[str]], *, cuts_lists: bool = False) -> Value:
+    """`value` without the entries of its maps that none of `paths` leads to.
+
+    With `cuts_lists`, a list of which only the length and fixed indexes are read becomes a map
+    of those, in which the same paths find the same values.
+    """
+    if any(not path or path[0] in _INHERITED for path in paths):
+        return value
+    if cuts_lists and type(value) is list:
+        indexes = {path[0] for path in paths} - {"length"}
+        if all(map(_is_index, indexes)):
+            entries = {key: value[int(key)] for key in indexes if int(key) < len(value)}
+            value = entries | {"length": len(value)}
+    if type(value) is not dict:
         return value
     below: dict[str, list[list[str]]] = {}
     for key, *rest in paths:
         if key in value:
             below.setdefault(key, []).append(rest)
-    return {key: part_read(value[key], rests) for key, rests in below.items()}
+    return {
+        key: part_read(value[key], rests, cuts_lists=cuts_lists) for key, rests in below.items()
+    }
 
 
 def _is_index(key: str) -> bool:

@@ -68,7 +68,7 @@ a-skip-spreads-unless-when-reads-it:
     stages:
       a: { when: "${false}", job: ./name.js }
       b: { follows: a, job: ./name.js }
-      c: { when: "${!stages.a.failed}", job: ./name.js }
+      c: { when: "${!stages.a.output}", job: ./name.js }
       d: { when: "${stages.b.skipped}", follows: b, job: ./name.js }
     output: ["${stages.b.skipped}", "${stages.c.skipped}", "${stages.d.output}"]
   files: *scripts
@@ -258,3 +258,27 @@ a-script-from-a-blob-requires-its-jobs-files:
   files: { code.js: 'return require("./lib/a.js").n', lib/a.js: exports.n = 4 }
   input_files: { code: code.js }
   expect: { output: 4 }
+a-when-that-reads-failed-or-error-is-evaluated-after-a-skip:
+  machine: |
+    flow: f
+    stages:
+      compile: { job: ./throw.js }
+      upload: { follows: compile, job: ./name.js }
+      page: { when: "${stages.compile.failed || stages.upload.failed}", job: ./name.js }
+      mail: { when: "${stages.upload.error ?? stages.compile.error}", job: ./name.js }
+      undo: { when: "${stages.upload.failed}", job: ./name.js }
+    output: ["${stages.page.output}", "${stages.mail.output}", "${stages.undo.skipped}"]
+  files: { throw.js: throw new Error("no"), name.js: return job.name }
+  expect: { output: [page, mail, true] }
+a-when-holds-by-the-rule-of-javascript:
+  machine: |
+    flow: f
+    stages:
+      nan: { when: "${Number('x')}", job: ./name.js }
+      zero: { when: "${0n}", job: ./name.js }
+      infinity: { when: "${1 / 0}", job: ./name.js }
+      method: { when: "${'x'.trim}", job: ./name.js }
+      object: { when: "${{ toJSON: () => false }}", job: ./name.js }
+    output: ${[stages.nan, stages.zero, stages.infinity, stages.method, stages.object].map((s) => s.skipped)}
+  files: { name.js: return job.name }
+  expect: { output: [true, true, false, false, false] }

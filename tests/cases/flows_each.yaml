@@ -45,20 +45,33 @@ an-item-failure-that-nothing-reads-fails-the-flow:
     stages: { a: { each: [2, 3], job: { script: ./odd.js, input: "${item}" } } }
   files: *scripts
   expect: { ends: error, says: "a item 1: odd" }
-a-follower-handles-item-failures:
+a-stage-that-follows-or-reads-only-emits-handles-no-failed-item:
   machine: |
     flow: f
     stages:
       a: { each: [1], job: { script: ./odd.js, input: "${item}" } }
       b: { follows: a, job: ./name.js }
+      c: { follows: a, when: "${!stages.a.failed}", job: ./name.js }
+      d: { job: { script: ./same.js, input: "${stages.a.emitted}" } }
   files: *scripts
-  expect: { ends: done }
-a-skipped-follower-does-not:
+  expect: { ends: error, says: "a item 0: odd" }
+a-stage-that-reads-the-output-handles-failed-items:
   machine: |
     flow: f
     stages:
-      a: { each: [2, 1, 3], job: { script: ./odd.js, input: "${item}" } }
-      b: { follows: a, when: "${false}", job: ./name.js }
+      a: { each: [1], job: { script: ./odd.js, input: "${item}" } }
+      b: { when: "${stages.a.output.length}", job: ./name.js }
+      c: { follows: a, when: "${false}", job: ./name.js }
+    output: ${stages.b.output}
+  files: *scripts
+  expect: { output: b }
+a-skipped-reader-does-not:
+  machine: |
+    flow: f
+    stages:
+      a: { each: [2, 1, 2], job: { script: ./odd.js, input: "${item}" } }
+      b: { when: "${stages.a.output.length > 3}", job: ./name.js }
+      c: { follows: a, job: ./name.js }
   files: *scripts
   expect: { ends: error, says: "a item 1: odd" }
 a-denied-item-denies-the-run:

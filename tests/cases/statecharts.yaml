@@ -248,3 +248,12 @@ exit-then-transition-then-entry:
               over: { end: done }
     output: ${stages.chart.emitted}
   expect: { output: [+outer, +inner, -inner, -outer, move, +next on done] }
+a-guard-of-nan-does-not-hold:
+  machine: |
+    statechart: c
+    initial: a
+    states:
+      a: { output: x, on: { done: [{ when: "${event.data * 2}", go: held }, passed] } }
+      held: { end: done, output: held }
+      passed: { end: done, output: passed }
+  expect: { output: passed }

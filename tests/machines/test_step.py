@@ -288,7 +288,7 @@ def test_the_graph_and_the_progress_of_a_flow():
             source={"job": "emit.js"},
             items=items,
             idle={"when": "${input.no}", "job": "same.js"},
-            bad={"follows": "items", "job": "fail.js"},
+            bad={"when": "${stages.items.output}", "job": "fail.js"},
             slow={"job": {"machine": chart(a={})}},
             last={"follows": "slow", "job": "same.js"},
         )

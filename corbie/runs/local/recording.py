@@ -4,10 +4,9 @@ Jobs are found again by their names and those of the jobs above them.
 """
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from blake3 import blake3
@@ -16,11 +15,13 @@ from msgspec.structs import replace
 from corbie.base.errors import CorbieError
 from corbie.base.records import blobs_packed, pack, unpack
 from corbie.base.values import Blob, Value
+from corbie.definitions import javascript
 from corbie.definitions.model import Statechart
 from corbie.jobs.model import Computation, Computed, Expressions, Outcome
 from corbie.jobs.tape import Tape, TapedCall
 from corbie.jobs.wire import Job
 from corbie.machines.messages import RunScript
+from corbie.machines.templates import part_read, without_condition
 from corbie.permissions.covering import passes
 from corbie.permissions.layers import Layer
 from corbie.runs import orders
@@ -36,7 +37,7 @@ from corbie.runs.local.recording_file import (
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.model import Source
 
-_READS_CLOCK_OR_CHANCE = r"\bDate\s*(?:\.\s*now|\(\s*\))|\bnew\s+Date\b(?!\s*\()|\brandom\b"
+_UNSTEADY_GLOBALS = ("Date", "Math")  # An expression has no other way to a clock or to chance.
 _DIFFERS = "differs from the recording"
 
 
@@ -55,14 +56,34 @@ class _Keeper(Observer):
 
     def _unsteady(
         self, run: LiveRun, computation: Computation, computed: Computed
-    ) -> Iterator[tuple[str, list[Value], int]]:
-        """For each value that another evaluation might not repeat: its key, row and index."""
-        if isinstance(computation, Expressions) and computed.error is None:
-            for index, source in enumerate(computation.sources):
-                if re.search(_READS_CLOCK_OR_CHANCE, source):
-                    for names, row in zip(computation.rows, computed.values, strict=True):
-                        digest = blake3(pack([source, names])).hexdigest(12)
-                        yield self._key(*run.setup.lineage, digest), row, index
+    ) -> Iterator[tuple[list[str], list[Value], int]]:
+        """For each value that another evaluation might not repeat: its keys, row and index.
+
+        The first key covers the source and all the data that it reads. So if the expression only
+        names `Date` or `Math` and is in fact steady, the recorded value is still the right one.
+        The second key leaves out the scope, and is the one that format 1 wrote.
+        """
+        if not isinstance(computation, Expressions) or computed.error is not None:
+            return
+        for index, source in enumerate(map(without_condition, computation.sources)):
+            reads = _reads_of(source)
+            if not any(path[0] in _UNSTEADY_GLOBALS for path in reads):
+                continue
+            reads = [path for path in reads if path[0] != "values"]  # A replay cannot change them.
+            scope = _digest(part_read(computation.scope, reads, cuts_lists=True))
+            for names, row in zip(computation.rows, computed.values, strict=True):
+                digests = _digest([source, names, scope]), _digest([source, names])
+                yield [self._key(*run.setup.lineage, digest) for digest in digests], row, index
+
+
+@lru_cache(maxsize=1024)
+def _reads_of(source: str) -> list[list[str]]:
+    tree = javascript.parse_expression(source)
+    return javascript.free_reads(tree) if tree else []
+
+
+def _digest(value: Value) -> str:
+    return blake3(pack(value)).hexdigest(12)
 
 
 class Recorder(_Keeper):
@@ -98,8 +119,8 @@ class Recorder(_Keeper):
             recorded.tape = replace(recorded.tape, ending=ending)
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
-        for key, row, index in self._unsteady(run, computation, computed):
-            self.recording.expressions[key] = row[index]
+        for keys, row, index in self._unsteady(run, computation, computed):
+            self.recording.expressions[keys[0]] = row[index]
         return computed
 
     def save(self, id: str, secrets: dict[str, str]) -> None:
@@ -172,8 +193,9 @@ class Replayer(_Keeper):
         run.tree.fail(f"{': '.join([*run.setup.lineage, job])}: {_DIFFERS}: {how}")
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
-        for key, row, index in self._unsteady(run, computation, computed):
-            row[index] = self.recording.expressions.get(key, row[index])
+        recorded = self.recording.expressions
+        for keys, row, index in self._unsteady(run, computation, computed):
+            row[index] = next((recorded[key] for key in keys if key in recorded), row[index])
         return computed
 
 
