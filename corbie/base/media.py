@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import cache
 
 BYTES_TYPE = "application/octet-stream"
@@ -46,6 +47,9 @@ def extension_of(type: str) -> str:
 def _types() -> dict[str, str]:
     import mimetypes
 
-    # The public table takes in /etc/mime.types as soon as any library asks it something.
-    built_in: dict[str, str] = mimetypes._types_map_default  # type: ignore[attr-defined]
-    return built_in | _EXTRA_TYPES
+    # A new MimeTypes holds only Python's own table, but first has the module read the system's
+    # files if it has not tried yet. A confined worker may not open them.
+    if not mimetypes.inited:
+        with suppress(OSError, UnicodeError):
+            mimetypes.init()
+    return mimetypes.MimeTypes().types_map[True] | _EXTRA_TYPES

@@ -154,7 +154,10 @@ def _zip_members(job: Context, file: IO[bytes]) -> list[Member]:
         if size > WHOLE_BYTES_MAX:
             raise BadInput(f"the archive's list of entries is over {WHOLE_BYTES_MAX // MIB} MiB")
         job.borrow(_ZIP_DIRECTORY_GROWTH * size)
-    archive = zipfile.ZipFile(file)
+    archive = zipfile.ZipFile(file) if end else None
+    # With its own directory cut off, a zip would be listed by that of a zip stored inside it.
+    if not archive or archive.start_dir != end[zipfile._ECD_OFFSET]:  # type: ignore[attr-defined]
+        raise zipfile.BadZipFile("it is cut short, or its list of entries is damaged")
     return [
         Member(_name_of(info), info.file_size, partial(_open_zipped, archive, info))
         for info in archive.infolist()
@@ -181,31 +184,44 @@ def _open_zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
 
 
 def _tar_members(job: Context, file: IO[bytes] | gzip.GzipFile) -> list[Member]:
-    archive = tarfile.TarFile(
-        fileobj=file, tarinfo=_StrictHeader, encoding="utf-8", errors="replace"
-    )
+    archive = tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader, encoding="utf-8")
     members = []
     for count, info in enumerate(archive, 1):
         if count > _ENTRIES_MAX:
             raise BadInput(f"the archive has more than {_ENTRIES_MAX:,} entries")
         job.borrow(_ENTRY_BYTES + len(info.name))
         if info.isreg():
-            members.append(Member(info.name, info.size, partial(archive.extractfile, info)))
+            name = _tar_name_of(info)
+            members.append(Member(name, info.size, partial(archive.extractfile, info)))
+    # tarfile stops at one block of zeros. The end mark is two, so anything else there is damage.
+    if any(file.read(tarfile.BLOCKSIZE)):
+        raise tarfile.ReadError("a header is blank")
     file.seek(0, io.SEEK_END)  # gzip checks its sum only at the end.
     return members
 
 
+def _tar_name_of(info: tarfile.TarInfo) -> str:
+    """A tar does not declare its names' encoding. Latin-1 keeps apart those that are not UTF-8."""
+    name = info.name.encode(errors="surrogateescape")
+    try:
+        return name.decode()
+    except UnicodeError:
+        return name.decode("latin-1")
+
+
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, and would give part of it."""
+    """tarfile takes a damaged or missing header for the archive's end, and lists a part."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if type(error).__name__ in ("EOFHeaderError", "EmptyHeaderError"):
+            kind = type(error).__name__
+            if kind == "EOFHeaderError":
                 raise
-            raise tarfile.ReadError(str(error)) from None
+            is_cut = archive.offset and kind in ("EmptyHeaderError", "TruncatedHeaderError")
+            raise tarfile.ReadError("it is cut short" if is_cut else str(error)) from None
 
     def _proc_member(self, archive: tarfile.TarFile) -> Self:
         """tarfile's hook for subclasses, between a header and what follows it."""

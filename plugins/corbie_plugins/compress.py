@@ -11,16 +11,21 @@ stops at 64 MiB, however small its packed form.
 
 Reading needs no `format`: the contents tell zip, tar and tar.gz apart. Links and directories in an
 archive are passed over. An absolute name, or `..` in a path, gets the whole archive refused.
-The same files always pack to the same bytes.
+So does being cut short, even between two files. The same files always pack to the same bytes.
+
+Text and JSON are decoded by their byte order mark, else by the option `encoding`, else as UTF-8.
+Bytes that do not decode throw `bad_input`.
 """
 
 from typing import Annotated, Literal, TypedDict
 
 from corbie.plugin.api import (
+    BYTES_TYPE,
     BadInput,
     Contents,
     Context,
     Doc,
+    Encoding,
     Form,
     Formed,
     NotFound,
@@ -35,7 +40,7 @@ from corbie_plugins._gzip import BrokenGzip, deflated, inflated
 plugin = Plugin("compress", __doc__)
 
 _GZIP_TYPE = "application/gzip"
-_BAD_ARCHIVE = "the archive is corrupt, or an entry's name is not a safe relative path"
+_BAD_ARCHIVE = "the archive is corrupt or cut short, or an entry's name is not a safe relative path"
 
 As = Annotated[Form, Doc("the form of the result")]
 
@@ -51,13 +56,13 @@ def gzip(job: Context, data: Contents, *, as_: As = "bytes") -> Formed:
     return in_form(job, deflated(data.chunks()), as_, _GZIP_TYPE)
 
 
-@plugin.call(errors={BadInput: "the data is corrupt, or the result is too large to hold whole"})
-def gunzip(job: Context, data: Contents, *, as_: As = "bytes") -> Formed:
+@plugin.call(errors={BadInput: "the data is corrupt or cut short, or the result is too large"})
+def gunzip(job: Context, data: Contents, *, as_: As = "bytes", encoding: Encoding = None) -> Formed:
     """The data, unpacked."""
     if not data.size:
         raise BadInput("the gzip data is empty")
     try:
-        return in_form(job, inflated(data.chunks()), as_)
+        return in_form(job, inflated(data.chunks()), as_, encoding=encoding)
     except BrokenGzip as error:
         raise BadInput(f"the gzip data {error}") from None
 
@@ -77,6 +82,7 @@ def read(
     *,
     entry: Annotated[str, Doc("the file's name, as `list` gives it")],
     as_: As = "bytes",
+    encoding: Encoding = None,
 ) -> Formed:
     """One file of an archive. As a blob, it has the type that its extension gives."""
     from corbie_plugins._archives import check_name, index_of
@@ -87,7 +93,8 @@ def read(
         raise NotFound(f"the archive has no file {quote(entry)}")
     if as_ != "blob":
         check_whole(member.size)
-    return in_form(job, member.chunks(), as_, type_of_file(entry))
+    type = type_of_file(entry) if as_ == "blob" else BYTES_TYPE
+    return in_form(job, member.chunks(), as_, type, encoding=encoding)
 
 
 @plugin.call(errors={BadInput: "a name is not a safe relative path, or the result is too large"})

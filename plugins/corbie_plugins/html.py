@@ -8,7 +8,8 @@ return doc.all("li > a").map((link) => [link.text, link.attrs.href])
 ```
 
 A page is text, bytes or a blob. The last two are UTF-8, unless they start with a byte order mark or
-a charset is named: in the blob's type, or else in a `meta` tag.
+a charset is named: by the option `encoding`, in the blob's type, or else in a `meta` tag. Bytes
+that do not decode are an error.
 
 An element has `tag`, `attrs`, `text` and `children`, and each is copied into the script only when
 it is read. An element may be returned, as a map of those four; a document may not. A parsed page
@@ -27,13 +28,16 @@ from typing import Annotated, Any
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from corbie.base.limits import KIB
+from corbie.base.media import charset_in, with_charset
 from corbie.plugin.api import (
     BadInput,
     Contents,
     Context,
     Doc,
+    Encoding,
     Exposed,
     Plugin,
+    decode,
     method,
     quote,
 )
@@ -57,7 +61,7 @@ _BLOCKS = frozenset({
     *("nav", "ol", "p", "pre", "section", "table", "td", "th", "tr", "ul"),
 })  # fmt: skip
 
-_PAGE_ERRORS = {BadInput: "the page is too large, or nests over 100,000 blocks"}
+_PAGE_ERRORS = {BadInput: "the page is too large, does not decode, or nests over 100,000 blocks"}
 _SELECTOR_ERRORS = {BadInput: "the selector is empty or malformed"}
 
 Selector = Annotated[str, Doc("a CSS selector")]
@@ -152,15 +156,15 @@ class Document(_Searchable):
 
 
 @plugin.call(errors=_PAGE_ERRORS)
-def parse(job: Context, page: Contents) -> Document:
+def parse(job: Context, page: Contents, *, encoding: Encoding = None) -> Document:
     """The page as a document to search."""
-    return Document(_root_of(job, page, is_kept=True))
+    return Document(_root_of(job, page, encoding, is_kept=True))
 
 
 @plugin.call(errors=_PAGE_ERRORS)
-def text(job: Context, page: Contents) -> str:
+def text(job: Context, page: Contents, *, encoding: Encoding = None) -> str:
     """The readable text: a line for each block, with runs of white space made one space."""
-    root = _root_of(job, page, is_kept=False)
+    root = _root_of(job, page, encoding, is_kept=False)
     with within_memory(job):
         return _readable(root)
 
@@ -188,12 +192,11 @@ def _collapsed(line: str) -> str:
     return re.sub(r"\s{2,}|[^\S ]", " ", line).strip()
 
 
-def _root_of(job: Context, page: Contents, *, is_kept: bool) -> LexborNode:
+def _root_of(job: Context, page: Contents, encoding: str | None, *, is_kept: bool) -> LexborNode:
     markup = page.read()
     if not isinstance(page.value, str):
-        from corbie_plugins._charsets import decode_page
-
-        markup = decode_page(markup, page.type)[1].encode()
+        type = with_charset("text/html", charset_in(page.type))
+        markup = decode(job, markup, "text", type=type, encoding=encoding).encode()
     markup = markup.removeprefix(b"\xef\xbb\xbf")
     with parsing(job, _EMPTY_DOCUMENT_BYTES + tree_bytes(markup), is_kept=is_kept):
         _check_depth(markup)

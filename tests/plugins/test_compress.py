@@ -80,6 +80,57 @@ def test_damage_is_never_a_shorter_list(job):
         assert job.error("compress.list", archive).startswith("bad_input")
 
 
+@pytest.mark.parametrize("format", [*FORMATS, "tar, then gzip"])
+def test_an_archive_cut_anywhere_is_refused(job, format):
+    files = FILES | {"inner.zip": zipped(("x", "1")), "none.zip": zipped()}
+    if format == "zip":
+        data = zipped(*files.items(), method=zipfile.ZIP_STORED)
+    else:
+        data = job("compress.archive", files, format=format.partition(",")[0])
+    is_tar = data.endswith(bytes(1024))
+    end = len(data) - 512 * is_tar  # One block of the end mark proves that no file is missing.
+    for size in {*range(0, end, 32 if is_tar else 1), end - 1}:
+        cut = gzip.compress(data[:size]) if "," in format else data[:size]
+        assert job.error("compress.list", cut).startswith("bad_input")
+        assert job.error("compress.read", cut, entry="b.bin").startswith("bad_input")
+    if format != "tar.gz":
+        assert "cut short" in job.error("compress.list", data[:1536] if is_tar else data[:-30])
+
+
+def test_gzip_cut_anywhere_is_refused(job):
+    first, second = gzip.compress(b"high water"), gzip.compress(b"low water")
+    for size in set(range(len(first + second))) - {len(first)}:
+        for form in ("bytes", "blob"):
+            error = job.error("compress.gunzip", (first + second)[:size], as_=form)
+            assert error.startswith("bad_input")
+
+
+def test_a_blank_header_is_not_the_end(job):
+    tar = tarred(*((name, tarfile.REGTYPE) for name in "abc"))
+    assert "blank" in job.error("compress.list", tar[:512] + bytes(512) + tar[1024:])
+
+
+def test_a_zip64_archive_is_not_taken_for_a_cut_one(job, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)
+    assert len(job("compress.list", zipped(("a", "1"), ("b", "2")))) == 2
+
+
+def test_names_that_are_not_utf8_stay_apart(job):
+    tar = tarred(("r\udce9", tarfile.REGTYPE), ("r\udce8", tarfile.REGTYPE))
+    assert [entry["name"] for entry in job("compress.list", tar)] == ["ré", "rè"]
+
+
+def test_unpacked_text_is_never_garbled(job):
+    for call, data, options in (
+        ("compress.gunzip", gzip.compress(b"Ren\xe9e"), {}),
+        ("compress.read", zipped(("a.txt", b"Ren\xe9e")), {"entry": "a.txt"}),
+    ):
+        assert "encoding" in job.error(call, data, as_="text", **options)
+        assert job(call, data, as_="text", encoding="latin1", **options) == "Renée"
+        blob = job(call, data, as_="blob", encoding="latin1", **options)
+        assert job("blobs.read", blob) == "Renée"
+
+
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.sampled_from(FORMATS), st.integers(0, 10_000), st.binary(min_size=1, max_size=4))
 def test_any_damage_is_bad_input(job, format, place, junk):

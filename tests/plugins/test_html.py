@@ -54,7 +54,6 @@ def test_pages_as_they_are_saved(job, data, type):
     [
         ("", ""),
         ("<meta charset=koi8-r>é", "é"),
-        (b"\xc3\xa9 \xff", "é \ufffd"),
         pytest.param(" a \n\tb\n" * 30_000, " ".join(["a b"] * 30_000), id="long line"),
         ("<title>t</title><style>s</style>a<noscript>n</noscript><template>t</template>b", "ab"),
         ("<pre> a \n\n b </pre>c<hr>d<!-- e --> <i>f</i>&amp;", "a b\nc\nd f&"),
@@ -64,6 +63,12 @@ def test_pages_as_they_are_saved(job, data, type):
 )
 def test_readable_text(job, page, text):
     assert job("html.text", page) == text
+
+
+def test_a_page_that_does_not_decode_needs_its_encoding(job):
+    page = b"<p>\nRen\xe9e"
+    assert "line 2 is not UTF-8 text; name its encoding" in job.error("html.parse", page)
+    assert job("html.text", page, encoding="windows-1252") == "Renée"
 
 
 def test_a_document_counts_against_memory_and_its_text_does_not(new_job):
