@@ -81,6 +81,25 @@ def test_csv_report(here):
     )
 
 
+@pytest.mark.parametrize(
+    ("rows", "largest"),
+    [
+        *[
+            (f"1 May,tea,10\n2 May,Tea ,5.5\n3 May,jam,4\n{totals},19.50", ["tea", 15.5])
+            for totals in ("Total,", ",Grand total:", ",", "Итого,", "31 May,TOTAL")
+        ],
+        ("1 May,tea,10\n,tea Total,10\n2 May,jam,4\n,jam Total,4\n,Sum,14", ["tea", 10]),
+        ("1 May,Total,10\n2 May,Total,10\n3 May,tea,15", ["Total", 20]),
+        ("1 May,tea,1\n2 May,jam,2\n3 May,,3", ["", 3]),
+    ],
+)
+def test_csv_report_leaves_out_totals_and_nothing_else(here, rows, largest):
+    (here / "t.csv").write_text(f"Date,Category,Amount\n{rows}\n", encoding="utf-8")
+    flags = "--input-file", "table=t.csv"
+    (run,) = corbie_json("test", "csv-report/report.yaml", *flags, cwd=here)
+    assert run["output"]["largest"] == largest
+
+
 def test_feed_digest(here):
     with serve(handler=Pages) as site:
         given = json.dumps({"feeds": [f"{site.url}/{name}" for name in ("rss", "atom", "gone")]})

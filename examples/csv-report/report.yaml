@@ -12,7 +12,7 @@ input:
 # There is no allow list: both jobs work on blobs alone.
 stages:
   add:
-    job: { script: ./add.js, input: "${input}", memory: 128MB }
+    job: { script: ./add.js, files: [./totals.js], input: "${input}", memory: 128MB }
   write:
     job:
       script: ./write.js

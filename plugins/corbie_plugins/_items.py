@@ -13,7 +13,7 @@ from corbie.plugin.memory import within_memory
 from corbie_plugins._json_items import json_entries, json_lines
 from corbie_plugins._layouts import Layout
 from corbie_plugins._tables import rows
-from corbie_plugins._text import TextStream, lines_of
+from corbie_plugins._text import TextStream
 
 _BATCH_ITEMS_MAX = 1000
 # Each format goes by several names, as few of them were ever registered.
@@ -112,11 +112,11 @@ def items_of(
     elif layout != Layout():
         raise BadInput(f"separator, skip and header are for tables, not for {quote(blob.type)}")
     elif re.fullmatch(_JSON_LINES, kind):
-        items = json_lines(stream.texts(is_json=True))
+        items = json_lines(stream)
     elif re.fullmatch(_JSON, kind):
-        items = json_entries(stream.texts(is_json=True))
+        items = json_entries(stream)
     elif kind.startswith("text/"):
-        items = lines_of(stream.texts())
+        items = stream.lines()
     else:
         raise BadInput(
             f"a blob of the type {quote(blob.type)} has no items; give it a type that has, "

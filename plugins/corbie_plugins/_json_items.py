@@ -6,15 +6,23 @@ from collections.abc import Iterator
 
 from corbie.base.limits import NESTING_MAX
 from corbie.plugin.api import BadInput, Value, parse_json
-from corbie_plugins._text import lines_of
+from corbie_plugins._text import TextStream
 
 _TOKEN_CHARACTERS_MAX = 16  # An error this near the end of what was read may be only a cut token.
+_OVER_SEVERAL_LINES = r"\[ *\r?\n|\{ *\r?\n[ \t]"
 _IF_JSON_LINES = 'for a value on each line, give the blob the type "application/jsonl"'
 
 
-def json_lines(texts: Iterator[str]) -> Iterator[Value | BadInput]:
+def json_lines(stream: TextStream) -> Iterator[Value | BadInput]:
     """The value on each line that is not blank, or the line's error in its place."""
-    for number, line in enumerate(lines_of(texts), 1):
+    start = stream.start()
+    if "\0" in start[:2]:
+        raise stream.wrong_encoding(1)
+    if re.match(_OVER_SEVERAL_LINES, start):  # Some of its lines would pass for values.
+        raise BadInput(
+            'line 1 starts a value of several lines; give the blob the type "application/json"'
+        )
+    for number, line in enumerate(stream.lines(is_json=True), 1):
         try:
             if line.strip():
                 yield parse_json(line)
@@ -22,9 +30,11 @@ def json_lines(texts: Iterator[str]) -> Iterator[Value | BadInput]:
             yield BadInput(f"line {number}: {str(error).replace('line 1, ', '')}")
 
 
-def json_entries(texts: Iterator[str]) -> Iterator[Value | BadInput]:
+def json_entries(stream: TextStream) -> Iterator[Value | BadInput]:
     """Each entry of a list, or the one value. Broken syntax is raised: it hides the next entry."""
-    start = ""
+    if "\0" in stream.start()[:2]:
+        raise stream.wrong_encoding(1)
+    start, texts = "", stream.texts(is_json=True)
     for text in texts:
         start += text
         if text.strip():

@@ -112,6 +112,20 @@ class TextStream:
         masked = self._masked(map(to_bytes, self._decoded(pieces)), mask)
         return codecs.iterdecode(masked, "utf-8")
 
+    def lines(self, *, is_json: bool = False) -> Iterator[str]:
+        """Each line, without its ending. A bare CR is one only in text that starts with no LF."""
+        start = self.start()
+        bare_returns = "\n" not in start and "\r" in start[:-1]
+        for block in whole_lines(self.texts(is_json=is_json), bare_returns=bare_returns):
+            block = block.replace("\r\n", "\n")
+            if bare_returns:
+                block = block.replace("\r", "\n")
+            yield from block.removesuffix("\n").split("\n")
+
+    def start(self) -> str:
+        """The first few thousand characters, unmasked, to tell the text's format by."""
+        return self._charset.codec_info.decode(self._head, "ignore")[0].removeprefix("\ufeff")
+
     def wrong_encoding(self, line: int) -> BadInput:
         return undecodable(f"line {line}", self._charset, self._head)
 
@@ -175,9 +189,3 @@ def whole_lines(texts: Iterable[str], *, bare_returns: bool = False) -> Iterator
         pending.append(text[end:])
     if rest := "".join(pending):
         yield rest
-
-
-def lines_of(texts: Iterable[str]) -> Iterator[str]:
-    """Each line, without its LF or CRLF."""
-    for block in whole_lines(texts):
-        yield from block.replace("\r\n", "\n").removesuffix("\n").split("\n")

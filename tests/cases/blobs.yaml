@@ -4,9 +4,9 @@ default-types:
     return ["é", new Uint8Array(3), { a: 1 }, csv].map((value) => blobs.make(value)).map((b) => `${b.type} ${b.size}`)
   expect: { output: [text/plain 2, application/octet-stream 3, application/json 7, text/csv 1] }
 types-by-extension:
-  script: 'return ["a.CSV", "a.ndjson", "a.log", "a.what"].map((name) => (fs.write(name, { text: "" }), blobs.file(name).type))'
+  script: 'return ["a.CSV", "a.ndjson", "a.jsonlines", "a.log", "a.what"].map((name) => (fs.write(name, { text: "" }), blobs.file(name).type))'
   allow: [disk]
-  expect: { output: [text/csv, application/jsonl, text/plain, application/octet-stream] }
+  expect: { output: [text/csv, application/jsonl, application/jsonl, text/plain, application/octet-stream] }
 a-files-blob-does-not-change-with-it:
   script: |
     fs.write("a", { text: "old" })
@@ -32,6 +32,12 @@ items-are-a-single-pass:
     const lines = blobs.items(blobs.make("a\nb\nc\n"))
     return [lines.next().value, Array.from(lines), lines.next().done]
   expect: { output: [a, [b, c], true] }
+reading-goes-on-after-a-bad-row:
+  script: |
+    const rows = blobs.items(blobs.make("n,m\n1,1\n2\n3,3,3\n4,4\n", { type: "text/csv" }))
+    const next = () => { try { return rows.next().value?.n ?? "end" } catch (error) { return error.message.slice(0, 6) } }
+    return Array.from({ length: 5 }, next)
+  expect: { output: ["1", line 3, line 4, "4", end] }
 good-rows-come-before-a-bad-one:
   script: |
     const seen = []

@@ -75,6 +75,8 @@ def test_a_table_as_people_save_it(open_session, contents, options):
         ("[" * 5000, JSON, "nested deeper"),
         ("", JSON, "not valid JSON"),
         ("1\n\n{\n", LINES, "line 3"),
+        ('[\n "a",\n "b"\n]', LINES, '"application/json"'),
+        *[("[1]".encode("utf-16-le"), type, '{ encoding: "utf-16" }') for type in (JSON, LINES)],
         ("x", "image/png", "has no items"),
     ],
 )
@@ -88,6 +90,8 @@ def test_an_unclear_file_is_refused_with_its_line(open_session, contents, type, 
     [
         ("\ufeffa\r\n\nb\rc\n", "text/markdown", {}, ["a", "", "b\rc"]),
         ("", "text/plain", {}, []),
+        ("a\r\rb\r", "text/plain", {}, ["a", "", "b"]),
+        ("1\r2", LINES, {}, [1, 2]),
         ("", CSV, {}, []),
         ("name\nAl\nBo; Cy\nDi\n", CSV, {"from": 1}, [{"name": "Bo; Cy"}, {"name": "Di"}]),
         ("a,b\tc\n1\t2\n", "text/tab-separated-values", {}, [{"a,b": "1", "c": "2"}]),
