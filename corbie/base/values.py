@@ -55,7 +55,7 @@ class HostObject:
 
 
 class SearchParams(list[list[str]]):
-    """A URLSearchParams given to a call: its [name, value] pairs in order, and its encoded `text`."""
+    """A URLSearchParams given to a call: its [name, value] pairs in order, and its `text`."""
 
     def __init__(self, text: str) -> None:
         from urllib.parse import parse_qsl
@@ -67,8 +67,8 @@ class SearchParams(list[list[str]]):
 class Arguments(list[Value]):
     """The arguments of a call in which a member was undefined, or a URLSearchParams was given.
 
-    Recordings of format 1 hold a digest of another form of these, with null for the undefined member
-    and text for the URLSearchParams. `in_format_1` computes that form.
+    Recordings of format 1 hold a digest of another form of these, with null for undefined and
+    text for the URLSearchParams. `in_format_1` computes that form.
     """
 
     def __init__(self, args: list[Value], in_format_1: Callable[[], list[Value]]) -> None:

@@ -135,8 +135,8 @@ def check_for(annotation: Any) -> Check:
 def grant_of(annotation: Any) -> Via | None:
     """The permission check of a parameter whose type is `T` or `T | None`."""
     bare, marks = marks_of(annotation)
-    if get_origin(bare) is Union and get_args(bare)[1:] == (NoneType,):
-        return grant_of(get_args(bare)[0])
+    if get_origin(bare) is Union and len(members := get_args(bare)) == 2 and NoneType in members:
+        return grant_of(members[members[0] is NoneType])
     return next((mark for mark in marks if isinstance(mark, Via) and mark.needs), None)
 
 
@@ -160,7 +160,7 @@ def _check_bare(expected: Any) -> Check:
     if is_typeddict(expected):
         return _check_fields(expected)
     if origin is list or origin is dict:
-        return _check_items(origin, check_for(arguments[-1]))
+        return _check_items(origin, check_for(arguments[-1] if arguments else Any))
     if origin is Literal:
         return _check_that(expected, lambda value: type(value) is not bool and value in arguments)
     if expected is Contents:

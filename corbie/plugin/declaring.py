@@ -1,47 +1,22 @@
 """Declares a plugin's calls. Validation, the manual and the TypeScript types all read this."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, wraps
 from typing import Any, ClassVar, TypeVar, get_type_hints
 
-import msgspec
-
-from corbie.base.errors import BadInput
+from corbie.base.errors import BadInput, CallError
 from corbie.base.values import HostObject, Value
-from corbie.plugin.checking import Check, Doc, Mismatch, Via, check_for, grant_of, kind_of, marks_of
+from corbie.plugin.checking import Mismatch, Via, kind_of
 from corbie.plugin.context import Context
+from corbie.plugin.results import checked_result
+from corbie.plugin.signatures import Parameter, Signature, check_result_type, read_signature
+
+__all__ = ["Call", "Errors", "Exposed", "Parameter", "Plugin", "Signature", "method"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 Errors = Mapping[Any, str]
 """From a kind of `CallError` to when it is thrown."""
-
-_HAS_VARARGS = 0x04  # inspect.CO_VARARGS; that module is slow to import.
-
-
-class Parameter(msgspec.Struct, frozen=True):
-    """A call's first argument, or one of its options."""
-
-    name: str
-    """As a script writes it: `as` for the Python parameter `as_`."""
-    keyword: str
-    type: Any
-    doc: str
-    is_required: bool
-    default: Any
-    """As the body gets it, so a `Seconds` default is a number."""
-    check: Check
-    grant: Via | None
-
-
-class Signature(msgspec.Struct, frozen=True):
-    """What a call takes and gives."""
-
-    first: Parameter | None
-    is_variadic: bool
-    """It takes any number of `first`, and no options."""
-    options: dict[str, Parameter]
-    result: Any
-    takes_context: bool
 
 
 class Call:
@@ -65,7 +40,18 @@ class Call:
 
     @cached_property
     def signature(self) -> Signature:
-        return _read_signature(self.function, skip=self._is_method)
+        with _declaring(self.label):
+            return read_signature(self.function, skip=self._is_method)
+
+    def check_declaration(self) -> None:
+        """Raise `TypeError` if the call could not work, or `NameError` for an undefined type."""
+        with _declaring(self.label):
+            for kind in self.errors:
+                if not (isinstance(kind, type) and issubclass(kind, CallError)):
+                    raise TypeError(f"errors lists {kind!r}, which is no error that a script gets")
+            if isinstance(self._needs, str):
+                raise TypeError("needs is a list of entries")
+        self.needs  # noqa: B018 (it reads the signature)
 
     @cached_property
     def needs(self) -> list[str]:
@@ -85,12 +71,15 @@ class Call:
         return [parameter for parameter in self._parameters if parameter.is_required]
 
     def run(self, job: Context, args: list[Value], *target: HostObject) -> Value:
-        """Validate a script's arguments, check its permissions, and only then run the body."""
+        """Check a script's arguments and its permissions, run the body, and check the result."""
         signature = self.signature
         lead = (*target, job) if signature.takes_context else target
         first = signature.first
         if first and signature.is_variadic:
-            return self.function(*lead, *[self._checked(job, first, value) for value in args])
+            values = [self._checked(job, first, value) for value in args]
+            if first.grant:
+                values = [None if v is None else first.grant.convert(job, v) for v in values]
+            return checked_result(self.label, self.function(*lead, *values))
         given = {}
         if first and args and (args[0] is not None or first.is_required):
             given[first.keyword] = self._checked(job, first, args[0])
@@ -101,9 +90,9 @@ class Call:
                 what = "its argument" if parameter is first else "the option"
                 raise BadInput(f'{self.label} needs {what} "{parameter.name}"')
         for parameter, grant in self._granted:
-            if parameter.keyword in given:
+            if given.get(parameter.keyword) is not None:
                 given[parameter.keyword] = grant.convert(job, given[parameter.keyword])
-        return self.function(*lead, **given)
+        return checked_result(self.label, self.function(*lead, **given))
 
     def _add_options(self, job: Context, rest: list[Value], given: dict[str, Value]) -> None:
         known, options = self.signature.options, rest[0]
@@ -143,6 +132,8 @@ class Plugin:
     """
 
     def __init__(self, name: str, doc: str | None) -> None:
+        if not isinstance(name, str) or not name or name.startswith(("/", "./", "../")):
+            raise TypeError(f"a script could not require a plugin named {name!r}")
         self.name = name
         self.doc = doc or ""
         self.calls: dict[str, Call] = {}
@@ -154,11 +145,17 @@ class Plugin:
 
         `job` may be left out, and `*first` takes any number of values. A trailing `_` is dropped
         from every name. `needs` lists the permissions that the body itself asks the guard for.
+        Raises `TypeError` for a declaration that cannot work.
         """
 
         def declare(function: F) -> F:
-            called = name or function.__name__.removesuffix("_")
-            self.calls[called] = Call(f"{self.name}.{called}", function, errors or {}, needs)
+            called = name or getattr(function, "__name__", "").removesuffix("_")
+            call = Call(f"{self.name}.{called}", function, errors or {}, needs)
+            if called in self.calls:
+                raise TypeError(f"{call.label} is declared twice")
+            with contextlib.suppress(NameError):  # Checked again once the module has loaded.
+                call.check_declaration()
+            self.calls[called] = call
             return function
 
         return declare
@@ -195,40 +192,43 @@ class Exposed(HostObject):
         cls.calls = {call.label: call for call in declared if isinstance(call, Call)}
         cls.properties = tuple(name for name in members if isinstance(members[name], property))
         cls.methods = tuple(name for name in cls.calls if not (cls.is_iterator and name == "batch"))
+        _check_members(cls, members)
+        for name in cls.properties:
+            setattr(cls, name, _checking_result(f"{cls.__name__}.{name}", members[name]))
 
 
-def _read_signature(function: Callable[..., Value], *, skip: int) -> Signature:
-    hints = get_type_hints(function, include_extras=True)
-    code = function.__code__
-    positional = code.co_varnames[skip : code.co_argcount]
-    options_end = code.co_argcount + code.co_kwonlyargcount
-    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-    defaults |= function.__kwdefaults__ or {}
-    takes_context = bool(positional) and hints.get(positional[0]) is Context
-    is_variadic = bool(code.co_flags & _HAS_VARARGS)
-    firsts = positional[takes_context:] + code.co_varnames[options_end : options_end + is_variadic]
-    if len(firsts) > 1:
-        raise TypeError(f"{function.__name__} must take one value, and its options by keyword")
+def _check_members(cls: type[Exposed], members: dict[str, Any]) -> None:
+    """A type that is defined later, such as the class itself, is checked when it is first used."""
+    if cls.is_iterator and "batch" not in cls.calls:
+        raise TypeError(f"{cls.__name__} is an iterator, so it must declare the method batch")
+    for call in cls.calls.values():
+        with contextlib.suppress(NameError):
+            call.check_declaration()
+    for name in cls.properties:
+        with contextlib.suppress(NameError), _declaring(f"{cls.__name__}.{name}"):
+            if (getter := members[name].fget) is None:
+                raise TypeError("the property has no getter")
+            if hasattr(getter, "__code__"):
+                check_result_type(get_type_hints(getter).get("return", Any))
 
-    def parameter(keyword: str) -> Parameter:
-        hint = hints[keyword]
-        _, marks = marks_of(hint)
-        return Parameter(
-            name=keyword.removesuffix("_"),
-            keyword=keyword,
-            type=hint,
-            doc=next((mark.text for mark in reversed(marks) if isinstance(mark, Doc)), ""),
-            is_required=keyword not in defaults,
-            default=defaults.get(keyword),
-            check=check_for(hint),
-            grant=grant_of(hint),
-        )
 
-    options = map(parameter, code.co_varnames[code.co_argcount : options_end])
-    return Signature(
-        first=parameter(firsts[0]) if firsts else None,
-        is_variadic=is_variadic,
-        options={option.name: option for option in options},
-        result=hints.get("return", Any),
-        takes_context=takes_context,
-    )
+def _checking_result(label: str, member: Any) -> property:
+    """The property `member`, with its value checked like a call's result."""
+    getter = member.fget
+    if getattr(getter, "checks_result", False):  # It is inherited.
+        return member  # type: ignore[no-any-return]
+
+    @wraps(getter)
+    def get(self: Exposed) -> Value:
+        return checked_result(label, getter(self))
+
+    get.__dict__["checks_result"] = True
+    return property(get, member.fset, member.fdel, member.__doc__)
+
+
+@contextlib.contextmanager
+def _declaring(label: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"cannot declare {label}: {error}") from None

@@ -47,6 +47,8 @@ def _load(point: "EntryPoint") -> "Plugin":
 
     try:
         plugin = point.load()
+        for call in plugin.calls.values() if isinstance(plugin, Plugin) else ():
+            call.check_declaration()  # Now that every type which it names must be defined.
     except Exception as error:
         raise Failed(f'the plugin "{point.name}" does not load: {error}') from None
     if not isinstance(plugin, Plugin) or plugin.name != point.name:

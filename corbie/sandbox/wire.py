@@ -184,9 +184,9 @@ def _is_run(value: Value) -> bool:
 def _drop_undefined(value: Value) -> None:
     """Removes the undefined members of every map in `value`. Anywhere else it is an error."""
     undefined = cbor2.undefined
-    pending = [[value]]
+    pending: list[Value] = [[value]]
     while pending:
-        parent: Value = pending.pop()
+        parent = pending.pop()
         for item in parent.values() if type(parent) is dict else parent:
             if type(item) is dict:
                 if undefined in item.values():

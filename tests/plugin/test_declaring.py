@@ -3,16 +3,23 @@ import re
 import subprocess
 import sys
 import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import wraps
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 
+from corbie.base.errors import Denied
+from corbie.base.values import SearchParams
 from corbie.plugin import registry
 from corbie.plugin.api import (
     BadInput,
     Between,
     Contents,
+    Context,
     Doc,
     Exposed,
     Failed,
@@ -122,6 +129,130 @@ def test_an_object_shows_only_what_it_declares(session):
 def test_a_plugins_crash_is_a_masked_failure(session):
     with pytest.raises(Failed, match=re.escape("demo.crash failed: [secret K]")):
         session.call("demo", "crash", ["plum-plum"])
+
+
+class Dated(TypedDict):
+    at: datetime
+
+
+class Located(TypedDict):
+    path: ReadPath
+
+
+def declared(source):
+    """The call `f` of a new plugin, from the line that defines its function."""
+    names = globals() | {"Context": Context, "Iterator": Iterator}
+    names |= {"Mapping": Mapping, "Sequence": Sequence}
+    exec(source, names)
+    made = Plugin("new", "")
+    made.call()(names["f"])
+    return made.calls["f"]
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ("def f(a): ...", "its parameter a has no type"),
+        ("def f(a: int, b: int): ...", "it must take one value"),
+        ("def f(a: int, /): ...", "must not be positional-only"),
+        ("def f(a: int, job: Context): ...", "Context must be its first parameter"),
+        ("def f(*, job: Context): ...", "Context must be its first parameter"),
+        ("def f(*a: int, b: int): ...", "could give it no option"),
+        ("def f(**options: int): ...", "must name each of its options"),
+        ("def f(*, in_: int, at: int, at_: int): ...", "two of its options are named at"),
+        ("async def f(): ...", "neither async nor a generator"),
+        ("def f(): yield", "neither async nor a generator"),
+        ("f = type('f', (), {})", "it must be a function"),
+        ("def f(a: datetime): ...", "a: a script cannot give a value of the type datetime"),
+        ("def f(a: list[Path] | None): ...", "of the type Path"),
+        ("def f(a: set[str]): ...", "of the type set"),
+        ("def f(a: Dated): ...", "of the type datetime"),
+        ("def f(a: dict[int, str]): ...", "the keys of a map are text, not int"),
+        ("def f(a: Annotated[str, Between(1)]): ...", "Between is for a number"),
+        ("def f(a: Annotated[int, Between(2, 1)]): ...", "no number is between 2 and 1"),
+        ("def f(a: list[ReadPath]): ...", "permissions are checked only"),
+        ("def f(a: ReadPath | int): ...", "permissions are checked only"),
+        ("def f(a: Located): ...", "permissions are checked only"),
+        ("def f(a: ReadPath = 'x'): ...", "its default would skip the check"),
+        ("def f() -> datetime: ...", "its result holds the type datetime"),
+        ("def f() -> list[Dated]: ...", "its result holds the type datetime"),
+        ("def f() -> Iterator[int]: ...", "its result holds the type Iterator"),
+        ("def f() -> Mapping[int, str]: ...", "the keys of a map are text"),
+    ],
+)
+def test_a_declaration_that_cannot_work_is_refused_at_once(source, says):
+    with pytest.raises(TypeError, match=f"^cannot declare new.f: .*{re.escape(says)}"):
+        declared(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "result"),
+    [
+        ("def f(a: list) -> Sequence[int]: return a", [1], [1]),
+        ("def f(a: dict | None) -> tuple[str, ...]: return tuple(a)", {"k": 1}, ["k"]),
+        ("def f(a: Annotated[Seconds, Between(1)]) -> float | None: return a", "2s", 2),
+        ("def f(job: Context, /, a: Node) -> Node: return a", {"tag": "p"}, {"tag": "p"}),
+        ("def f(a: list[list[str]] | str): return a", SearchParams("a=1"), [["a", "1"]]),
+        ("def f(a: object): return a", SearchParams("a=1&a="), [["a", "1"], ["a", ""]]),
+        ("def f(a: str): return a", SearchParams("a=1"), "a=1"),
+        ("def f(a: str | None): return a", SearchParams("a=1"), "a=1"),
+        (
+            "def f(a: Contents): return [a.read(), a.type]",
+            SearchParams("a=1"),
+            [b"a=1", "application/x-www-form-urlencoded"],
+        ),
+    ],
+)
+def test_a_declaration_that_can_work_does(session, source, given, result):
+    assert declared(source).run(session, [given]) == result
+
+
+@pytest.mark.parametrize("source", ["def f(*a: ReadPath): ...", "def f(a: None | ReadPath): ..."])
+def test_every_path_that_a_call_takes_needs_its_permission(session, source):
+    with pytest.raises(Denied):
+        declared(source).run(session, ["note.txt"])
+
+
+def test_a_decorated_function_is_declared_by_its_own_signature(session):
+    def double(n: int) -> int:
+        return 2 * n
+
+    made = Plugin("new", "")
+    made.call()(wraps(double)(lambda *args, **options: double(*args, **options) + 1))
+    assert made.calls["double"].run(session, [2]) == 5
+
+
+def test_the_rest_of_a_plugin_is_checked_too():
+    with pytest.raises(TypeError, match=r"demo\.crash is declared twice"):
+        plugin.call()(crash)
+    with pytest.raises(TypeError, match="errors lists <class 'KeyError'>"):
+        Plugin("new", "").call(errors={KeyError: "never"})(crash)
+    with pytest.raises(TypeError, match="could not require"):
+        Plugin("./new", "")
+    with pytest.raises(TypeError, match="must declare the method batch"):
+        type("Rows", (Exposed,), {"is_iterator": True})
+
+    def at(self) -> datetime: ...
+
+    for member in (property(at), method()(at)):
+        with pytest.raises(TypeError, match="at: its result holds the type datetime"):
+            type("Row", (Exposed,), {"at": member})
+
+
+@pytest.mark.parametrize(
+    ("later", "says"), [("Later = set", "of the type set"), ("", "'Later' is not defined")]
+)
+def test_a_type_that_is_defined_later_is_checked_on_loading(tmp_path, monkeypatch, later, says):
+    (tmp_path / "late_plugin.py").write_text(
+        "from corbie.plugin.api import Plugin\n"
+        f"plugin = Plugin('late', '')\n@plugin.call()\ndef f(a: 'Later'): ...\n{later}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    point = EntryPoint("late", "late_plugin:plugin", registry.ENTRY_POINT_GROUP)
+    monkeypatch.setattr(registry, "_installed", lambda: {"late": point})
+    with pytest.raises(Failed, match=f'"late" does not load: .*{says}'):
+        registry.plugin_named("late")
+    del sys.modules["late_plugin"]
 
 
 def test_another_package_adds_a_plugin(tmp_path):
