@@ -60,8 +60,20 @@ declare const job: {
   readonly instance: string
 }
 
-/** Hands the machine a value now, under an event's name. The script goes on. */
-declare function emit(name: string, value?: unknown): void
+/**
+ * Hands the machine a value now, under an event's name. The script goes on.
+ *
+ * A job that runs again (after a crash, by `restart:` or by a retry) emits again. Without keys, a
+ * rerun after a crash must emit the same values, or the job fails.
+ */
+declare function emit(
+  name: string,
+  value?: unknown,
+  options?: {
+    /** An emit whose key the job has already emitted is not a new one: the first value stands. */
+    key?: string | number | bigint | null
+  },
+): void
 
 /** Writes a line to the run's record. */
 declare function log(...values: unknown[]): void
