@@ -65,7 +65,7 @@ def choose_separator(sample: list[str], usual: str, line: int) -> str:
 
 
 def column_names(header: Record, below: list[Record], separator: str) -> list[str]:
-    """A distinct name for each column, less the unnamed ones that a spreadsheet saves at the end."""
+    """A distinct name for each column, less unnamed ones that a spreadsheet saves at the end."""
     line, fields = header
     names = [name.strip() for name in fields[: filled_width(fields)]]
     _refuse_title(header, names, below, separator)

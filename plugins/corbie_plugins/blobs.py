@@ -9,7 +9,7 @@ and one that it made is stored only if the job returns or emits it.
 |---|---|
 | `text/csv`, `text/tab-separated-values` | Each row below the header, as a map of texts |
 | `application/json`, `application/...+json` | Each entry of a list; any other value is one item |
-| `application/jsonl`, `application/x-ndjson` and the like | The value on each line that is not blank |
+| `application/jsonl`, `application/x-ndjson` and the like | The value on each non-blank line |
 | any other `text/...` | Each line, without its ending |
 
 A table may be saved as a spreadsheet saves it, with semicolons, CRLF, empty rows or a separator at
