@@ -1,4 +1,4 @@
-"""What a YAML scalar means: YAML 1.2's core types, with fewer surprises."""
+"""What a YAML scalar means: YAML 1.2's core schema, except that `007` stays text."""
 
 import math
 import re
@@ -8,8 +8,8 @@ from corbie.base.values import Value
 STANDARD_TAG = "tag:yaml.org,2002:"
 
 _WORDS: dict[str, Value] = {
-    "true": True,
-    "false": False,
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
     **{
@@ -24,6 +24,7 @@ _NUMBER = re.compile(
     r"([-+]?(?:0|[1-9][0-9]*)|0o[0-7]+|0x[0-9a-fA-F]+)"
     r"|[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 )
+_TEXT_TAGS = ("!", "str", "timestamp")
 _TAG_TYPES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
     "bool": (bool,),
@@ -54,23 +55,27 @@ def plain_value(text: str) -> Value:
     return number if math.isfinite(number) else text
 
 
+def is_scalar_tag(tag: str) -> bool:
+    """Whether `tagged_value` knows the tag."""
+    return tag.removeprefix(STANDARD_TAG) in (*_TEXT_TAGS, *_TAG_TYPES)
+
+
 def tagged_value(tag: str, text: str) -> Value:
-    """The value of a scalar with a tag. Raises ValueError if the tag is unknown or untrue."""
+    """The value of a scalar with a known tag. Raises ValueError if the text does not fit it."""
     name = tag.removeprefix(STANDARD_TAG)
-    if name in ("!", "str", "timestamp"):
+    if name in _TEXT_TAGS:
         return text
-    if name not in _TAG_TYPES:
-        raise ValueError(unknown_tag(tag))
     value = plain_value(text)
     if type(value) not in _TAG_TYPES[name]:
         raise ValueError(f"the value does not fit its tag !!{name}")
     return value
 
 
-def unknown_tag(tag: str) -> str:
-    """Why a tag is refused."""
-    shown = tag.replace(STANDARD_TAG, "!!")[:80]
-    return f"the tag {shown} is not supported; remove it, or quote the value if it is text"
+def written_tag(tag: str) -> str:
+    """A tag as a document writes it: `!Ref`, `!!set` or `!<tag:example.com,2020:point>`."""
+    if tag.startswith(STANDARD_TAG):
+        return "!!" + tag.removeprefix(STANDARD_TAG)
+    return tag if tag.startswith("!") else f"!<{tag}>"
 
 
 def reads_as_text(text: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 from yaml import MarkedYAMLError, events
-from yaml._yaml import CParser
+from yaml.cyaml import CBaseLoader
 from yaml.reader import ReaderError
 
 from corbie.base.errors import BadInput
@@ -27,13 +27,27 @@ from corbie.base.values import Value
 from corbie.reading.places import place_of
 from corbie.reading.scalars import (
     STANDARD_TAG,
+    is_scalar_tag,
     plain_value,
     reads_as_text,
     tagged_value,
-    unknown_tag,
+    written_tag,
 )
 
-__all__ = ["Node", "YamlError", "parse_nodes", "parse_yaml", "reads_as_text"]
+__all__ = [
+    "TAGGED_KEYS",
+    "ForeignTag",
+    "Node",
+    "SecondDocument",
+    "YamlError",
+    "parse_documents",
+    "parse_nodes",
+    "parse_yaml",
+    "reads_as_text",
+]
+
+TAGGED_KEYS = ("$tag", "value")
+"""The keys of the map that stands for a value with a foreign tag."""
 
 _ALIAS_FREE_BYTES = MIB  # Aliases of long texts may grow any document to this size.
 _ALIAS_VALUES_MAX = 2_000_000  # All that aliases may add, however large the document.
@@ -55,6 +69,20 @@ class YamlError(BadInput):
         self.place = place
 
 
+class SecondDocument(YamlError):
+    def __init__(self, line: int) -> None:
+        super().__init__(line, "a second document starts here; only one is read")
+
+
+class ForeignTag(YamlError):
+    """A tag that is not in YAML's core schema, such as CloudFormation's `!Ref`."""
+
+    def __init__(self, line: int, tag: str) -> None:
+        self.tag = written_tag(tag)[:80]
+        advice = "remove it, or quote the value if it is text"
+        super().__init__(line, f"the tag {self.tag} is not supported; {advice}")
+
+
 class Node(msgspec.Struct, gc=False):
     """A value with its position. The items of a list or a mapping are nodes too."""
 
@@ -69,16 +97,27 @@ class Node(msgspec.Struct, gc=False):
     """About the bytes that it would take with its aliases written out."""
 
 
-def parse_yaml(data: str | bytes) -> Value:
-    """One YAML or JSON document as plain data. Raises `BadInput` with the line."""
-    text = _as_bytes(data)
-    value = _as_json(text)
-    if value is None:
-        reader = _Reader(text, file=None)
-        value = reader.read()
-        if reader.duplicates:
-            raise reader.duplicates[0]
-    return value
+def parse_yaml(data: str | bytes, *, tags: bool = False) -> Value:
+    """One YAML or JSON document as plain data. Raises `YamlError`.
+
+    With `tags`, a value with a foreign tag becomes a map of `TAGGED_KEYS`.
+    """
+    return next(iter(_documents(_as_bytes(data), several=False, tags=tags)), None)
+
+
+def parse_documents(data: str | bytes, *, tags: bool = False) -> list[Value]:
+    """Each document of a stream that is not empty, read as `parse_yaml` reads one."""
+    return _documents(_as_bytes(data), several=True, tags=tags)
+
+
+def _documents(text: bytes, *, several: bool, tags: bool) -> list[Value]:
+    if (value := _as_json(text)) is not None:
+        return [value]
+    reader = _Reader(text, file=None, several=several, tags=tags)
+    documents = reader.read()
+    if reader.duplicates:
+        raise reader.duplicates[0]
+    return documents
 
 
 def parse_nodes(data: str | bytes, file: str) -> tuple[Node | None, list[YamlError]]:
@@ -88,7 +127,7 @@ def parse_nodes(data: str | bytes, file: str) -> tuple[Node | None, list[YamlErr
         # YAML has no surrogate pairs, which is how JSON writers escape an emoji.
         text = re.sub(_JSON_STRING, lambda s: msgspec.json.encode(parse_json(s[0])), text)
     reader = _Reader(text, file)
-    return reader.read(), reader.duplicates
+    return next(iter(reader.read()), None), reader.duplicates
 
 
 def _as_bytes(data: str | bytes) -> bytes:
@@ -137,16 +176,21 @@ class _Anchor(msgspec.Struct):
 class _Reader:
     """Gives nodes if it has a file's name for them, and otherwise plain data."""
 
-    def __init__(self, text: bytes, file: str | None) -> None:
+    def __init__(
+        self, text: bytes, file: str | None, *, several: bool = False, tags: bool = False
+    ) -> None:
         self.text = text
         self.file = file
+        self.reads_several = several
+        self.keeps_tags = tags
         self.duplicates: list[YamlError] = []
         self.anchors: dict[str, _Anchor | None] = {}
         self.stack = [_Open(None, [], 0, 0, 0)]
         self.alias_values = 0
         self.largest_alias = (0, 0)  # Its size and its line.
 
-    def read(self) -> Any:
+    def read(self) -> list[Any]:
+        """The documents that are not empty."""
         try:
             self._build()
         except MarkedYAMLError as error:
@@ -157,10 +201,11 @@ class _Reader:
             raise YamlError(line, f"a byte here is {cause}; save the file as UTF-8 text") from None
         except UnicodeDecodeError:
             raise YamlError(1, "a tag is not UTF-8 text") from None
-        return next(iter(self.stack[0].items), None)
+        return list(self.stack[0].items)
 
     def _build(self) -> None:
-        next_event: Any = CParser(self.text).get_event
+        parser: Any = CBaseLoader(self.text)
+        next_event = parser.get_event
         stack, file, top = self.stack, self.file, self.stack[0]
         values = size = 0
         while (event := next_event()) is not None:
@@ -172,13 +217,14 @@ class _Reader:
                 values += 1
                 size += own_size
                 if wants_key and event.anchor is None:
-                    top.key = _MERGE if text == "<<" and event.implicit[0] else text
+                    is_merge = event.implicit[0] if event.tag is None else _is_merge_tag(event)
+                    top.key = _MERGE if text == "<<" and is_merge else text
                     top.key_line = event.start_mark.line + 1
                     continue
                 if event.tag is None:
                     item = plain_value(text) if event.implicit[0] else text
                 else:
-                    item = _tagged(event)
+                    item = self._tagged(event)
                 if file is not None:
                     item = _node(item, file, event, own_size)
                 if event.anchor is not None:
@@ -201,9 +247,9 @@ class _Reader:
                 item, text = anchor.item, anchor.text
                 if file is not None:
                     item = msgspec.structs.replace(item, line=_line(event))
-            elif kind is events.DocumentStartEvent and top.items:
-                raise YamlError(_line(event), "a second document starts here; only one is read")
             else:
+                if kind is events.DocumentStartEvent:
+                    self._start_document(event, parser)
                 continue
 
             if wants_key:
@@ -220,13 +266,38 @@ class _Reader:
                 top.key = None
         self._check_growth(values, size)
 
+    def _start_document(self, event: Any, parser: Any) -> None:
+        self.anchors.clear()
+        first = parser.peek_event()
+        if type(first) is events.ScalarEvent and first.implicit[0] and not first.value:
+            parser.get_event()  # Only comments, or nothing, follow this `---`.
+        elif self.stack[0].items and not self.reads_several:
+            raise SecondDocument(_line(event))
+
+    def _tagged(self, event: Any) -> Value:
+        if not is_scalar_tag(event.tag):
+            self._check_foreign_tag(event)
+            return _with_tag(event.tag, event.value)
+        try:
+            return tagged_value(event.tag, event.value)
+        except ValueError as error:
+            raise YamlError(_line(event), str(error)) from None
+
+    def _check_foreign_tag(self, event: Any) -> None:
+        if is_scalar_tag(event.tag) or event.tag in _COLLECTION_TAGS:
+            raise YamlError(
+                _line(event), f"the value does not fit its tag {written_tag(event.tag)}"
+            )
+        if not self.keeps_tags:
+            raise ForeignTag(_line(event), event.tag)
+
     def _check_start(self, event: Any, is_key: bool) -> None:
         if len(self.stack) > NESTING_MAX:
             raise _too_deep(event)
         if is_key:
             raise _not_a_key(event)
         if event.tag not in _COLLECTION_TAGS:
-            raise YamlError(_line(event), unknown_tag(event.tag))
+            self._check_foreign_tag(event)
         if event.anchor is not None:
             self.anchors[event.anchor] = None
 
@@ -238,6 +309,8 @@ class _Reader:
             for source in closed.merged:
                 item.update((key, value) for key, value in source.items() if key not in item)
             item.update(closed.items)
+        if closed.event.tag not in _COLLECTION_TAGS:
+            item = _with_tag(closed.event.tag, item)
         if self.file is not None:
             item = _node(item, self.file, closed.event, size - closed.size)
         parent.deepest = max(parent.deepest, closed.deepest)
@@ -273,6 +346,8 @@ class _Reader:
             top.merged = list(map(self._inside, sources)) if type(sources) is list else [sources]
             if any(type(source) is not dict for source in top.merged):
                 raise YamlError(top.key_line, "<< takes a mapping or a list of mappings")
+            if self.keeps_tags and TAGGED_KEYS in map(tuple, top.merged):
+                raise YamlError(top.key_line, "<< cannot merge a value that has a tag")
             return
         steps = [
             len(level.items) if level.key is None else "<<" if level.key is _MERGE else level.key
@@ -304,11 +379,16 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _tagged(event: Any) -> Value:
-    try:
-        return tagged_value(event.tag, event.value)
-    except ValueError as error:
-        raise YamlError(_line(event), str(error)) from None
+def _with_tag(tag: str, value: Value) -> dict[str, Value]:
+    return dict(zip(TAGGED_KEYS, (written_tag(tag), value), strict=True))
+
+
+def _is_merge_tag(key: Any) -> bool:
+    """Whether a key has the tag `!!merge`, which yq writes. Raises for a foreign one."""
+    is_merge: bool = key.tag == STANDARD_TAG + "merge"
+    if not is_merge and not is_scalar_tag(key.tag):
+        raise YamlError(_line(key), f"a key cannot have the tag {written_tag(key.tag)[:80]}")
+    return is_merge
 
 
 def _too_deep(event: Any) -> YamlError:

@@ -24,7 +24,7 @@ def laughs(levels):
 
 
 @pytest.mark.parametrize(
-    "text", ["on", "no", "True", "2031-04-09", "07:30", "01234", "01.5", "1_000", "1e999", "0b1"]
+    "text", ["on", "no", "tRue", "2031-04-09", "07:30", "01234", "01.5", "1_000", "1e999", "0b1"]
 )
 def test_look_alikes_stay_text(text):
     assert parse_yaml(f"k: {text}") == {"k": text}
@@ -40,6 +40,12 @@ def test_look_alikes_stay_text(text):
             "[0o644, 0x1f, 1e3, -7, +.5, 0, -.inf, true, false, ~]",
             [420, 31, 1e3, -7, 0.5, 0, -math.inf, True, False, None],
         ),
+        (
+            "[True, TRUE, False, FALSE, Null, NULL, !!bool True]",
+            [True, True, False, False, None, None, True],
+        ),
+        ("---\n# nothing\n---\na: 1\n---\n", {"a": 1}),
+        ("- &a {x: 1}\n- {!!merge <<: *a}", [{"x": 1}, {"x": 1}]),
         ("['1', !!str 2, !!int '3', ! 4]", ["1", "2", 3, "4"]),
         ("{1: a, 1.0: b, true: c, ~: d}", {"1": "a", "1.0": "b", "true": "c", "~": "d"}),
         ("- &a {x: 1, y: 1}\n- {y: 2, <<: *a}", [{"x": 1, "y": 1}, {"x": 1, "y": 2}]),
@@ -71,6 +77,8 @@ def test_reads(text, value):
         ("a:\n  <<: 3", 2, "<< takes"),
         ("a: !!python/name:os.system x", 1, "tag"),
         ("a: !!set {b}", 1, "tag"),
+        ("!Ref a: 1", 1, "key cannot have the tag !Ref"),
+        ("a: !!str [1]", 1, "does not fit"),
         ("a: !!int x", 1, "does not fit"),
         ("a: 1\nb: { c: ${input.x} }", 2, "quotes"),
         ("a: ${b ? 1 : 2}", 1, "quotes"),
