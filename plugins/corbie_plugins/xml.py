@@ -1,6 +1,7 @@
 """Reads, searches and writes XML. An element is a plain map of `tag`, `attrs`, `text` and
 `children`. Names keep their case and prefix, `xmlns` declarations are attributes like any other,
-and `text` joins all the text inside the element. Comments are dropped.
+and `text` joins all the text inside the element. Comments, processing instructions and the DOCTYPE
+are dropped.
 
 ```js
 const feed = '<feed xmlns="urn:tides"><tide at="6:10">high</tide><tide at="12:25">low</tide></feed>'
@@ -13,18 +14,41 @@ XPath 1.0 matches a name without a prefix only outside any namespace, so give a 
 prefix in `namespaces`, as above. An expression such as `count(//a)` gives a value, not a list.
 A path that does not start with `/` starts at the root element.
 
-Bytes and blobs are decoded by their byte order mark or the XML declaration. External entities and
-DTDs are never loaded. An element that a call gives may be 100 levels deep; use `xml.select` to
-reach into a deeper document.
+Bytes and blobs are decoded by their byte order mark, else by `encoding` or the blob's charset, else
+by the XML declaration. External entities and DTDs are never loaded, but a document with XHTML's
+DOCTYPE can use entities such as `&nbsp;`. An element that a call gives may be 100 levels deep; use
+`xml.select` to reach into a deeper document.
 
 ```js
 return xml.write({ tag: "tide", attrs: { metres: 1.5 }, text: "high & rising" })
 // output: "<tide metres=\\"1.5\\">high &amp; rising</tide>"
 ```
+
+Text beside child elements, white space included, is kept in place: the parent's `head` comes before
+the first child, and each child's `tail` follows it. These are what `xml.write` writes for an
+element that has children; it ignores that element's `text`. Removing a child removes its tail.
+
+```js
+const p = xml.parse("<p>Pay <b>40</b> by Friday</p>")
+p.children[0].text = "45"
+return [p.head, p.children[0].tail, xml.write(p)]
+// output: ["Pay ", " by Friday", "<p>Pay <b>45</b> by Friday</p>"]
+```
+
+An element's `namespaces` gives the URI of each prefix that it declares or uses, with `""` for the
+default namespace. `xml.write` declares those that are missing, so a part of a document can be
+written alone or moved into another.
+
+```js
+const envelope = xml.parse('<s:Envelope xmlns:s="urn:soap"><s:Body>ok</s:Body></s:Envelope>')
+return xml.write(envelope.children[0])
+// output: "<s:Body xmlns:s=\\"urn:soap\\">ok</s:Body>"
+```
 """
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from lxml import etree
@@ -36,7 +60,9 @@ from corbie.plugin.api import (
     Contents,
     Context,
     Doc,
+    Encoding,
     Plugin,
+    decode,
     gather,
     number_text,
     quote,
@@ -54,6 +80,12 @@ _UNWRITABLE = "[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _TEXT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _ATTRIBUTE_ESCAPES = _TEXT_ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 _MALFORMED = "the document is malformed or too large"
+_XML_SPACE = " \t\r\n"
+_PREFIXED_NAME = re.compile(r"\s*([\w.-]+):[\w.-]+\s*")
+
+_Head = Annotated[str, Doc("the text before its first child")]
+_Tail = Annotated[str, Doc("the text that follows it inside its parent")]
+_Namespaces = Annotated[dict[str, str], Doc("the URI of each prefix that it declares or uses")]
 
 
 class XmlElement(TypedDict):
@@ -61,6 +93,9 @@ class XmlElement(TypedDict):
     attrs: dict[str, str]
     text: Annotated[str, Doc("all the text inside it, untrimmed")]
     children: list["XmlElement"]
+    head: NotRequired[_Head]
+    tail: NotRequired[_Tail]
+    namespaces: NotRequired[_Namespaces]
 
 
 class XmlDraft(TypedDict):
@@ -68,12 +103,15 @@ class XmlDraft(TypedDict):
     attrs: NotRequired[dict[str, str | float | bool]]
     text: NotRequired[Annotated[str | float | bool, Doc("written only if there are no children")]]
     children: NotRequired[list["XmlDraft"]]
+    head: NotRequired[_Head]
+    tail: NotRequired[_Tail]
+    namespaces: NotRequired[_Namespaces]
 
 
 @plugin.call(errors={BadInput: f"{_MALFORMED}; the message gives the line"})
-def parse(job: Context, contents: Contents) -> XmlElement:
+def parse(job: Context, contents: Contents, *, encoding: Encoding = None) -> XmlElement:
     """The root element."""
-    return _Copier(job).element(_root_of(job, contents))
+    return _Copier(job).element(_root_of(job, contents, encoding))
 
 
 @plugin.call(errors={BadInput: f"{_MALFORMED}, or the expression is not valid"})
@@ -83,11 +121,12 @@ def select(
     *,
     xpath: Annotated[str, Doc("an XPath 1.0 expression")],
     namespaces: Annotated[dict[str, str] | None, Doc("from each prefix in it to a URI")] = None,
+    encoding: Encoding = None,
 ) -> list[XmlElement | str] | str | float | bool:
     """The elements, texts or attribute values that match, in the order of the document."""
     if "" in (namespaces or ()):
         raise BadInput("XPath has no default namespace; give it a prefix, and use that in names")
-    root = _root_of(job, contents)
+    root = _root_of(job, contents, encoding)
     try:
         search = etree.XPath(xpath, namespaces=namespaces, regexp=False, smart_strings=False)
         with parsing(job, 0, allowance=_RESULT_BYTES_MAX):
@@ -108,10 +147,15 @@ def write(
     job: Context,
     element: XmlDraft,
     *,
-    indent: Annotated[int, Between(0, _INDENT_MAX), Doc("spaces a level; 0 gives one line")] = 0,
+    indent: Annotated[
+        int, Between(0, _INDENT_MAX), Doc("spaces a level; 0 adds no white space")
+    ] = 0,
 ) -> str:
-    """The element as text, with sorted attributes and no declaration."""
-    pieces = _written(element, "\n" if indent else "", " " * indent)
+    """The element as text, with sorted attributes and no declaration.
+
+    `indent` lays out only elements that have no text beside their children.
+    """
+    pieces = _written(element, {}, "\n", " " * indent)
     return gather(job, map(str.encode, pieces)).decode()
 
 
@@ -128,13 +172,26 @@ class _NothingExternal(etree.Resolver):
     """libxml2 reads a DTD's file under options that seem unrelated, such as `collect_ids`."""
 
     def resolve(self, url: str | None, public_id: str | None, context: Any) -> Any:
-        return self.resolve_string("", context)
+        is_xhtml = (public_id or "").startswith("-//W3C//DTD XHTML")
+        return self.resolve_string(_xhtml_entities() if is_xhtml else "", context)
 
 
-def _root_of(job: Context, contents: Contents) -> etree._Element:
-    data = contents.read()
+@cache
+def _xhtml_entities() -> str:
+    from html.entities import name2codepoint
+
+    named = (pair for pair in name2codepoint.items() if pair[1] > 127)  # XML has the others.
+    return "".join(f'<!ENTITY {name} "&#{code};">' for name, code in named)
+
+
+def _root_of(job: Context, contents: Contents, encoding: str | None) -> etree._Element:
+    data, is_decoded = contents.read(), isinstance(contents.value, str)
+    if not is_decoded and (encoding is not None or "charset=" in contents.type.lower()):
+        data = str(decode(job, data, "text", type=contents.type, encoding=encoding)).encode()
+        is_decoded = True
     parser = etree.XMLParser(
-        encoding="utf-8" if isinstance(contents.value, str) else None,
+        encoding="utf-8" if is_decoded else None,
+        load_dtd=True,  # From the resolver below, which opens nothing.
         resolve_entities="internal",
         no_network=True,
         remove_comments=True,
@@ -152,6 +209,8 @@ def _root_of(job: Context, contents: Contents) -> etree._Element:
                 r"\s*,( (use|try|see) \w+| line \d+, column).*", "", error.msg, flags=re.S
             )
             cause = job.masker.text(cause)[:200]
+            if error.code == etree.ErrorTypes.ERR_INVALID_ENCODING:
+                cause += '; name its encoding, as in { encoding: "windows-1252" }'
             raise BadInput(f"not valid XML at line {error.lineno or 1}: {cause}") from None
 
 
@@ -166,6 +225,7 @@ class _Copier:
         top: list[XmlElement] = []
         open_: list[tuple[list[XmlElement], list[str]]] = [(top, [])]  # Children and texts so far.
         declared: dict[str, str] = {}
+        scopes = [{prefix or "": uri for prefix, uri in root.nsmap.items()}]
         node: Any
         for event, node in etree.iterwalk(root, events=("start-ns", "start", "end")):
             if event == "start":
@@ -177,22 +237,33 @@ class _Copier:
                 tag = node.tag.rpartition("}")[2]
                 copy: XmlElement = {
                     "tag": f"{node.prefix}:{tag}" if node.prefix else tag,
-                    "attrs": _with_attributes(declared, node),
+                    "attrs": _with_attributes(
+                        {_xmlns(p): uri for p, uri in declared.items()}, node
+                    ),
                     "text": "",
                     "children": [],
                 }
+                if node.text and len(node):
+                    copy["head"] = node.text
+                if node.tail and node is not root:
+                    copy["tail"] = node.tail
+                scopes.append(scope := scopes[-1] | declared if declared else scopes[-1])
+                if scope and (used := declared | _namespaces_used(copy, node, scope)):
+                    copy["namespaces"] = used
+                    self._count(_ELEMENT_BYTES // 2 + sum(map(len, used.values())))
                 open_[-1][0].append(copy)
                 open_.append((copy["children"], [node.text or ""]))
                 declared = {}
             elif event == "end":
+                scopes.pop()
                 text = "".join(open_.pop()[1])
                 siblings, texts = open_[-1]
                 siblings[-1]["text"] = text
                 texts += (text, node.tail or "")
-                self._count(_ELEMENT_BYTES + len(text))
+                self._count(_ELEMENT_BYTES + len(text) + len(siblings[-1].get("tail", "")))
             else:
                 prefix, uri = node
-                declared[f"xmlns:{prefix}" if prefix else "xmlns"] = uri
+                declared[prefix or ""] = uri
         return top[0]
 
     def _count(self, size: int) -> None:
@@ -200,6 +271,23 @@ class _Copier:
         self._bytes += size
         if self._bytes > _RESULT_BYTES_MAX:
             raise BadInput("the elements are too large to hold whole; pick parts with xml.select")
+
+
+def _xmlns(prefix: str) -> str:
+    """The name of the attribute that declares a prefix."""
+    return f"xmlns:{prefix}" if prefix else "xmlns"
+
+
+def _namespaces_used(
+    copy: XmlElement, node: etree._Element, scope: dict[str, str]
+) -> dict[str, str]:
+    """Those of its names, and of values that are names, such as SOAP's `xsi:type="xsd:int"`."""
+    prefixes = [node.prefix or ""]
+    prefixes += (name.partition(":")[0] for name in copy["attrs"] if ":" in name)
+    for value in (*copy["attrs"].values(), node.text or ""):
+        if ":" in value and (found := _PREFIXED_NAME.fullmatch(value)):
+            prefixes.append(found[1])
+    return {prefix: scope[prefix] for prefix in prefixes if scope.get(prefix)}
 
 
 def _with_attributes(attrs: dict[str, str], node: etree._Element) -> dict[str, str]:
@@ -217,20 +305,52 @@ def _with_attributes(attrs: dict[str, str], node: etree._Element) -> dict[str, s
 _NAME_OF_ATTRIBUTE = etree.XPath("name(@*[$position])", regexp=False, smart_strings=False)
 
 
-def _written(element: XmlDraft, margin: str, step: str) -> Iterator[str]:
+_Scope = dict[str, tuple[str | None, ...]]
+"""For each prefix that is declared, the URIs for which it need not be declared again."""
+
+
+def _written(element: XmlDraft, scope: _Scope, margin: str, step: str) -> Iterator[str]:
+    """With an empty `step`, no white space is added or removed."""
     tag = _checked_name(element["tag"])
+    attrs, scope = _with_declarations(element, scope)
     attributes = "".join(
         f' {_checked_name(name)}="{_escaped(value, _ATTRIBUTE_ESCAPES)}"'
-        for name, value in sorted(element.get("attrs", {}).items())
+        for name, value in sorted(attrs.items())
     )
     if not (children := element.get("children")):
-        yield f"<{tag}{attributes}>{_escaped(element.get('text', ''), _TEXT_ESCAPES)}</{tag}>"
+        text = element.get("text", element.get("head", ""))
+        yield f"<{tag}{attributes}>{_escaped(text, _TEXT_ESCAPES)}</{tag}>"
         return
+    gaps = [element.get("head", ""), *(child.get("tail", "") for child in children)]
+    if step and attrs.get("xml:space") != "preserve" and all(map(_is_indentation, gaps)):
+        gaps = [*[margin + step] * len(children), margin]
+    else:
+        gaps, step = [_escaped(gap, _TEXT_ESCAPES) for gap in gaps], ""
     yield f"<{tag}{attributes}>"
-    for child in children:
-        yield margin + step
-        yield from _written(child, margin + step, step)
-    yield f"{margin}</{tag}>"
+    for gap, child in zip(gaps, children, strict=False):
+        yield gap
+        yield from _written(child, scope, margin + step, step)
+    yield f"{gaps[-1]}</{tag}>"
+
+
+def _is_indentation(gap: str) -> bool:
+    return not gap or ("\n" in gap and not gap.strip(_XML_SPACE))
+
+
+def _with_declarations(
+    element: XmlDraft, scope: _Scope
+) -> tuple[dict[str, str | float | bool], _Scope]:
+    """Its attributes with the declarations that it lacks, and the scope of its children."""
+    attrs, wanted = element.get("attrs", {}), element.get("namespaces", {})
+    missing = {_xmlns(p): uri for p, uri in wanted.items() if uri not in scope.get(p, ())}
+    attrs = {**missing, **attrs}
+    declared: _Scope = {}
+    for name, uri in attrs.items():
+        kind, _, prefix = name.partition(":")
+        if kind == "xmlns":
+            # If the script changed this attribute, the elements below follow it to the new URI.
+            declared[prefix] = (str(uri), wanted.get(prefix))
+    return attrs, scope | declared if declared else scope
 
 
 def _checked_name(name: str) -> str:
