@@ -2,7 +2,6 @@
 
 import json
 import os
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,23 +11,25 @@ import msgspec
 
 from corbie.authoring.review import Review, review_of
 from corbie.authoring.syntax import ScriptFile, syntax_problems
-from corbie.base.errors import InvalidDefinition, Problem
+from corbie.base.errors import InvalidDefinition, NotFound, Problem, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.limits import DEFINITION_BYTES_MAX
 from corbie.definitions.fields import TYPES
 from corbie.definitions.files import DiskFiles, Unreadable
-from corbie.definitions.javascript import required_paths
-from corbie.definitions.load import load_from, load_script
+from corbie.definitions.javascript import RequireCall, require_calls
+from corbie.definitions.load import load_from
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script
+from corbie.definitions.scripts import is_data, is_script
+from corbie.jobs.model import Script
+from corbie.jobs.modules import Modules, find_module, is_path
 from corbie.reading.yaml import YamlError, parse_yaml
+from corbie.runs.orders import FileFlags, load_source, order_for
 from corbie.sandbox.host import BUILT_IN
 
 _SKIPPED_SHOWN_MAX = 10
 _FOREIGN_DIRECTORIES = ("node_modules", "__pycache__", "site-packages")
 _TYPE_KEY = re.compile(rf"""(?m)(?:^|[{{,]\s*)["']?(?:{"|".join(TYPES)})["']?\s*:""")
 _INCLUDE_KEY = re.compile(r"""(?m)(?:^|[{,]\s*)["']?include["']?\s*:""")
-_TRY, _CATCH = re.compile(r"\btry\s*\{"), re.compile(r"\}\s*catch\b")
 _MODULE_STATEMENT = re.compile(r"""(?m)^(?:import[\s{*"']|export[\s{*])""")
 
 
@@ -70,10 +71,12 @@ class _Candidate(DiskFiles):
             return ""
         return self.texts[self.main]
 
-    def load(self) -> "_Candidate":
+    def load(self, files: Sequence[str] = ()) -> "_Candidate":
         try:
             if is_script(str(self.path)):
-                self.definition = load_script(self.path, root=self.root)
+                source = order_for(self.path, {"files": FileFlags(files)}).source
+                assert source
+                self.definition = load_source(source, root=self.root)
             else:
                 self.definition = load_from(self, self.main)[0]
         except InvalidDefinition as error:
@@ -94,22 +97,35 @@ class _Candidate(DiskFiles):
             if not path.startswith(BUILT_IN)
         ]
 
-    def missing_files(self) -> Iterator[Problem]:
-        """What a job's own script requires by a literal path, outside a `try`, but lacks."""
+    def unresolved(self) -> tuple[list[Problem], list[str]]:
+        """The files that its scripts require but lack, and those that `--file` can supply.
+
+        A missing file is a problem only in a job's own script, and only if no `catch` expects it:
+        a library may require files in code that is never called.
+        """
+        problems, needed = [], set()
+        is_bare = is_script(str(self.path))
         for script in self.definition.scripts.values() if self.definition else ():
-            source = script.sources[script.main]
-            files = [*script.sources, *script.data]
-            for written in required_paths(source) if "require" in source else ():
-                path = posixpath.normpath(posixpath.join(posixpath.dirname(script.main), written))
-                is_there = any(re.match(rf"{re.escape(path)}($|[./])", file) for file in files)
-                before = source[: max(source.find(written), 0)]
-                is_guarded = len(_TRY.findall(before)) > len(_CATCH.findall(before))
-                if written.startswith(".") and not is_there and not is_guarded:
-                    fix = "does not exist in or below the script's directory"
-                    if not is_script(str(self.path)):
-                        fix = "is not one of the job's files; list it in files:"
-                    text = f"require: {quote(written)} {fix}"
-                    yield Problem(self.shown(script.main), before.count("\n") + 1, "script", text)
+            for path, call, error in _failing_requires(script):
+                text = str(error)
+                if is_bare and (found := find_module(path, call.request, self._exists)):
+                    if is_data(found):
+                        needed.add(found)
+                        continue
+                    text = f"require: {quote(call.request)} is not a .js, JSON or YAML file"
+                elif is_bare and "--file" in text:
+                    where = "in or below the script's directory"
+                    text = f"require: {quote(call.request)} does not exist {where}"
+                if path == script.main and not call.is_caught:
+                    problems.append(Problem(self.shown(path), call.line, "script", text))
+        return problems, sorted(needed)
+
+    def _exists(self, path: str) -> bool:
+        try:
+            super().read(path, 0)
+        except Unreadable:
+            return False
+        return True
 
     def uses(self) -> set[str]:
         """The real paths of the other files that it is made of."""
@@ -117,11 +133,19 @@ class _Candidate(DiskFiles):
         return (read | {os.path.realpath(each.file) for each in self.scripts()}) - {self.real}
 
 
-def check(paths: Sequence[str], *, root: Path | None = None, types: bool = False) -> Report:
+def check(
+    paths: Sequence[str],
+    *,
+    files: Sequence[str] = (),
+    root: Path | None = None,
+    types: bool = False,
+) -> Report:
     """Check without running anything. With `root`, no file outside that directory is read.
 
-    `types` adds what the TypeScript compiler finds in the scripts.
+    `files` are given to each bare script. `types` adds what the TypeScript compiler finds.
     """
+    if files and not all(map(is_script, paths)):
+        raise UsageError("--file applies only to a bare script; name the script itself")
     report = Report([], [], [])
     chosen: list[_Candidate] = []
     for path in map(Path, dict.fromkeys(paths)):
@@ -131,7 +155,7 @@ def check(paths: Sequence[str], *, root: Path | None = None, types: bool = False
             if not found:
                 report.problems.append(Problem(str(path), 0, "", "it holds no machine or script"))
         else:
-            chosen.append(_Candidate(path, root).load())
+            chosen.append(_Candidate(path, root).load(files))
     scripts = [script for each in chosen for script in each.scripts()]
     faults = syntax_problems(scripts)
     if types:
@@ -144,13 +168,26 @@ def check(paths: Sequence[str], *, root: Path | None = None, types: bool = False
         faults_by_file.setdefault(fault.file, []).append(fault)
     for each in chosen:
         in_scripts = (faults_by_file.get(script.file, []) for script in each.scripts())
-        problems = [*each.problems, *each.missing_files()]
+        missing, needed = each.unresolved()
+        problems = [*each.problems, *missing]
         problems += (fault for found in in_scripts for fault in found)
         report.problems += problems
         if each.definition and not problems:
-            report.reviews.append(review_of(str(each.path), each.definition))
+            report.reviews.append(review_of(str(each.path), each.definition, each.shown, needed))
     report.problems = list(dict.fromkeys(report.problems))
     return report
+
+
+def _failing_requires(script: Script) -> Iterator[tuple[str, RequireCall, NotFound]]:
+    """Each `require` of a literal path that would fail, with the file that it is in."""
+    modules = Modules(script)
+    for path, source in script.sources.items():
+        for call in require_calls(source) if "require" in source else ():
+            try:
+                if is_path(call.request):
+                    modules.resolve(path, call.request)
+            except NotFound as error:
+                yield path, call, error
 
 
 def _is_directory(path: Path, root: Path | None) -> bool:

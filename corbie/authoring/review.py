@@ -1,13 +1,15 @@
 """What each job of a machine may touch, laid out for a person to review."""
 
 import json
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
 from corbie.base.limits import DEPTH_DEFAULT
 from corbie.definitions.model import Agent, Definition, Expression, Flow, JobBlock, Machine, Text
 from corbie.definitions.scripts import TURN_SCRIPT
+from corbie.jobs.modules import Modules
 
 _GROUPS = {
     "all": "any file, host, program and variable",
@@ -24,6 +26,7 @@ _SUBJECTS = {
     "exec": "program",
     "env": "variable",
 }
+_HOSTS = ("net:", "net.unencrypted:")
 _COMPUTED = "\0"  # Stands for an expression; no entry can hold it.
 
 
@@ -34,6 +37,8 @@ class JobReview(msgspec.Struct, kw_only=True, omit_defaults=True):
     machine: str
     depth: int
     script: str | None = None
+    files: list[str] = []
+    """What its script may require."""
     starts: str | None = None
     is_repeat: bool = False
     """The jobs of the machine that it starts were listed earlier."""
@@ -42,19 +47,28 @@ class JobReview(msgspec.Struct, kw_only=True, omit_defaults=True):
     deny: list[str]
     broad: dict[str, str] = {}
     """The allow entries that deserve a second look, and why."""
+    warnings: list[str] = []
 
 
-class Review(msgspec.Struct):
+class Review(msgspec.Struct, omit_defaults=True):
     file: str
     type: str
     machine: str
     jobs: list[JobReview]
+    files: list[str] = []
+    """What a bare script is given."""
+    needs: list[str] = []
+    """The data files that a bare script requires but is not given."""
 
 
-def review_of(file: str, definition: Definition) -> Review:
+def review_of(
+    file: str, definition: Definition, shown: Callable[[str], str], needs: Sequence[str]
+) -> Review:
+    """`shown` turns a path in the definition's context into one from the working directory."""
     top = definition.machines[definition.top]
     if isinstance(top, Flow) and top.is_bare_script:
-        return Review(file, "script", top.name, [])
+        given = _files_of(top.stages["script"].job, definition)
+        return Review(file, "script", top.name, [], [*map(shown, given)], [*map(shown, needs)])
     jobs, seen = [], {definition.top}
     path = [(top, jobs_of(top))]
     while path:
@@ -73,6 +87,8 @@ def review_of(file: str, definition: Definition) -> Review:
         jobs.append(review)
         if job.machine is None:
             review.script = _script_of(job, definition)
+            review.files = _files_of(job, definition)
+            review.warnings = list(_warnings(review.allow or [], job.deny))
             review.broad = {written(e): why for e in job.allow or () if (why := _breadth(e))}
             continue
         child = definition.machines[job.machine]
@@ -89,6 +105,8 @@ def review_lines(review: Review, warn: Callable[[str], str] = str) -> Iterator[s
     yield f"{_plain(review.file)}: {review.type} {review.machine}"
     if review.type == "script":
         yield "  touches only what --allow grants it"
+        yield from (f"  is given {_plain(path)}" for path in review.files)
+        yield from (f"  needs --file {_plain(shlex.quote(path))}" for path in review.needs)
     elif not review.jobs:
         yield "  starts no job"
     for job in review.jobs:
@@ -97,6 +115,7 @@ def review_lines(review: Review, warn: Callable[[str], str] = str) -> Iterator[s
             yield f"{indent}{job.job} starts {job.starts}{', listed above' * job.is_repeat}"
         else:
             yield f"{indent}{job.job} runs {_plain(job.script or '')}"
+        yield from (f"{indent}  is given {_plain(path)}" for path in job.files)
         if job.allow == []:
             yield f"{indent}  {'limited to' if job.starts else 'touches'} nothing"
         for entry in dict.fromkeys(job.allow or ()):
@@ -105,6 +124,7 @@ def review_lines(review: Review, warn: Callable[[str], str] = str) -> Iterator[s
             yield f"{indent}  {warn(f'{line}  <-- BROAD: {why}') if why else line}"
         for entry in dict.fromkeys(job.deny):
             yield f"{indent}  deny {_plain(entry)}"
+        yield from (f"{indent}  {warn(f'warning: {_plain(text)}')}" for text in job.warnings)
 
 
 def jobs_of(machine: Machine) -> Iterator[tuple[str, JobBlock]]:
@@ -127,6 +147,26 @@ def _script_of(job: JobBlock, definition: Definition) -> str:
         return f"the script in ${{{job.script.source}}}, which is not known until then"
     main = definition.scripts[job.script or ""].main
     return f"the model {job.input['model']}" if main == TURN_SCRIPT.main else main
+
+
+def _files_of(job: JobBlock, definition: Definition) -> list[str]:
+    key = job.files if isinstance(job.script, Expression) else job.script
+    return Modules(definition.scripts[key]).paths() if key else []
+
+
+def _warnings(allow: list[str], deny: list[str]) -> Iterator[str]:
+    """The kernel can give a program all of the network or none, and not just some hosts."""
+    if not any(entry.partition(":")[0] in ("exec", "all") for entry in allow):
+        return
+    allowed, denied = ([e for e in entries if e.startswith(_HOSTS)] for entries in (allow, deny))
+    if not {"all", "network", "net:*", "net:*:*"} & set(allow):
+        if allowed:
+            yield (
+                f"a program gets no network from {allowed[0]}, which only the script's own calls"
+                " can use; a program needs the entry network"
+            )
+    elif denied:
+        yield f"a program gets no network at all, because {denied[0]} is denied"
 
 
 def written(entry: str | Text) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
+from corbie.authoring import compiling
 from corbie.base.errors import Problem
 from corbie.jobs.forker import Forker
-from corbie.jobs.model import CheckSyntax, Computed
+from corbie.jobs.model import Apply, CheckSyntax, Computation, Computed
 from corbie.jobs.policy import Policy
 from corbie.jobs.pool import Pool
 from corbie.jobs.task import ComputeTask
@@ -45,15 +46,16 @@ async def _compile(forker: Forker, scripts: list[ScriptFile]) -> list[Computed]:
         return [await answer for answer in answers]
 
 
-def _task(script: ScriptFile) -> CheckSyntax:
-    source = as_function(script.source, "function f()") if script.is_required else script.source
-    return CheckSyntax({"script": source})
+def _task(script: ScriptFile) -> Computation:
+    if script.is_required:
+        return Apply(compiling.__name__, compiling.required_file_fault.__name__, script.source)
+    return CheckSyntax({"script": script.source})
 
 
 def _problem(script: ScriptFile, answer: Computed) -> Problem | None:
     if answer.error:
         return Problem(script.file, 0, "script", f"it cannot be compiled: {answer.error}")
-    if not answer.values:
+    if not any(answer.values):
         return None
     _, line, message = answer.values[0]
     last_line = script.source.rstrip().count("\n") + 1

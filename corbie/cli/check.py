@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from corbie.cli.flags import AsJson
+from corbie.cli.flags import AsJson, ScriptFiles
 from corbie.cli.terminal import answer, json_text, paint, tell
 
 
@@ -17,6 +17,7 @@ def check(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Definitions, scripts or directories.")
     ],
+    files: ScriptFiles = None,
     types: Annotated[
         bool, typer.Option("--types", help="Also check the scripts with TypeScript's tsc.")
     ] = False,
@@ -26,7 +27,7 @@ def check(
     from corbie.authoring.check import check
     from corbie.authoring.review import review_lines
 
-    report = check(paths, types=types)
+    report = check(paths, files=files or (), types=types)
     for review in report.reviews:
         if as_json:
             print(json_text(msgspec.to_builtins(review)))

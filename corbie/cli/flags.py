@@ -17,7 +17,7 @@ from corbie.base.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
 from corbie.base.units import format_size
 from corbie.base.values import Value
 from corbie.runs.base import Runs
-from corbie.runs.orders import Options
+from corbie.runs.orders import FileFlags, Options
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value a line, and nothing else.")]
 MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js script.")]
@@ -28,6 +28,10 @@ StorePath = Annotated[
 ]
 TemporalAddress = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use the Temporal cluster at this host:port.")
+]
+ScriptFiles = Annotated[
+    list[str] | None,
+    Option("--file", metavar="PATH", help="Let a script require this JSON, YAML or .js file."),
 ]
 Without = Annotated[
     list[str] | None,
@@ -101,6 +105,7 @@ def start_flags(
     input_file: Annotated[
         list[str] | None, Option(metavar="NAME=PATH", help="Put a file into the input as a blob.")
     ] = None,
+    files: ScriptFiles = None,
     allow: Annotated[
         list[str] | None,
         Option(metavar="ENTRY", help="Grant this to a script, or narrow a definition to it."),
@@ -121,6 +126,7 @@ def start_flags(
     return Options(
         input=json_argument("--input", input[0]) if input else None,
         input_files=pairs("--input-file", input_file),
+        files=FileFlags(files or ()),
         allow=allow or None,
         deny=deny or (),
         timeout=timeout,

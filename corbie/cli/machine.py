@@ -9,13 +9,13 @@ from corbie import api
 from corbie.base.errors import UsageError
 from corbie.base.values import Value
 from corbie.cli import flags
-from corbie.cli.flags import AsJson, MachinePath, Place, with_flags
+from corbie.cli.flags import AsJson, MachinePath, Place, ScriptFiles, with_flags
 from corbie.cli.run import Labels, Wait, begin_run
 from corbie.cli.showing import Showing
 from corbie.cli.terminal import answer
 from corbie.definitions.scripts import is_script
 from corbie.runs import orders
-from corbie.runs.orders import Options
+from corbie.runs.orders import FileFlags, Options
 
 if TYPE_CHECKING:
     from corbie.runs.remote import RemoteRuns
@@ -42,6 +42,7 @@ def put(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Default: the name in the definition.")
     ] = None,
+    files: ScriptFiles = None,
     allow: Annotated[
         list[str] | None, Option(metavar="ENTRY", help="Grant this to a script.")
     ] = None,
@@ -55,6 +56,7 @@ def put(
     if (allow or deny or timeout) and not is_script(file):
         raise UsageError("--allow, --deny and --timeout apply only to a script here")
     options = Options(allow=allow, deny=deny or (), timeout=timeout, memory=memory, fuel=fuel)
+    options["files"] = FileFlags(files or ())
     source = orders.order_for(file, options).source
     assert source
     with _opened(server) as runs:

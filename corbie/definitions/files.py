@@ -34,6 +34,17 @@ def resolve(written: str, written_in: str) -> str:
     return posixpath.normpath(posixpath.join(start, written))
 
 
+def path_beside(script: str, file: str) -> str:
+    """The path of `file` from the directory of `script`. Raises `Unreadable` if it is outside."""
+    context, real = _real(Path(script)).parent, _real(Path(file))
+    # As it is written comes first, since the script will require a link by the link's name.
+    written = os.path.relpath(file or ".", os.path.dirname(script) or ".")
+    for path in (written, os.path.relpath(real, context)):
+        if not path.startswith("../") and _real(context / path) == real:
+            return path
+    raise Unreadable("is not in or below the script's directory")
+
+
 class MemoryFiles:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = files

@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
@@ -31,6 +32,13 @@ _REFUSED = {
 _UNBINDABLE = {"eval", "arguments", "let", "static", "yield", "enum", "implements", "interface"}
 _UNBINDABLE |= {"package", "private", "protected", "public"}
 _OUTSIDE_FUNCTIONS = {"await_expression": "await", "yield_expression": "yield", "super": "super"}
+
+
+class RequireCall(NamedTuple):
+    request: str
+    line: int
+    is_caught: bool
+    """It stands in a `try` block that has a `catch`."""
 
 
 def parse_expression(source: str) -> Node | None:
@@ -81,17 +89,20 @@ def free_reads(expression: Node) -> list[list[str]]:
     return list(map(list, reads))
 
 
-def required_paths(source: str) -> Iterator[str]:
-    """The argument of each call to `require` that has a literal one."""
+def require_calls(source: str) -> Iterator[RequireCall]:
+    """Each call to `require` whose argument is a literal."""
     text = source.encode()
     root = Parser(_language()).parse(text).root_node
-    for word in re.finditer(rb"\brequire\b", text):
-        name = root.descendant_for_byte_range(word.start(), word.end())
-        call = name.parent if name and name.type == "identifier" else None
-        if call and call.type == "call_expression":
-            arguments = _fields(call, "arguments")[0]
-            first = _without_comments(arguments)[:1]
-            yield from filter(None, map(_fixed_key, first))
+    caught_until = 0  # The end of the outermost such `try` block so far.
+    for word in re.finditer(rb"\b(?:require|try)\b", text):
+        token = root.descendant_for_byte_range(word.start(), word.end())
+        parent = token.parent if token and token.type in ("identifier", "try") else None
+        if parent and parent.type == "try_statement" and _fields(parent, "handler"):
+            caught_until = max(caught_until, _fields(parent, "body")[0].end_byte)
+        elif parent and parent.type == "call_expression" and word[0] == b"require":
+            first = _without_comments(_fields(parent, "arguments")[0])[:1]
+            for request in filter(None, map(_fixed_key, first)):
+                yield RequireCall(request, parent.start_point[0] + 1, word.start() < caught_until)
 
 
 @functools.cache

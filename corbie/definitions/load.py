@@ -1,7 +1,7 @@
 """From files to a checked definition, or to an `InvalidDefinition` with all its problems."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Mac
 from corbie.definitions.scripts import (
     bundle,
     is_data,
-    is_script,
     read_for_script,
     read_required,
     script_key,
@@ -56,11 +55,9 @@ def load_files(files: Mapping[str, bytes], main: str) -> Definition:
 
 
 def files_of(path: Path, *, cwd: Path | None = None) -> tuple[dict[str, bytes], str]:
-    """Every file of a definition or a `.js` script by its path in the context, and its own path."""
-    is_bare = is_script(path.name)
-    files = DiskFiles(path, cwd or Path(), None, is_script=is_bare)
-    _, loading = (_load_bare if is_bare else load_from)(files, files.main)
-    return loading.contents, files.main
+    """Every file of a definition by its path in the context, and the definition's own path."""
+    files = DiskFiles(path, cwd or Path(), None, is_script=False)
+    return load_from(files, files.main)[1].contents, files.main
 
 
 def locate(path: Path, *, cwd: Path | None = None) -> dict[tuple[str, str], Position]:
@@ -83,20 +80,30 @@ def load_script(
     timeout_ms: int | None = None,
     memory: int | None = None,
     fuel: int | None = None,
+    files: Sequence[str] = (),
+    may_find: Callable[[str], bool] | None = None,
+    advice: str | None = None,
     root: Path | None = None,
     contents: Mapping[str, bytes] | None = None,
 ) -> Definition:
     """Wrap a script in a flow whose one stage is `script`. A bad entry is a `UsageError`.
 
-    With `contents`, as `files_of` gives them, the disk is not touched.
+    The script may require `files`, which are paths from its directory, and each file that it
+    requires by a literal path if `may_find` accepts it. `advice` ends the error for any other.
+    With `contents`, files are taken from there and the disk is not touched.
     """
     if faults := list(filter(None, map(entry_fault, (*allow, *deny)))):
         raise UsageError("\n".join(faults))
     if contents is None:
-        files = DiskFiles(path, Path(), root, is_script=True)
-        script, loading = _load_bare(files, files.main)
+        disk = DiskFiles(path, Path(), root, is_script=True)
+        loading, main = Loading(disk), disk.main
     else:
-        script, loading = _load_bare(MemoryFiles(contents), str(path))
+        loading, main = Loading(MemoryFiles(contents)), str(path)
+    paths = _read_given(loading, main, files)
+    if may_find:
+        paths = read_required(loading, paths, may_find)
+    script = bundle(loading, main, paths, advice)
+    loading.raise_problems()
     job = JobBlock(
         place="stages.script.job",
         script=script,
@@ -107,7 +114,6 @@ def load_script(
         memory=memory,
         fuel=fuel,
     )
-    main = loading.scripts[script].main
     flow = Flow(
         name=re.sub(r"^(?=[0-9-]|$)|[^A-Za-z0-9_-]", "_", path.stem),
         stages={"script": Stage(job=job)},
@@ -117,18 +123,16 @@ def load_script(
     return Definition(main, {main: flow}, loading.scripts)
 
 
-def _load_bare(files: Files, main: str) -> tuple[str, Loading]:
-    """Gives the script's key."""
-    loading = Loading(files)
-    try:
-        if is_data(main):
-            raise Unreadable("is not JavaScript")
-        read_for_script(loading, main)
-    except Unreadable as error:
-        loading.give_up(main, 0, "", f"the file {error}")
-    script = bundle(loading, main, read_required(loading, main))
-    loading.raise_problems()
-    return script, loading
+def _read_given(loading: Loading, main: str, files: Sequence[str]) -> list[str]:
+    if is_data(main):
+        loading.give_up(main, 0, "", "the file is not JavaScript")
+    paths = list(dict.fromkeys((main, *files)))
+    for path in paths:
+        try:
+            read_for_script(loading, path)
+        except Unreadable as error:
+            loading.give_up(path, 0, "", f"the file {error}")
+    return paths
 
 
 def load_from(files: Files, main: str) -> tuple[Definition, Loading]:

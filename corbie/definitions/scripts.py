@@ -1,13 +1,15 @@
 """Scripts with the files that they may require, and the scripts of Corbie's own jobs."""
 
 import posixpath
+from collections.abc import Callable, Sequence
 
 from blake3 import blake3
 
 from corbie.base.records import pack
 from corbie.definitions.files import Unreadable
 from corbie.definitions.loading import Loading
-from corbie.jobs.model import REQUIRE_ENDINGS, Script
+from corbie.jobs.model import Script
+from corbie.jobs.modules import ADVICE_KEY, find_module, is_path
 from corbie.reading.yaml import YamlError, parse_yaml
 from corbie.sandbox.host import BUILT_IN
 
@@ -45,7 +47,7 @@ def is_script(path: str) -> bool:
 
 
 def is_data(path: str) -> bool:
-    return path.endswith((".yaml", ".yml", ".json"))
+    return path.lower().endswith((".yaml", ".yml", ".json"))
 
 
 def read_for_script(loading: Loading, path: str) -> None:
@@ -66,12 +68,17 @@ def read_for_script(loading: Loading, path: str) -> None:
     loading.count_stored(len(pack(value) if b"*" in contents else contents), path)
 
 
-def bundle(loading: Loading, main: str, paths: list[str]) -> str:
-    """Add a script made of files that `read_for_script` has read, and give its key."""
+def bundle(loading: Loading, main: str, paths: list[str], advice: str | None = None) -> str:
+    """Add a script made of files that `read_for_script` has read, and give its key.
+
+    `advice` tells how to give it a file that it lacks, if that is not by a job's `files:`.
+    """
     names = (main, *sorted(set(paths) - {main}))
     if names not in loading.script_keys:
         sources = {path: loading.script_files[path] for path in names if not is_data(path)}
         data = {path: loading.script_files[path] for path in names if is_data(path)}
+        if advice and "require" in sources[main]:
+            data[ADVICE_KEY] = advice
         packed = pack(script := Script(main, sources, data))
         loading.count_copied(len(packed), main)
         loading.script_keys[names] = add_script(loading, script)
@@ -85,31 +92,34 @@ def bundle_for_blob(loading: Loading, written_in: str, paths: list[str]) -> str:
     return bundle(loading, main, paths)
 
 
-def read_required(loading: Loading, main: str) -> list[str]:
-    """Read all that a script requires by a literal path, directly or not, within its context.
+def read_required(
+    loading: Loading, known: Sequence[str], may_read: Callable[[str], bool]
+) -> list[str]:
+    """`known`, and all that those files require by a literal path, directly or not.
 
-    A path that names no such file is left for `require` to refuse, if the script ever gets there.
+    A file that `may_read` refuses is never opened. Like one that does not exist, it is left for
+    `require` to refuse, if the script ever gets there.
     """
-    paths, seen = [main], {main}
+    paths, seen = list(known), set(known)
+
+    def read(path: str) -> bool:
+        if path not in seen and may_read(path):
+            try:
+                read_for_script(loading, path)
+                paths.append(path)
+            except Unreadable as error:
+                if path not in loading.contents:
+                    return False
+                loading.report(path, 0, "", f"the file {error}")
+            seen.add(path)
+        return path in seen
+
     for caller in paths:
         if is_data(caller) or "require" not in loading.script_files[caller]:
             continue
-        from corbie.definitions.javascript import required_paths
+        from corbie.definitions.javascript import require_calls
 
-        for written in required_paths(loading.script_files[caller]):
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(caller), written))
-            is_plugin = "." not in written and "/" not in written
-            if is_plugin or path.startswith(("/", "../")):
-                continue
-            for file in (path + ending for ending in REQUIRE_ENDINGS):
-                try:
-                    if file not in seen:
-                        read_for_script(loading, file)
-                        seen.add(file)
-                        paths.append(file)
-                    break
-                except Unreadable as error:
-                    if file in loading.contents:
-                        seen.add(file)
-                        loading.report(file, 0, "", f"the file {error}")
+        for call in require_calls(loading.script_files[caller]):
+            if is_path(call.request):
+                find_module(caller, call.request, read)
     return paths

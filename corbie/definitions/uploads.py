@@ -7,13 +7,19 @@ from corbie.base.records import pack
 from corbie.definitions.load import load_files, load_script
 from corbie.jobs.model import LoadFiles
 
+_ADVICE = "upload it with the script: --file on the command line, or files= in Python"
+
 
 def load_packed(upload: LoadFiles) -> bytes:
     """The packed definition, or the packed list of its problems."""
     try:
         if upload.script is None:
             return pack(load_files(upload.files, upload.main))
-        return pack(load_script(Path(upload.main), contents=upload.files, **upload.script))
+        files = upload.files
+        definition = load_script(
+            Path(upload.main), files=list(files), advice=_ADVICE, contents=files, **upload.script
+        )
+        return pack(definition)
     except InvalidDefinition as error:
         return pack(error.problems)
     except UsageError as error:

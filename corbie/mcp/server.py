@@ -4,19 +4,19 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import anyio.to_thread
 from mcp.server import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
-from pydantic import Field
+from pydantic import Field, SkipValidation, WithJsonSchema
 
 from corbie.authoring import manual
 from corbie.authoring.check import check
 from corbie.authoring.review import review_lines
 from corbie.base.errors import CorbieError
 from corbie.mcp.trials import Result, Trials, clipped
-from corbie.runs.orders import Options
+from corbie.runs.orders import FileFlags, Options
 
 _RESULT_CHARACTERS_MAX = 60_000
 _RUNS_AT_ONCE_MAX = 4
@@ -37,11 +37,22 @@ _TEST = (
 )
 
 _Path = Annotated[str, Field(description="A path below the server's directory.")]
+# It takes any value. Unless the parameter is typed as text, the SDK parses a text that looks like
+# JSON, and the input "[1]" would reach the script as a list.
+_Input = Annotated[
+    str,
+    SkipValidation,
+    WithJsonSchema({"description": "The run's input: any JSON value. A text stays text."}),
+]
 _Allow = Annotated[
     list[str] | None,
     Field(description="As --allow: a script's permission entries. Leave it out for a definition."),
 ]
 _Values = Annotated[dict[str, str] | None, Field(description="As --value: texts by name.")]
+_Files = Annotated[
+    list[str] | None,
+    Field(description="As --file: the JSON and YAML files that a bare script may require."),
+]
 _InputFiles = Annotated[
     dict[str, str] | None,
     Field(description="As --input-file: paths by name, each added to the input as a blob."),
@@ -63,9 +74,9 @@ def server_for(root: Path, trials: Trials | None) -> MCPServer:
         )
 
     @server.tool("check", annotations=_READS)
-    async def check_files(path: _Path) -> CallToolResult:
+    async def check_files(path: _Path, files: _Files = None) -> CallToolResult:
         """List every problem in a definition, script or directory, or what each job may touch."""
-        return await _answer(partial(_check, root, path))
+        return await _answer(partial(_check, root, path, files or []))
 
     if trials:
         turns = anyio.Semaphore(_RUNS_AT_ONCE_MAX)
@@ -74,15 +85,17 @@ def server_for(root: Path, trials: Trials | None) -> MCPServer:
         @server.tool(description=_TEST.format(timeout=trials.timeout, more=more))
         async def test(
             path: _Path,
-            input: Annotated[Any, Field(description="The run's input: any JSON value.")] = None,
+            input: _Input = None,  # type: ignore[assignment]
             allow: _Allow = None,
             values: _Values = None,
             input_files: _InputFiles = None,
+            files: _Files = None,
         ) -> CallToolResult:
             stop = threading.Event()
             options = Options(
                 input=input, allow=allow or None, values=values or {}, input_files=input_files or {}
             )
+            options["files"] = FileFlags(files or ())
             async with turns:
                 try:
                     return await _answer(partial(trials.run, root, path, options, stop))
@@ -101,8 +114,8 @@ async def _answer(work: Callable[[], Result]) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=is_error)
 
 
-def _check(root: Path, path: str) -> Result:
-    report = check([path], root=root)
+def _check(root: Path, path: str, files: list[str]) -> Result:
+    report = check([path], files=files, root=root)
     lines = list(map(str, report.problems))
     lines += [line for review in report.reviews for line in review_lines(review)]
     if report.skipped:

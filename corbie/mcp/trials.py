@@ -38,6 +38,7 @@ _FIELD_START = re.compile(r"\n(?=  \S)")  # A field's own further lines are inde
 _ADVICE = (
     (r"--secret-env", "A run here has no secrets. Give the user the `corbie test` command."),
     (r"--value ", "Here, pass it in the argument `values`."),
+    (r"--file\b", "Here, name it in the argument `files`."),
     (r"expected a blob", "To make a blob of a file, name it in the argument `input_files`."),
     (
         r'"[^/"][^"]*": no such file',
@@ -106,7 +107,7 @@ class Trials:
         for file in options["input_files"].values():
             _check_below(root, Path(file))
         with api.temporary_under(self._policy) as runs:
-            id = runs.start(definition, **(options | {"allow": order.allow}))
+            id = runs.start(definition, **(options | {"allow": order.allow, "files": ()}))
             # As the run's own deadline this would be a timer, and hide that the run has stalled.
             until_s = time.monotonic() + self._timeout_s
             waited_on: list[str] = []

@@ -7,21 +7,33 @@ from pathlib import Path
 from typing import TypedDict, TypeVar
 
 from corbie.base.errors import UsageError
+from corbie.base.jsontext import quote
 from corbie.base.limits import MIB, NESTING_MAX
 from corbie.base.media import BYTES_TYPE
 from corbie.base.units import parse_duration, parse_size
 from corbie.base.values import Blob, Value
+from corbie.definitions.files import Unreadable, path_beside
 from corbie.definitions.load import load_definition, load_script
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script
+from corbie.definitions.scripts import is_data, is_script
+from corbie.jobs.modules import Modules
 from corbie.permissions.entries import check_secret_name, parse_entry
 from corbie.runs.model import Order, Source
 
 Machine = str | os.PathLike[str] | Definition
 """The path of a definition or of a `.js` script, or a definition that is already loaded."""
 
+_FILE_ADVICE = "give it to the script with --file"
+_FILES_ADVICE = "give it to the script in files="
 _FUEL_MAX = 2**63 - 1
 _T = TypeVar("_T")
+
+
+class FileFlags(tuple[str, ...]):
+    """The option `files` as the command line and the MCP server pass it.
+
+    Beside these files, their scripts get the JavaScript that they require by a literal path.
+    """
 
 
 class Options(TypedDict, total=False):
@@ -29,6 +41,8 @@ class Options(TypedDict, total=False):
 
     input: Value
     input_files: Mapping[str, str | os.PathLike[str]]
+    files: Sequence[str | os.PathLike[str]]
+    """What a bare script may require: `--file`."""
     allow: Sequence[str] | None
     deny: Sequence[str]
     timeout: str | float | None
@@ -53,6 +67,7 @@ def order_for(machine: Machine, options: Options) -> Order:
     memory = _limit("memory", options.get("memory"), parse_size)
     fuel = _limit("fuel", options.get("fuel"), _fuel)
     values, labels = _texts("value", options.get("values")), _texts("label", options.get("labels"))
+    files = options.get("files", ())
     source = None
     if not isinstance(machine, Definition):
         path = os.fspath(machine)
@@ -67,9 +82,14 @@ def order_for(machine: Machine, options: Options) -> Order:
                 timeout_ms=timeout_ms,
                 memory=memory,
                 fuel=fuel,
+                files=_given_files(path, files),
+                finds_code=isinstance(files, FileFlags),
             )
             return Order(labels=labels, source=source)
         source = Source(path=path, cwd=os.getcwd())
+    if files:
+        name = "--file" if isinstance(files, FileFlags) else "files"
+        raise UsageError(f"{name} applies only to a bare script; give each job its own files:")
     if memory or fuel:
         name = "memory" if memory else "fuel"
         raise UsageError(f"{name} applies only to a bare script; give each job its own {name}:")
@@ -83,8 +103,13 @@ def order_for(machine: Machine, options: Options) -> Order:
     )
 
 
-def load_source(source: Source, *, root: Path | None = None) -> Definition:
-    """Read the files as they are now. With `root`, none outside that directory."""
+def load_source(
+    source: Source, *, root: Path | None = None, earlier: Definition | None = None
+) -> Definition:
+    """Read the files as they are now. With `root`, none outside that directory.
+
+    `earlier` is what the same source gave before, if that is known.
+    """
     path = Path(source.path) if source.cwd == os.getcwd() else Path(source.cwd, source.path)
     if not is_script(source.path):
         return load_definition(path, cwd=Path(source.cwd), root=root)
@@ -95,8 +120,40 @@ def load_source(source: Source, *, root: Path | None = None) -> Definition:
         timeout_ms=source.timeout_ms,
         memory=source.memory,
         fuel=source.fuel,
+        files=source.files or (),
+        may_find=_findable(source, earlier),
+        advice=_FILE_ADVICE if source.finds_code or source.files is None else _FILES_ADVICE,
         root=root,
     )
+
+
+def _findable(source: Source, earlier: Definition | None) -> Callable[[str], bool] | None:
+    """Which files a bare script gets just by requiring them."""
+    if source.files is not None:
+        return is_script if source.finds_code else None
+    # Format 1 stored no list, so its script keeps the data files that were found for it then.
+    if earlier is None:  # A recording holds no definition.
+        return lambda path: is_script(path) or is_data(path)
+    had = {path for script in earlier.scripts.values() for path in Modules(script).paths()}
+    return lambda path: is_script(path) or path in had
+
+
+def _given_files(script: str, files: Sequence[str | os.PathLike[str]] | None) -> list[str]:
+    name = "--file" if isinstance(files, FileFlags) else "files"
+    paths = []
+    for file in [files] if isinstance(files, str | os.PathLike) else files or ():
+        written = _text(os.fspath(file) if isinstance(file, os.PathLike) else file, name)
+        try:
+            paths.append(path := path_beside(script, written))
+            if not is_script(path) and not is_data(path):
+                other = "--input-file" if isinstance(files, FileFlags) else "input_files"
+                raise Unreadable(
+                    "is not a .js, .cjs, .json, .yaml or .yml file, which is all that a script"
+                    f" can require; pass it with {other}"
+                )
+        except Unreadable as error:
+            raise UsageError(f"{name}: {quote(written)} {error}") from None
+    return paths
 
 
 def checked_secrets(secrets: Mapping[str, str] | None) -> dict[str, str]:

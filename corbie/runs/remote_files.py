@@ -17,6 +17,7 @@ from corbie.base.values import Value
 from corbie.definitions.load import files_of
 from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_script
+from corbie.jobs.modules import Modules
 from corbie.runs.model import Source
 from corbie.sandbox.cache import cache_directory
 
@@ -27,7 +28,7 @@ def upload_of(source: Source, definition: Definition) -> dict[str, Value]:
     if is_script(source.path):
         (bundle,) = definition.scripts.values()
         folder, main = Path(os.path.realpath(path)).parent, bundle.main
-        files = {name: (folder / name).read_bytes() for name in (*bundle.sources, *bundle.data)}
+        files = {name: (folder / name).read_bytes() for name in (main, *Modules(bundle).paths())}
         script = {
             name: getattr(source, name)
             for name in ("allow", "deny", "timeout_ms", "memory", "fuel")

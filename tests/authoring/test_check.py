@@ -53,7 +53,7 @@ def test_all_problems_come_at_once_and_nothing_runs(tmp_path):
     ("main", "library", "expected"),
     [
         ("return await require('./lib.js')", "const log = 1, input = 2\nexports.a = log", []),
-        ("\ufeff#!/usr/bin/env corbie\r\nrequire('./lib.js')", "#!/bin/node\r\nreturn", []),
+        ("\ufeff#!/usr/bin/env corbie\r\nrequire('./lib.js')", "#!/bin/node\r\nreturn 1", []),
         ("require('./lib.js')", "\nif (true) {\n", ["lib.js:2"]),
         ("require('./lib.js')", "\nawait 1\n", ["lib.js:2"]),
         ("require('./lib.js')\r\nconst a", "", ["a.js:2"]),
@@ -188,3 +188,74 @@ def test_a_required_file_that_the_job_lacks_is_a_problem(checked):
     assert problem.text.startswith('require: "./forgotten.js" is not one of the job')
     report = checked({"b.js": "\nrequire('./none.js')"}, "b.js")
     assert places(report) == ["b.js:2"]
+
+
+def with_files(*files):
+    return FLOW.replace("./a.js", f"{{ script: ./a.js, files: [{', '.join(files)}] }}")
+
+
+@pytest.mark.parametrize(
+    ("script", "files", "is_sound"),
+    [
+        ("require('./u.js')", {"u.js": "with (Math) if (typeof module) exports.n = PI"}, True),
+        ("require('./u.js')", {"u.js": "with (Math) exports.n = PI"}, False),
+        ("require('./u.js')", {"u.js": "'use strict'; with (Math) typeof module"}, False),
+        ("require('./u.js')", {"u.js": "#!/bin/node\nconst input = 1, log = 2"}, True),
+        ("require('./u.js')", {"u.js": "const module = 1"}, True),
+        ("require('./u.js')", {"u.js": "} {"}, False),
+        ("require('./rates')", {"rates.yaml": "1"}, False),
+        ("require('./rates')", {"rates.json": "1"}, True),
+        ("require('./lib')", {"lib/a.js": ""}, False),
+        ("require('./lib/')", {"lib/index.js": ""}, True),
+        ("require('./DATA.JSON')", {"DATA.JSON": '{"a": 1, "b": 2}'}, True),
+        ("require('/a.js')", {}, False),
+        ("try {} finally {}\nrequire('./gone')", {}, False),
+        ("try { require('./gone') } finally {}", {}, False),
+        ("'try {'; require('./gone')", {}, False),
+        ("try { throw 1 } catch { require('./gone') }", {}, False),
+        ("try { try {} catch {} require('./gone') } catch {}", {}, True),
+    ],
+)
+def test_check_and_a_run_agree_on_require(checked, runs, script, files, is_sound):
+    report = checked({"main.yaml": with_files(*files), "a.js": script, **files})
+    assert (not report.problems, runs.run("main.yaml").status == "done") == (is_sound, is_sound)
+
+
+def test_a_listed_file_that_lacks_its_extension_is_named(checked):
+    script = "// ./rates\nrequire('./rates')"
+    report = checked({"main.yaml": with_files("rates.yaml"), "a.js": script, "rates.yaml": "1"})
+    assert places(report) == ["a.js:2"]
+    assert report.problems[0].text.endswith('write "./rates.yaml"')
+
+
+def test_what_a_script_is_given_is_listed(checked):
+    files = {"in/a.js": "require('./b'); require('./c.json')", "in/b.js": "require('./d.yaml')"}
+    checked({**files, "in/c.json": "1", "in/d.yaml": "quince: ["}, "in/a.js")
+    [review] = check(["in/a.js"], files=["in/c.json"]).reviews
+    assert list(review_lines(review))[2:] == [
+        *("  is given in/b.js", "  is given in/c.json", "  needs --file in/d.yaml")
+    ]
+    [review] = checked({"main.yaml": with_files("in/c.json"), "a.js": ""}).reviews
+    assert "    is given in/c.json" in review_lines(review)
+
+
+def test_a_file_that_is_not_code_is_not_compiled(checked):
+    [problem] = checked({"a.js": "require('./.env')", ".env": "quince quince"}, "a.js").problems
+    assert problem.text == 'require: "./.env" is not a .js, JSON or YAML file'
+
+
+@pytest.mark.parametrize(
+    ("lists", "warning"),
+    [
+        ("allow: [exec:curl, net:example.com]", "no network from net:example.com"),
+        ("allow: [exec, network], deny: [net:example.com]", "net:example.com is denied"),
+        ("allow: [exec:curl, net:example.com, network]", None),
+        ("allow: [exec:sort]", None),
+        ("allow: [net:example.com]", None),
+    ],
+)
+def test_a_program_beside_a_host_is_warned_of(checked, lists, warning):
+    main = FLOW.replace("./a.js", f"{{ script: ./a.js, {lists} }}")
+    [review] = checked({"main.yaml": main, "a.js": ""}).reviews
+    warnings = [line for line in review_lines(review) if "warning:" in line]
+    assert [warning in line for line in warnings] == ([True] if warning else [])

@@ -40,7 +40,37 @@ a-duration-may-come-from-a-file-that-ends-its-line:
 a-bare-script-requires-its-neighbours:
   script: return require("./lib/a.js").n
   files: { lib/a.js: 'exports.n = require("../n.yaml")', n.yaml: "0x10" }
+  given: [n.yaml]
   expect: { output: 16 }
+a-bare-script-gets-no-file-but-code-by-requiring-it:
+  script: |
+    const tries = [
+      () => require("./a.json"), () => require("./a"), () => require("./B.YAML"),
+      () => require("./.env"), () => require("./id_key"), () => require("./lib.js"),
+    ]
+    return tries.map((it) => { try { return it() } catch (error) { log(error.stack); return error.code } })
+  files:
+    a.json: '"quince"'
+    B.YAML: "quince: ["
+    .env: quince
+    id_key: quince
+    lib.js: module.exports = require("./a.json")
+  expect:
+    output: [not_found, not_found, not_found, not_found, not_found, not_found]
+    never: quince
+a-given-file-can-be-required-by-a-computed-path:
+  script: return ["DATA.JSON", "lib.js"].map((name) => require(`./in/${name}`))
+  files: { in/DATA.JSON: '{"a": 1}', in/lib.js: 'module.exports = require("../two")', two.js: module.exports = 2 }
+  given: [in/DATA.JSON, "@DIR@/in/lib.js"]
+  expect: { output: [{ a: 1 }, 2] }
+booleans-are-those-of-yaml-1-2:
+  machine: |
+    flow: f
+    stages:
+      a: { job: { script: ./a.js, files: [./b.yaml], input: [True, FALSE, NULL, "True", tRUE] } }
+    output: ${stages.a.output}
+  files: { a.js: 'return [input, require("./b.yaml")]', b.yaml: "True: False" }
+  expect: { output: [[true, false, null, "True", tRUE], { "True": false }] }
 a-bare-script-cannot-require-through-a-link-that-leaves:
   script: return require("./out.js")
   links: { out.js: ../out.js }

@@ -16,7 +16,10 @@ from corbie.definitions.load import (
     script_key,
 )
 from corbie.definitions.model import Restart
+from corbie.definitions.scripts import is_script
 from corbie.reading.yaml import parse_yaml
+from corbie.runs.orders import load_source, order_for
+from corbie.runs.remote_files import upload_of
 from tests.support.files import lay_out
 
 FLOW = "flow: f\nstages:\n  s: { job: ./a.js }\n"
@@ -196,12 +199,15 @@ def test_a_bare_script_takes_what_it_requires(tmp_path):
         return require(/* why */ `./lib/a.js`)"""
     lay_out(tmp_path, {"out.js": "", "in/unused.js": "", "in/d.json": "[1]"})
     lay_out(main.parent, {main.name: source, "lib/a.js": "require('../d.json'); require('./a.js')"})
-    definition = load_script(main, allow=["env"])
+    definition = load_script(main, allow=["env"], files=["d.json"], may_find=is_script)
     [script] = definition.scripts.values()
     assert (list(script.sources), script.data) == ([main.name, "lib/a.js"], {"d.json": [1]})
     assert definition.machines[definition.top].name == "_2_go_v1"
-    contents, name = files_of(main)
-    assert load_script(Path(name), contents=contents, allow=["env"]) == definition
+    contents = {name: (main.parent / name).read_bytes() for name in (*script.sources, "d.json")}
+    assert (
+        load_script(Path(main.name), contents=contents, files=[*contents], allow=["env"])
+        == definition
+    )
     with pytest.raises(UsageError, match="nett"):
         load_script(main, deny=["nett:x"])
     with pytest.raises(InvalidDefinition, match="outside"):
@@ -211,7 +217,9 @@ def test_a_bare_script_takes_what_it_requires(tmp_path):
 @pytest.mark.parametrize("name", ["a.cjs", "A.JS"])
 def test_every_name_of_a_script_can_be_uploaded(tmp_path, name):
     lay_out(tmp_path, {name: "return 1"})
-    assert files_of(tmp_path / name) == ({name: b"return 1"}, name)
+    source = order_for(tmp_path / name, {}).source
+    upload = upload_of(source, load_source(source))
+    assert (upload["files"], upload["main"]) == ({name: "return 1"}, name)
 
 
 def test_a_plain_definition_loads_no_heavy_library(tmp_path):

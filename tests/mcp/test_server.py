@@ -256,3 +256,21 @@ def test_an_interrupt_ends_it_while_its_input_is_open():
         mcp.send_signal(signal.SIGINT)
         eventually(lambda: not is_running(mcp.pid), seconds=10)
     assert mcp.returncode == 130
+
+
+@pytest.mark.parametrize("input", ["[1]", '{"a": 1}', "null", "7", [1], {"a": "[1]"}, 7, False])
+def test_an_input_keeps_its_type(assistant, input):
+    assistant.write({"same.js": "return [input]"})
+    output = json.dumps([input], separators=(",", ":"))
+    assert f"output: {output}\n" in assistant.call("test", path="same.js", input=input)
+
+
+def test_a_script_gets_its_code_and_only_the_data_in_files(assistant):
+    script = "return require('./twice')(require('./n.json'))"
+    assistant.write({"given.js": script, "twice.js": "module.exports = (n) => 2 * n"})
+    assistant.write({"n.json": "21"})
+    assert "needs --file n.json" in assistant.call("check", path="given.js")
+    assert "not one of the job's files" in assistant.call("test", path="given.js", fails=True)
+    assert "output: 42" in assistant.call("test", path="given.js", files=["n.json"])
+    outside = assistant.call("test", path="given.js", files=["../private/notes.yaml"], fails=True)
+    assert "not in or below" in outside

@@ -1,5 +1,7 @@
 """The command line and the Python API, with a server."""
 
+import base64
+
 import pytest
 
 import corbie as api
@@ -28,10 +30,23 @@ def test_a_script_goes_up_with_its_files_and_its_blobs_come_down(client, tmp_pat
     files = {"lib/a.js": "module.exports = require('../b.json').b", "b.json": '{"b": "é"}'}
     lay_out(tmp_path, {"main.js": main, "t.csv": "a,b", **files})
     words = "run", "start", "main.js", "--input-file", "table=t.csv", "--save", "out", "--watch"
-    printed = client.corbie(*words, cwd=tmp_path).stdout
+    printed = client.corbie(*words, "--file", "b.json", cwd=tmp_path).stdout
     assert "script log: hi" in printed
     saved = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     assert saved == {"copy.csv": "a,b", "text.txt": "é"}
+
+
+def test_a_server_is_sent_only_the_data_files_that_are_given(client, tmp_path):
+    main = "try { require('./private.json') } catch {}\nreturn require(`./${input}.json`)"
+    lay_out(tmp_path, {"a.js": main, "rate.json": "25", "private.json": '"quince"'})
+    words = "--input", '"rate"', "--wait"
+    client.corbie("machine", "put", "a.js", "--file", "rate.json", cwd=tmp_path)
+    for start in ("machine", "start", "a"), ("run", "start", "a.js", "--file", "rate.json"):
+        [run] = client.corbie_json(*start, *words, cwd=tmp_path)
+        assert run["output"] == 25
+        stored = base64.b64decode(client.ok("GET", f"/runs/{run['id']}/order")["definition"])
+        assert b"rate.json" in stored
+        assert b"quince" not in stored
 
 
 def test_a_retry_reads_the_files_as_they_are_now_from_any_directory(server, client, tmp_path):

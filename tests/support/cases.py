@@ -2,7 +2,8 @@
 
 A file maps a name to a case: a `script` or a `machine`, what surrounds it (`files`, `links`,
 `env`), the options it starts with, and what to `expect`. @DIR@ stands for the case's directory,
-and @A@ and @B@ for two loopback servers.
+and @A@ and @B@ for two loopback servers. A script gets its files as on the command line, where
+`given` would be `--file`.
 """
 
 import json
@@ -12,13 +13,13 @@ from pathlib import Path
 import corbie
 from corbie.base.jsontext import write_json
 from corbie.reading.yaml import parse_yaml
-from corbie.runs.orders import Options
+from corbie.runs.orders import FileFlags, Options
 from tests.support.files import lay_out
 from tests.support.site import serve
 
-OPTIONS = Options.__annotations__.keys()
+OPTIONS = Options.__annotations__.keys() - {"files"}
 MAIN_FILES = {"script": "main.js", "machine": "main.yaml"}
-KEYS = {"script", "machine", "files", "links", "env", "expect", *OPTIONS}
+KEYS = {"script", "machine", "files", "given", "links", "env", "expect", *OPTIONS}
 FIELDS = {"output", "used", "refused", "layer"}
 CASES = {
     f"{path.stem}/{name}": case
@@ -55,7 +56,8 @@ def start_case(name, runs, sites, directory, monkeypatch):
     monkeypatch.chdir(directory)
 
     try:
-        started = runs.start(main, **{key: case[key] for key in case.keys() & OPTIONS})
+        options = {key: case[key] for key in case.keys() & OPTIONS}
+        started = runs.start(main, files=FileFlags(case.get("given", ())), **options)
     except corbie.InvalidDefinition as error:
         started = error
     return lambda: check(expect, runs, started)
