@@ -1,6 +1,7 @@
 """Waiting for a run and printing it, as `test` and the `run` commands do."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -40,7 +41,8 @@ class Showing:
         if statuses - {"done"}:
             raise Exit(1)
 
-    def wait(self, runs: Runs, id: str) -> Run:
+    def wait(self, runs: Runs, id: str, on_poll: Callable[[], None] | None = None) -> Run:
+        """Until the run is over. `on_poll` is called about ten times a second while it is not."""
         run = runs.wait(id, 0 if self.watch else _QUICK_RUN_S)
         with ExitStack() as stack:
             live = None
@@ -57,6 +59,8 @@ class Showing:
                 sys.stdout.flush()
                 if was_over:
                     return runs.show(run.id) if run.is_live else run
+                if on_poll:
+                    on_poll()
                 if live:
                     live.refresh(run)
                 run = runs.wait(run.id, _REFRESH_S)

@@ -1,5 +1,6 @@
 """`corbie test`."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +9,13 @@ from typer import Option
 
 from corbie import api
 from corbie.base.errors import CorbieError, UsageError
+from corbie.base.jsontext import quote
 from corbie.cli.flags import MachinePath, pool_flags, secret_flags, start_flags, with_flags
 from corbie.cli.showing import Showing
 from corbie.cli.terminal import answer, tell
-from corbie.definitions.model import Definition
+from corbie.definitions.model import Definition, Statechart
 from corbie.definitions.scripts import is_script
+from corbie.runs.local.runs import LocalRuns
 from corbie.runs.orders import Options
 
 if TYPE_CHECKING:
@@ -56,14 +59,17 @@ def test(
 
             tightener = Tightener(runs)
         with api.testing(runs, file, options, record=record, replay=replay) as id:
-            run = showing.wait(runs, id)
+            tickets = _TicketNotices(runs, id, file)
+            run = showing.wait(runs, id, tickets.tell_new)
             if tighten and run.status == "done":
                 definition, order = runs.order_of(id)
                 least = tightener.result(definition, order)
                 if showing.as_json:  # The run is always the last line.
                     _print_least(definition, least, file, as_json=True)
             showing.print_run(runs, run)
-    if run.is_live:
+            if run.is_live:
+                tickets.tell_new()
+    if run.is_live and not tickets.told:
         tell(f"Nothing can reach a test run to move it on. Try: corbie run start {file} --wait")
     if run.status != "done":
         if tighten:
@@ -76,6 +82,34 @@ def test(
 
         for changed in write_lists(Path(file), least):
             tell(f"wrote {changed}")
+
+
+class _TicketNotices:
+    """Says once, for each ticket's name, that a test run waits for an answer that cannot come."""
+
+    def __init__(self, runs: LocalRuns, id: str, file: str) -> None:
+        self._runs = runs
+        self._id = id
+        self._file = file
+        self.told: set[str] = set()
+
+    @cached_property
+    def _names(self) -> set[str]:
+        machines = self._runs.order_of(self._id)[0].machines.values()
+        charts = (machine for machine in machines if isinstance(machine, Statechart))
+        return {state.ticket for chart in charts for state in chart.states.values() if state.ticket}
+
+    def tell_new(self) -> None:
+        for ticket in self._runs.tickets(self._id) if self._names - self.told else ():
+            if ticket.name not in self.told:
+                self.told.add(ticket.name)
+                run = self._runs.show(ticket.run)
+                who = "The run" if run.id == self._id else f"The child {quote(run.machine)}"
+                tell(
+                    f"{who} waits on the ticket {quote(ticket.name)}, which nobody can answer in a"
+                    " test; only a timer or a job can still move it on. To answer it, use a stored"
+                    f" run: corbie run start {self._file} --wait, then corbie run reply"
+                )
 
 
 def _print_least(
