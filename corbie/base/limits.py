@@ -7,6 +7,7 @@ GIB = 1024 * MIB
 # Values
 WHOLE_BYTES_MAX = 64 * MIB  # Anything held whole in memory. Larger contents travel as blobs.
 NESTING_MAX = 200  # Keeps every recursive walk of a value well inside Python's stack.
+SHARED_BYTES_MIN = KIB  # A smaller value that many items hold is not worth sharing.
 
 # Definitions
 DEFINITION_BYTES_MAX = 4 * MIB  # With its scripts and included files.
@@ -44,6 +45,5 @@ RESERVED_EVENTS = ("start", "done", "failed", "timer")  # Nothing may emit or se
 
 # Statecharts and agents
 TRANSITIONS_PER_EVENT_MAX = 500
-DEFERRED_EVENTS_MAX = 100
 TURNS_DEFAULT = 20
 SHOWN_BYTES_DEFAULT = 32 * KIB

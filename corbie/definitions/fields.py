@@ -69,6 +69,7 @@ EACH = Block(
         "blob": Field("expression", "A blob. Each of its lines, rows or entries is an item."),
         "separator": Field("text", "With blob: the character between a table's fields."),
         "skip": Field("count", "With blob: how many lines come before a table's header."),
+        "header": Field("boolean", "With blob: false if a table has none. Rows are then lists."),
         "encoding": Field("text", "With blob: the text's encoding, if it is not UTF-8."),
         "concurrency": Field("count", "How many items may run at once."),
         "serial": Field("boolean", "Run the items one at a time, in order."),

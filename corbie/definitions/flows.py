@@ -6,15 +6,16 @@ from corbie.definitions.common import find_cycle
 from corbie.definitions.fields import EACH, STAGE
 from corbie.definitions.jobs import Jobs
 from corbie.definitions.model import Each, Expression, Flow, JobBlock, Stage, Template
+from corbie.definitions.reader import READER_SCRIPT
 from corbie.definitions.scopes import Scope, anything, one_of
-from corbie.definitions.scripts import ITEMS_SCRIPT, add_script
+from corbie.definitions.scripts import add_script
 from corbie.definitions.spots import Spot
 
 _DATA_PARTS = ("output", "emitted")
 _PARTS = (*_DATA_PARTS, "failed", "error", "skipped")
 _SOURCES = ("items", "emitted", "blob")
 _READER_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # Its blob may be huge, and its items slow to be taken.
-_READER_OPTIONS = ("separator", "skip", "encoding")
+_READER_OPTIONS = ("separator", "skip", "header", "encoding")
 _CYCLES_MAX = 20
 
 
@@ -103,17 +104,21 @@ class _Stages:
     def _reader(self, fields: dict[str, Spot], scope: Scope) -> JobBlock:
         spot = fields["blob"]
         options = {
-            name: fields[name].whole_number(0) if name == "skip" else fields[name].literal()
-            for name in _READER_OPTIONS
-            if name in fields
+            name: _reader_option(name, fields[name]) for name in _READER_OPTIONS if name in fields
         }
         return JobBlock(
             place=spot.place,
-            script=add_script(self._loading, ITEMS_SCRIPT),
+            script=add_script(self._loading, READER_SCRIPT),
             input=[scope.expression(spot), options],
             allow=[],
             timeout=_READER_TIMEOUT_MS,
         )
+
+
+def _reader_option(name: str, spot: Spot) -> Value:
+    if name == "skip":
+        return spot.whole_number(0)
+    return spot.choice(False, True) if name == "header" else spot.literal()
 
 
 def _items(spot: Spot, scope: Scope) -> Template:

@@ -87,7 +87,7 @@ class Each(Record, frozen=True, kw_only=True):
     items: Template = None
     emitted: str | None = None
     reader: JobBlock | None = None
-    """For `each: { blob }`: the built-in job that emits the blob's items."""
+    """For `each: { blob }`: the built-in job that reads the blob's items."""
     concurrency: int | None = None
 
 

@@ -2,16 +2,22 @@
 
 A template can repeat a value many times, and a statechart can feed a template its own result, so
 a few lines could otherwise make a step take any time and memory.
+
+The items of a stage fill the same templates again and again, often with the same large value. With
+a `Memo`, what an item has in common with the item before it is not copied or measured again. It
+still counts towards the size of each value that holds it, but only once a step towards the quota.
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from operator import is_
+from typing import NamedTuple
 
-from corbie.base.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX
+from corbie.base.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX, SHARED_BYTES_MIN
 from corbie.base.units import format_size
 from corbie.base.values import Value
 from corbie.definitions.model import Expression, Template, Text
-from corbie.machines.stops import run_error
+from corbie.machines.stops import Over, run_error
 from corbie.machines.templates import as_text, expressions_in
 
 ELEMENT_BYTES = 16  # What one element of a list or a map counts for, besides its text.
@@ -21,76 +27,134 @@ class _OutOfBounds(Exception):
     pass
 
 
+class _Measured(NamedTuple):
+    value: Value  # Held so that no other object gets its `id`.
+    size: int
+    levels: int
+
+
+class _Filled(NamedTuple):
+    template: Template
+    parts: list[Value]
+    value: Value
+
+
+class Memo:
+    """What the latest item of a stage was built from. All is keyed by the `id` of an object."""
+
+    def __init__(self) -> None:
+        self.filled: dict[int, _Filled] = {}
+        self.earlier: dict[int, _Measured] = {}
+        self.current: dict[int, _Measured] = {}
+
+
 class Builder:
     """Builds the values of one step. `bytes_max` bounds them all together."""
 
     def __init__(self, bytes_max: int | None) -> None:
         self.built_bytes = 0
-        self._bytes_max = bytes_max
-        self._value_end = math.inf
+        """The size of all values, with a shared part counted each time."""
+        self._charged_bytes = 0
+        self._bytes_max = math.inf if bytes_max is None else bytes_max
+        self._value_start: int | None = None
+        self._memo: Memo | None = None
+        self._charged_memos: set[Memo] = set()
 
-    def build(self, templates: list[Template], values: Iterable[Value]) -> list[Value]:
+    def build(
+        self, templates: list[Template], values: Iterable[Value], memo: Memo | None = None
+    ) -> list[Value]:
         """Each of `templates`, with `values` in place of their expressions."""
         remaining = iter(values)
         built = []
+        self._memo = memo
         for template in templates:
-            self._value_end = self.built_bytes + EXPRESSION_MEMORY_BYTES
+            self._value_start = self.built_bytes
             try:
                 built.append(self._fill(template, remaining))
                 if type(template) is not Text:  # That was counted piece by piece.
-                    self._measure(built[-1])
+                    self._measure(built[-1], NESTING_MAX)
             except _OutOfBounds as fault:
                 place = next((f"{found.place}: " for found in expressions_in(template)), "")
                 raise run_error(f"{place}the value {fault}") from None
-        self._value_end = math.inf
+        self._value_start = None
+        if memo:
+            memo.earlier, memo.current = memo.current, {}
+            self._charged_memos.add(memo)
         return built
 
-    def count(self, size: int) -> None:
+    def count(self, size: int, *, is_shared: bool = False) -> None:
+        """`is_shared`: the item before this one had the same object."""
         self.built_bytes += size
-        if self._bytes_max is not None and self.built_bytes > self._bytes_max:
-            raise run_error(
-                f"the values of one step passed the quota of {format_size(self._bytes_max)};"
-                " pass large data as a blob"
-            )
-        if self.built_bytes > self._value_end:
+        if not is_shared or self._memo not in self._charged_memos:
+            self._charged_bytes += size
+        value_bytes = 0 if self._value_start is None else self.built_bytes - self._value_start
+        if self._charged_bytes > self._bytes_max or value_bytes > self._bytes_max:
+            raise self._over_quota()
+        if value_bytes > EXPRESSION_MEMORY_BYTES:
             most = format_size(EXPRESSION_MEMORY_BYTES)
             raise _OutOfBounds(f"is larger than {most}; pass large data as a blob")
+
+    def _over_quota(self) -> Over:
+        most = format_size(int(self._bytes_max))
+        return run_error(
+            f"the values of one step exceeded the quota of {most}; pass large data as a blob"
+        )
 
     def _fill(self, template: Template, values: Iterator[Value]) -> Value:
         kind = type(template)
         if kind is Expression:
             return next(values)
+        if kind is not dict and kind is not list and kind is not Text:
+            return template
+        written = (
+            template.pieces if kind is Text else template.values() if kind is dict else template
+        )
+        parts = [self._fill(part, values) for part in written]
+        last = self._memo.filled.get(id(template)) if self._memo else None
+        if last and all(map(is_, parts, last.parts)):
+            if kind is Text:
+                self.count(ELEMENT_BYTES * len(parts) + len(last.value), is_shared=True)
+            return last.value
+        value: Value = parts
         if kind is dict:
-            return {key: self._fill(part, values) for key, part in template.items()}
-        if kind is list:
-            return [self._fill(part, values) for part in template]
-        if kind is Text:
-            pieces = []
-            for piece in template.pieces:
-                pieces.append(as_text(self._fill(piece, values)))
-                self.count(ELEMENT_BYTES + len(pieces[-1]))
-            return "".join(pieces)
-        return template
+            value = dict(zip(template, parts, strict=True))
+        elif kind is Text:
+            value = self._join(parts)
+        if self._memo:
+            self._memo.filled[id(template)] = _Filled(template, parts, value)
+        return value
 
-    def _measure(self, value: Value) -> None:
-        if type(value) is not dict and type(value) is not list:
-            return self.count(len(value) if type(value) is str else 0)
-        level: list[Value] = [value]
-        for _ in range(NESTING_MAX):
-            below = []
-            for parent in level:
-                size = len(parent) * ELEMENT_BYTES
-                if type(parent) is dict:
-                    size += sum(map(len, parent))
-                    parent = parent.values()
-                for child in parent:
-                    kind = type(child)
-                    if kind is str:
-                        size += len(child)
-                    elif kind is dict or kind is list:
-                        below.append(child)
-                self.count(size)
-            if not below:
-                return None
-            level = below
-        raise _OutOfBounds(f"is nested deeper than {NESTING_MAX} levels")
+    def _join(self, parts: list[Value]) -> str:
+        pieces = []
+        for part in parts:
+            pieces.append(as_text(part))
+            self.count(ELEMENT_BYTES + len(pieces[-1]))
+        return "".join(pieces)
+
+    def _measure(self, value: Value, levels_left: int) -> int:
+        """Count `value`, and give its levels of nesting."""
+        kind, memo = type(value), self._memo
+        if kind is not dict and kind is not list and kind is not str:
+            return 0
+        if memo and (known := memo.earlier.get(id(value))) and known.levels <= levels_left:
+            memo.current[id(value)] = known
+            self.count(known.size, is_shared=True)
+            return known.levels
+        start, levels = self.built_bytes, 0
+        if kind is str:
+            self.count(len(value))
+        elif not levels_left:
+            raise _OutOfBounds(f"is nested deeper than {NESTING_MAX} levels")
+        else:
+            size = len(value) * ELEMENT_BYTES + (sum(map(len, value)) if kind is dict else 0)
+            for child in value.values() if kind is dict else value:
+                child_kind = type(child)
+                if child_kind is str and len(child) < SHARED_BYTES_MIN:
+                    size += len(child)
+                elif child_kind is dict or child_kind is list or child_kind is str:
+                    levels = max(levels, self._measure(child, levels_left - 1))
+            self.count(size)
+            levels += 1
+        if memo and (size := self.built_bytes - start) >= SHARED_BYTES_MIN:
+            memo.current[id(value)] = _Measured(value, size, levels)
+        return levels

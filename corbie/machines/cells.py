@@ -6,12 +6,11 @@ Cells of every run:
     agenda:<n>, inbox:<n>   work and signals that wait for an evaluation
     request:<id>            an `OpenRequest`
     handle:<handle>         the ID of the request that now stands for a job or a timer
-    seen:<id>, seen:<id>:*  the keys of the emits that a request has delivered
     count:<name>            how many jobs have had this name
     described, time_limit   the last `Describe`, and the run's time limit in milliseconds
     node:<name>, ended      a `NodeProgress`, and the run's last status; only these outlive the run
 
-Each type of machine lists its own cells in its module.
+Each type of machine lists its own cells in its module, as does `emits`.
 """
 
 from typing import Literal
@@ -138,6 +137,7 @@ class StageLinks(Record):
     feeds: list[str] = []
     """The stages whose items are this one's emits."""
     keeps_output: bool = False
+    """Something reads its output. With `each`: more of it than its length."""
     keeps_emitted: bool = False
     has_lasting_items: bool = False
     """Its items are children that may wait for any time, so none may hold up another."""
@@ -164,6 +164,10 @@ class StageState(Record):
     items_complete: bool = False
     """No more items will arrive."""
     batch_rows: int = 0
+    pages_added: int = 0
+    pages_loaded: int = 0
+    rows_unloaded: int = 0
+    """The last of its items, which are still in pages."""
 
 
 @tagged("Visit")
@@ -178,6 +182,14 @@ class Visit(Record):
     has_failed: bool = False
 
 
+@tagged("Queue")
+class Queue(Record):
+    """The numbers of a queue's cells: from `first` up to, but not including, `end`."""
+
+    first: int = 0
+    end: int = 0
+
+
 @tagged("ChartWork")
 class ChartWork(Record):
     active: list[Visit] = []
@@ -188,8 +200,10 @@ class ChartWork(Record):
     finished: list[Owner] = []
     """Visits that are due a `done`."""
     deferred: list[str] = []
-    """Keys of the cells that hold the deferred events, oldest first."""
+    """Keys of the cells of the events that format 1 deferred, oldest first. It only shrinks."""
     deferrals: int = 0
+    queues: dict[str, Queue] = {}
+    """Of deferred events, by name."""
 
 
 @tagged("AgentWork")

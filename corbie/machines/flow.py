@@ -7,7 +7,9 @@ stage is decided before any chosen one starts, so that a flow which is about to 
     stage:<stage>, links:<stage>    `StageState`, `StageLinks`
     output:<stage>                  its output in a list of one, if anything reads it
     emit:<stage>:<i>                an emitted value in a list of one, if anything reads `emitted`
-    emitted:<stage>                 all of those, once the stage has settled
+
+A stage's emits, and the results of its items, stay in a cell each, so they may total any size.
+Format 1 gathered them into `emitted:<stage>` and `output:<stage>` when the stage settled.
 """
 
 from collections.abc import Iterator
@@ -15,7 +17,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from corbie.base.values import Value
-from corbie.definitions.model import Flow, Machine, Stage
+from corbie.definitions.model import Expression, Flow, Machine, Stage
 from corbie.jobs.model import Outcome
 from corbie.machines.building import Builder
 from corbie.machines.cells import FlowWork, NodeStatus, Owner, Signal, StageLinks, StageState
@@ -29,6 +31,7 @@ from corbie.machines.links import (
     start_templates,
 )
 from corbie.machines.messages import End, Send
+from corbie.machines.pages import is_page_job
 from corbie.machines.state import State
 from corbie.machines.stepper import Stepper
 from corbie.machines.stops import Over, error_of, unhandled
@@ -81,20 +84,36 @@ class FlowStepper(Stepper[Flow]):
     def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
         scope["stages"] = {path[1]: self._as_read(path[1]) for path in reads if path[0] == "stages"}
 
+    def hears_emits(self, owner: Owner) -> bool:
+        links = self._links(owner.node)
+        is_heard = links.keeps_emitted or bool(links.feeds) or owner.node == self.machine.emit
+        return is_heard or self._is_reader(owner)
+
     def job_rests(self, owner: Owner) -> None:
         if owner.slot is not None:
             self.inbox.add(Signal("rested", owner))
 
     def _as_read(self, name: str) -> dict[str, Value]:
-        status = self._status(name)
+        """Expressions read only stages that have settled, so this never changes."""
+        return self.state.cached(f"read:{name}", lambda: self._gather(name))
+
+    def _gather(self, name: str) -> dict[str, Value]:
+        state, status = self.state, self._status(name)
+        emits = (state.get(f"emit:{name}:{at}") for at in range(state.get(f"stage:{name}").emitted))
         stage: dict[str, Value] = {
             "failed": status == "failed",
             "skipped": status == "skipped",
-            "emitted": self.state.get(f"emitted:{name}") or [],
+            "emitted": state.get(f"emitted:{name}") or [value for (value,) in emits],
         }
-        if output := self.state.get(f"output:{name}"):
+        if output := state.get(f"output:{name}"):
             stage["output"] = output[0]
-        if failure := self.state.get(f"stage:{name}").failure:
+        elif self.machine.stages[name].each and status == "done":
+            total = state.get(f"node:{name}").total
+            if self._links(name).keeps_output:
+                stage["output"] = [state.get(f"result:{name}:{at}") for at in range(total)]
+            else:
+                stage["output"] = {"length": total}  # Nothing reads more of it.
+        if failure := state.get(f"stage:{name}").failure:
             stage["error"] = error_of(failure)
         return stage
 
@@ -142,7 +161,7 @@ class FlowStepper(Stepper[Flow]):
     def _start_stages(self, names: list[str]) -> None:
         stages = self.machine.stages
         templates = [template for name in names for template in start_templates(stages[name])]
-        values = iter(self.evaluate(templates))
+        values = iter(self.values_in(templates))
         for name in names:
             self._start_stage(name, stages[name], values)
 
@@ -150,13 +169,16 @@ class FlowStepper(Stepper[Flow]):
         progress = self.node(name)
         progress.status = "running"
         self._release_fed(name)
+        # A list that an expression gives is not built here, and only its items have a bound.
+        if not (stage.each and isinstance(stage.each.items, Expression)):
+            values = iter(self.builder.build(start_templates(stage), values))
         if stage.each is None:
             self.jobs.start(stage.job, Owner(name, name), values)
             return
         progress.total = progress.total or 0
         self._flow.stirred.append(name)
         if stage.each.reader:
-            self.jobs.start(stage.each.reader, Owner(name, name), values)
+            self.jobs.start(stage.each.reader, Owner(name, name), values, is_counted=False)
             return
         items = next(values)
         if not stage.each.emitted:
@@ -181,11 +203,18 @@ class FlowStepper(Stepper[Flow]):
             return
         items = self._items(name)
         if items.are_finished():
-            self._keep_output(name, items.take_output())
+            items.finish()
             self._settle(name, "done")
         elif not items.start_more():
+            self.then(self._compute_shared, name)
             self.then(self._compute_items, name)
             self.then(self._move_items, name)
+        elif items.load_ahead():
+            self._flow.stirred.append(name)
+
+    @unit("compute_shared")
+    def _compute_shared(self, name: str) -> None:
+        self._items(name).compute_shared()
 
     @unit("compute_items")
     def _compute_items(self, name: str) -> None:
@@ -202,26 +231,36 @@ class FlowStepper(Stepper[Flow]):
         name, index = signal.owner.node, signal.owner.slot
         if self._status(name) != "running":
             return  # From an item of a stage that has failed.
-        is_reader = index is None and self.machine.stages[name].each is not None
+        is_reader = self._is_reader(signal.owner)
         if signal.kind in ("timer", "rested"):
             self._stage(name).items_rested += signal.kind == "rested"
             self._flow.stirred.append(name)
         elif signal.kind == "emitted":
-            if is_reader:
-                self._add_item(name, signal.value)
-            else:
+            if not is_reader:
                 self._emitted(name, signal)
+            elif signal.name == "page":
+                self._items(name).add_page(signal.value["page"], signal.value["count"])
+                self._flow.stirred.append(name)
+            else:  # The reader in a definition of format 1 emits each row.
+                self._add_item(name, signal.value)
         elif index is not None:
             self._item_ended(name, index, signal.value)
         elif signal.value.status != "ok":
             if is_reader:
                 self._items(name).cancel()
             self._stage_failed(name, signal.value)
+        elif is_page_job(signal.owner):
+            self._items(name).page_loaded(signal.value.output)
+            self._flow.stirred.append(name)
         elif is_reader:
             self._complete_items(name)
         else:
             self._keep_output(name, signal.value.output)
             self._settle(name, "done")
+
+    def _is_reader(self, owner: Owner) -> bool:
+        """Whether a job cuts a blob into pages, or loads one."""
+        return owner.slot is None and self.machine.stages[owner.node].each is not None
 
     def _emitted(self, name: str, signal: Signal) -> None:
         if name == self.machine.emit:
@@ -278,9 +317,6 @@ class FlowStepper(Stepper[Flow]):
     def _settle(self, name: str, status: NodeStatus) -> None:
         self.node(name).status = status
         self._flow.unsettled -= 1
-        if count := self._stage(name).emitted:
-            emitted = [self.state.pop(f"emit:{name}:{at}")[0] for at in range(count)]
-            self.state.put(f"emitted:{name}", emitted)
         links = self._links(name)
         for dependent in links.dependents:
             self._release(dependent)

@@ -10,6 +10,7 @@ from corbie.base.values import Blob, Value
 from corbie.definitions.model import Expression, JobBlock, Template, Text
 from corbie.jobs.model import Outcome
 from corbie.machines.cells import OpenRequest, Owner, Restarts, RunFacts, Signal, Tally
+from corbie.machines.emits import forget_job
 from corbie.machines.messages import RunScript, SetTimer, StartChild
 from corbie.machines.requests import Inbox, Requests
 from corbie.machines.state import State
@@ -59,15 +60,22 @@ class Jobs:
         return serial
 
     def start(
-        self, block: JobBlock, owner: Owner, values: Iterator[Value], serial: int = 1
+        self,
+        block: JobBlock,
+        owner: Owner,
+        values: Iterator[Value],
+        serial: int = 1,
+        *,
+        is_counted: bool = True,
     ) -> None:
         """Start a job, taking from `values` those of its `job_templates`."""
         name = _job_name(owner, serial)
         try:
             request = self._request(block, owner, name, values)
-            self._count_job()
+            if is_counted:
+                self._count_job()
         except _CannotStart as cause:
-            self._fail_unstarted(owner, name, cause)
+            self.fail_unstarted(owner, str(cause), serial)
             return
         restarts = None
         if policy := block.restart:
@@ -76,12 +84,32 @@ class Jobs:
             )
         self._requests.open(OpenRequest(request, owner, restarts))
 
+    def start_helper(self, block: JobBlock, owner: Owner, input: Value) -> None:
+        """Start a built-in script, whose block holds no expression but in its `input`."""
+        request = self._request(block, owner, owner.name, iter([input, block.script, None]))
+        assert isinstance(request, RunScript)
+        self._requests.open(OpenRequest(replace(request, is_helper=True), owner))
+
+    def fail_unstarted(self, owner: Owner, error: str, serial: int = 1) -> None:
+        self._requests.note("unstarted", job=_job_name(owner, serial), error=error)
+        self._inbox.add(Signal("unstarted", owner, value=Outcome("error", error=error)))
+
+    def stop(self, entry: OpenRequest, error: str) -> None:
+        """Fail a job that is running, with no restart."""
+        assert entry.owner and isinstance(entry.request, RunScript)
+        self._requests.note("stopped", job=entry.request.name, error=error)
+        self._requests.cancel(entry.request.id)
+        self._inbox.add(Signal("ended", entry.owner, value=Outcome("error", error=error)))
+
     def attempt_ended(
         self, entry: OpenRequest, outcome: Outcome, on_first_rest: Callable[[Owner], None]
     ) -> None:
         assert entry.owner and isinstance(entry.request, (RunScript, StartChild))
         restarts = entry.restarts
-        if restarts is None or not self._take_restart(restarts, outcome):
+        will_restart = restarts is not None and self._take_restart(restarts, outcome)
+        if outcome.status == "ok" or not will_restart:
+            forget_job(self._state, entry)
+        if restarts is None or not will_restart:
             self._inbox.add(Signal("ended", entry.owner, value=outcome))
             return
         if restarts.attempt == restarts.serial == 1:
@@ -108,7 +136,7 @@ class Jobs:
             try:
                 self._count_job()
             except _CannotStart as cause:
-                self._fail_unstarted(owner, _job_name(owner, restarts.serial), cause)
+                self.fail_unstarted(owner, str(cause), restarts.serial)
                 return
         name = _job_name(owner, restarts.serial)
         if isinstance(request, RunScript):
@@ -180,10 +208,6 @@ class Jobs:
         if self._jobs_max is not None and self._tally.jobs >= self._jobs_max:
             raise _CannotStart(f"the run has reached its limits.jobs of {self._jobs_max}")
         self._tally.jobs += 1
-
-    def _fail_unstarted(self, owner: Owner, name: str, cause: _CannotStart) -> None:
-        self._requests.note("unstarted", job=name, error=str(cause))
-        self._inbox.add(Signal("unstarted", owner, value=Outcome("error", error=str(cause))))
 
 
 def _job_name(owner: Owner, serial: int) -> str:

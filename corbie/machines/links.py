@@ -62,8 +62,10 @@ def link_stages(
         states[name].handlers += 1
     for name in stages_read(flow.output, None, "output", "emitted", "failed", "error", "skipped"):
         states[name].item_handlers += 1
-    for name in stages_read(templates, None, "output"):
-        links[name].keeps_output = True
+    for path in (path for found in expressions_in(templates) for path in found.reads):
+        if path[0] == "stages" and path[2:3] in ([], ["output"]):
+            is_count = path[3:4] == ["length"] and flow.stages[path[1]].each is not None
+            links[path[1]].keeps_output |= not is_count
     for name in stages_read(templates, None, "emitted"):
         links[name].keeps_emitted = True
     return links, states

@@ -12,6 +12,9 @@ from corbie.base.records import Record, tagged
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Computed, Expressions, Fit, Outcome
 
+OWN_KEY_PREFIX = "="
+"""Starts an `Emitted.key` that is made from a key which the script gave."""
+
 # Events
 
 
@@ -43,7 +46,7 @@ class Emitted(Record, frozen=True):
     value: Value
     key: str | None = None
     """A job that a crash cut off runs again and repeats its emits, with the same keys. A key that
-    this request has already delivered is dropped. None: the driver delivers it exactly once."""
+    has been delivered is dropped; see `emits`. None: the driver delivers it exactly once."""
     position: int | None = None
     """Set if `key` is only a digest of the contents, because the script gave no key of its own:
     how many such emits this execution of the job has made, this one included."""
@@ -117,6 +120,8 @@ class RunScript(Record, frozen=True, kw_only=True):
     memory: int | None
     fuel: int | None
     tags: list[str]
+    is_helper: bool = False
+    """Corbie's own job, which only loads stored data. A driver need not record or count it."""
 
 
 @tagged("StartChild")

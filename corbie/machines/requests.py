@@ -5,14 +5,21 @@ from typing import Any
 
 from corbie.base.values import Value
 from corbie.machines.cells import OpenRequest, Owner, Signal, Tally
+from corbie.machines.emits import forget_attempt, forget_job
 from corbie.machines.messages import Cancel, Command, Note, Request, Send, SetTimer
 from corbie.machines.state import State
 
 
 def open_requests(state: State) -> list[OpenRequest]:
-    """Oldest first. This looks at every cell, so it is not for every step."""
-    found = [cell for key, cell in state.cells.items() if key.startswith("request:")]
-    return sorted(found, key=lambda entry: entry.request.id)
+    """Oldest first."""
+    return [state.get(f"request:{id}") for id in sorted(_open_ids(state))]
+
+
+def _open_ids(state: State) -> set[int]:
+    def search() -> set[int]:
+        return {cell.request.id for key, cell in state.cells.items() if key.startswith("request:")}
+
+    return state.cached("open requests", search)
 
 
 class Requests:
@@ -21,6 +28,7 @@ class Requests:
     def __init__(self, state: State, tally: Tally) -> None:
         self._state = state
         self._tally = tally
+        self._open_ids = _open_ids(state)
         self._last_issued_id = tally.last_id
         self._commands: list[Command] = []
         self._never_issued: set[int] = set()
@@ -31,6 +39,7 @@ class Requests:
 
     def open(self, entry: OpenRequest) -> None:
         self._state.put(f"request:{entry.request.id}", entry)
+        self._open_ids.add(entry.request.id)
         if entry.owner and entry.owner.handle:
             self._state.put(f"handle:{entry.owner.handle}", entry.request.id)
         self._count(entry, 1)
@@ -55,28 +64,18 @@ class Requests:
         if entry.owner and entry.owner.handle:
             self._state.pop(f"handle:{entry.owner.handle}")
         self._count(entry, -1)
-        link = self._state.pop(f"seen:{id}")
-        while link:
-            link = self._state.pop(link)
+        self._open_ids.remove(id)
+        forget_attempt(self._state, id)
         return entry
 
     def cancel(self, id: int) -> None:
         """A request that was made in this very step never reaches the driver."""
-        self.close(id)
+        if entry := self.close(id):
+            forget_job(self._state, entry)
         if id > self._last_issued_id:
             self._never_issued.add(id)
         else:
             self._commands.append(Cancel(id))
-
-    def is_repeat(self, id: int, key: str) -> bool:
-        """Whether request `id` has delivered an emit with this key before."""
-        link = f"seen:{id}:{key}"
-        if self._state.get(link) is not None:
-            return True
-        # Each key has a cell that names the one before it, so `close` can find them all.
-        self._state.put(link, self._state.get(f"seen:{id}") or "")
-        self._state.put(f"seen:{id}", link)
-        return False
 
     def give(self, command: Command) -> None:
         self._commands.append(command)

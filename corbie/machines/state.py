@@ -1,6 +1,9 @@
 """A run's state: small cells of plain data, so that saving a step costs only what it changed."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 class State:
@@ -12,6 +15,7 @@ class State:
     def __init__(self, cells: dict[str, Any] | None = None) -> None:
         self.cells = cells or {}
         self._changed: dict[str, bool] = {}  # To whether the cell is absent from what was saved.
+        self._cache: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:
         return self.cells.get(key)
@@ -30,6 +34,22 @@ class State:
         if cell is not None and self._changed.setdefault(key, False):
             del self._changed[key]
         return cell
+
+    def cached(self, key: str, make: Callable[[], _T]) -> _T:
+        """Something that saves work from step to step. It is never stored, so it may be lost."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        found: _T = self._cache[key]
+        return found
+
+    def uncache(self, key: str) -> None:
+        self._cache.pop(key, None)
+
+    def keep_only(self, prefix: str) -> None:
+        """Remove every cell whose key has another start, and all that is cached."""
+        for key in [key for key in self.cells if not key.startswith(prefix)]:
+            self.pop(key)
+        self._cache.clear()
 
     def take_changes(self) -> dict[str, Any]:
         """The cells changed since the last call. One that was removed is None."""

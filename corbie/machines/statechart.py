@@ -10,7 +10,6 @@ by which whatever comes from an earlier visit is recognised.
     output:<state>  its latest output, in a list of one
     part:<job>      the output of one of `jobs`, in a list of one
     held            `entry` sends that wait until the children being entered have started
-    deferred:<n>    a deferred event
 """
 
 from collections.abc import Iterator
@@ -18,22 +17,27 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from corbie.base.clock import due_ms, parse_timer
-from corbie.base.limits import DEFERRED_EVENTS_MAX, RESERVED_EVENTS, TRANSITIONS_PER_EVENT_MAX
+from corbie.base.limits import RESERVED_EVENTS, TRANSITIONS_PER_EVENT_MAX
 from corbie.base.values import Value
 from corbie.definitions.model import ChartState, JobBlock, SendBlock, Statechart, Transition
 from corbie.jobs.model import Outcome
 from corbie.machines.cells import ChartWork, Owner, Signal, Visit
+from corbie.machines.deferrals import defer, take_deferred
 from corbie.machines.jobs import job_templates
 from corbie.machines.messages import End, Received, Replied, Send, StartChild
-from corbie.machines.stepper import Stepper
+from corbie.machines.stepper import STEP_BYTES, Stepper
 from corbie.machines.stops import Over, error_of, run_error, unhandled
 from corbie.machines.templates import Scope, expressions_in
 from corbie.machines.units import unit
 
 _TICKET_BYTES = 18
+_STEP_DEFERRED_MAX = 256  # After this many deferred events, the next step offers the rest.
+_PAUSE = "pause:"  # The handle of the timer that brings that step.
 
 
 class ChartStepper(Stepper[Statechart]):
+    _deferred_taken = 0
+
     @unit("begin")
     def begin(self) -> None:
         protected = list(RESERVED_EVENTS)
@@ -49,7 +53,10 @@ class ChartStepper(Stepper[Statechart]):
             owner = chart.finished.pop(0)
             if self._visit_of(owner):
                 self._offer_done(owner.node)
-        elif event := self._take_deferred():
+        elif self._is_paused():
+            return False
+        elif event := take_deferred(self.state, chart, self._is_deferred):
+            self._deferred_taken += 1
             chart.transitions = 0
             self._offer(event, self._outward_from(chart.active[-1].state))
         elif signal := self.inbox.take():
@@ -59,6 +66,19 @@ class ChartStepper(Stepper[Statechart]):
         else:
             self.state.pop("event")
             return False
+        return True
+
+    def _is_paused(self) -> bool:
+        """Ends a step that has offered enough deferred events. The inbox waits behind the rest."""
+        if self.requests.by_handle(_PAUSE):
+            return True
+        taken = self._deferred_taken
+        if taken >= _STEP_DEFERRED_MAX or (taken and self.builder.built_bytes > STEP_BYTES):
+            self.requests.set_timer(self.now_ms, Owner("", "", handle=_PAUSE))
+            return True
+        return False
+
+    def hears_emits(self, owner: Owner) -> bool:
         return True
 
     def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
@@ -85,6 +105,8 @@ class ChartStepper(Stepper[Statechart]):
                 self.inbox.add(Signal("ticket", owner, name, event.answer))
 
     def awaited(self) -> list[str]:
+        if self.requests.by_handle(_PAUSE):
+            return []
         awaited = [f"ticket {name}" for name in self.open_tickets()]
         protected = self.state.get("protected")
         for visit in reversed(self._active):
@@ -142,24 +164,6 @@ class ChartStepper(Stepper[Statechart]):
     def _offer_done(self, name: str) -> None:
         self._offer(_event("done", name, *self.state.get(f"output:{name}")), [name])
 
-    def _defer(self, event: dict[str, Value]) -> None:
-        chart = self._chart
-        if len(chart.deferred) >= DEFERRED_EVENTS_MAX:
-            reason = f"{DEFERRED_EVENTS_MAX} events are deferred already"
-            self.requests.note("dropped", event=event["name"], reason=reason)
-            return
-        chart.deferrals += 1
-        chart.deferred.append(f"deferred:{chart.deferrals}")
-        self.state.put(chart.deferred[-1], event)
-        self.requests.note("deferred", event=event["name"])
-
-    def _take_deferred(self) -> Value:
-        for key in self._chart.deferred:
-            if not self._is_deferred(self.state.get(key)["name"]):
-                self._chart.deferred.remove(key)
-                return self.state.pop(key)
-        return None
-
     def _is_deferred(self, name: str) -> bool:
         return any(name in self.machine.states[visit.state].defer for visit in self._active)
 
@@ -181,7 +185,8 @@ class ChartStepper(Stepper[Statechart]):
             if end:
                 raise Over(end)
             if may_defer and self._is_deferred(name):
-                self._defer(event)
+                defer(self.state, self._chart, event)
+                self.requests.note("deferred", event=name)
             elif name != "done":
                 self.requests.note("dropped", event=name, reason="no rule takes it")
             return
@@ -298,6 +303,9 @@ class ChartStepper(Stepper[Statechart]):
             raise Over(End(status="failed", failure="error", error=error, output=output))
         self.node(name).status = "done"
         if state.parent is None:
+            for event, queue in self._chart.queues.items():
+                reason = f"the chart ended with {queue.end - queue.first} still deferred"
+                self.requests.note("dropped", event=event, reason=reason)
             raise Over(End(status="done", output=output))
         self.state.put(f"output:{name}", [output])
         self._finish(self._active[-2], output)

@@ -14,13 +14,14 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from blake3 import blake3
 
-from corbie.base.limits import TITLE_CHARACTERS_MAX
+from corbie.base.limits import MIB, TITLE_CHARACTERS_MAX
 from corbie.base.units import format_duration
 from corbie.base.values import Value
 from corbie.definitions.model import Common, Expression, Shape, Template
 from corbie.jobs.model import Computed, Expressions, Fit
 from corbie.machines.building import Builder
 from corbie.machines.cells import NodeProgress, OpenRequest, Owner, RunFacts, Signal, Tally
+from corbie.machines.emits import difference_error, judge_emit
 from corbie.machines.jobs import Jobs, duration_of
 from corbie.machines.messages import (
     CancelRun,
@@ -59,6 +60,9 @@ from corbie.reading.shapes import fit_short, is_json_schema
 M = TypeVar("M", bound=Common)
 P = ParamSpec("P")
 
+STEP_BYTES = 4 * MIB
+"""Once a step has built this much, it leaves what can wait to the next step."""
+
 _UNDESCRIBED = Describe(title=None, waiting_on=[], tickets={})
 _SOURCE_CHARACTERS_MAX = 200  # Of an expression, in an error.
 
@@ -96,6 +100,10 @@ class Stepper(Generic[M]):
 
     def receive(self, event: Received | Replied) -> None:
         """An event from a client or the parent, at once on arrival."""
+
+    def hears_emits(self, owner: Owner) -> bool:
+        """Whether a job's emits can have any effect. If not, it does not matter what they hold."""
+        return False
 
     def job_rests(self, owner: Owner) -> None:
         """A job has begun to wait for its first restart."""
@@ -222,11 +230,7 @@ class Stepper(Generic[M]):
                 if entry := self.requests.close(event.id):
                     self.jobs.attempt_ended(entry, event.outcome, self.job_rests)
             case Emitted():
-                entry = self.requests.get(event.id)
-                if not entry or not entry.owner:
-                    return
-                if event.key is None or not self.requests.is_repeat(event.id, event.key):
-                    self.inbox.add(Signal("emitted", entry.owner, event.name, event.value))
+                self._take_emit(event)
             case Evaluated():
                 if self.requests.close(event.id):
                     self._answer = event.computed
@@ -245,6 +249,16 @@ class Stepper(Generic[M]):
                 self._interrupt(End(status="cancelled"))
             case FailRun():
                 raise run_error(event.error)
+
+    def _take_emit(self, emit: Emitted) -> None:
+        entry = self.requests.get(emit.id)
+        if not entry or not entry.owner or not self.hears_emits(entry.owner):
+            return
+        verdict = judge_emit(self.state, entry, emit)
+        if verdict == "new":
+            self.inbox.add(Signal("emitted", entry.owner, emit.name, emit.value))
+        elif verdict == "differs":
+            self.jobs.stop(entry, difference_error(emit))
 
     def _fire_timers_due(self, at_ms: int) -> None:
         """So that an answer given too late does not win because nothing was driving the run."""
@@ -346,7 +360,6 @@ class Stepper(Generic[M]):
         for entry in open_requests(self.state):
             self.requests.cancel(entry.request.id)
         self._describe(is_over=True)
-        for key in [key for key in self.state.cells if not key.startswith("node:")]:
-            self.state.pop(key)
+        self.state.keep_only("node:")
         self.state.put("ended", end.status)
         self.requests.give(end)

@@ -149,7 +149,57 @@ a-reader-that-fails-names-no-line-of-its-own:
   machine: "{ flow: f, stages: { a: { each: { blob: '${input.rows}' }, job: ./same.js } } }"
   files: { same.js: return input, rows.jsonl: "1\n{\n" }
   input_files: { rows: "@DIR@/rows.jsonl" }
-  expect: { ends: error, says: "a: line 2", never: at line }
+  expect: { ends: error, says: "a item 1: line 2", never: at line }
+a-bad-row-is-one-failed-item:
+  machine: |
+    flow: f
+    stages: { a: { each: { blob: "${input.rows}" }, job: { script: ./same.js, input: "${item.n * 2}" } } }
+    output: ["${stages.a.failed}", "${stages.a.output.map((e) => e.output ?? [e.item, e.error.slice(0, 6)])}"]
+  files: { same.js: return input, rows.jsonl: "{\"n\":1}\n{\n}\n{\"m\":0,\"n\":2}\n[\n" }
+  input_files: { rows: "@DIR@/rows.jsonl" }
+  expect: { output: [false, [2, [null, line 2], [null, line 3], 4, [null, line 5]]] }
+an-error-that-spoils-the-blob-fails-the-stage:
+  machine: |
+    flow: f
+    stages: { a: { each: { blob: "${input.rows}" }, job: ./same.js } }
+    output: ${stages.a.failed}
+  files: { same.js: return input, rows.json: "[1, 2 3]" }
+  input_files: { rows: "@DIR@/rows.json" }
+  expect: { output: true }
+a-table-without-a-header:
+  machine: |
+    flow: f
+    stages: { a: { each: { blob: "${input.rows}", header: false }, job: ./same.js } }
+    output: ${stages.a.output.map((e) => e.item)}
+  files: { same.js: return input, rows.csv: "Ada,36\nBo,7\n" }
+  input_files: { rows: "@DIR@/rows.csv" }
+  expect: { output: [[Ada, "36"], [Bo, "7"]] }
+rows-in-later-pages-keep-their-values-and-order:
+  machine: |
+    flow: f
+    limits: { jobs: 9 }
+    stages:
+      make: { job: ./make.js }
+      a: { each: { blob: "${stages.make.output}" }, job: { script: ./kind.js, input: "${item}" } }
+    output: ${stages.a.output.map((e) => e.output ?? "bad")}
+  files:
+    make.js: |
+      const long = JSON.stringify({ n: 0, pad: "x".repeat(300000) })
+      const lines = [long, '{"n":9007199254740993}', "{", '{"__proto__":1,"n":[1]}', long, '{"n":1e20}', long, "null", long]
+      return blobs.make(lines.join("\n"), { type: "application/jsonl" })
+    kind.js: |
+      return input ? `${Object.keys(input)} ${typeof input.n} ${input.n}` : "null"
+  expect:
+    output:
+      - &long n,pad number 0
+      - n bigint 9007199254740993
+      - bad
+      - __proto__,n object 1
+      - *long
+      - n number 100000000000000000000
+      - *long
+      - "null"
+      - *long
 a-blob-without-items-fails-the-stage:
   machine: |
     flow: f

@@ -1,5 +1,6 @@
 """Random definitions. Unless `racy`, the result of one does not depend on the order of events."""
 
+import json
 import random
 
 from tests.machines.world import SCRIPTS
@@ -56,6 +57,9 @@ class Maker(random.Random):
             for name, stage in stages.items()
             if self.random() < 0.85
         }
+        for name, stage in stages.items():
+            if "each" in stage and self.random() < 0.3:
+                output[name] = f"${{stages.{name}.output?.length}}"
         return {"flow": "f", "stages": stages, "output": output, "emit": self.choice(list(stages))}
 
     def sure(self, stage, part):
@@ -76,6 +80,9 @@ class Maker(random.Random):
             source = {"items": self.choice([[1, 2, 3, 4], [], "${[3, 2, 1].map((n) => n)}"])}
             if sources and self.random() < 0.6:
                 source = {"emitted": self.choice(sources)}
+            elif self.random() < 0.5:
+                rows = [self.choice([1, 2, 3, 4, 5, None]) for _ in range(self.randint(0, 12))]
+                source = {"blob": f"${{{json.dumps(rows)}}}"}
             stage["each"] = source | {"concurrency": self.choice([1, 2, 9])}
             paths += ["item"] * 4
         if earlier and self.random() < 0.4:
@@ -122,7 +129,8 @@ class Maker(random.Random):
             send = {"to": f"{name}_in", "event": "ping", "data": self.read("run.id")}
             inner.update(job={"machine": ECHO}, entry={"send": send}, on={"pong": f"{name}_out"})
         else:
-            job = {"script": "emit.js"}
+            keyed = {"script": "keyed.js", "restart": {"delay": "5ms"}}
+            job = self.choice([{"script": "emit.js"}, keyed])
             inner.update(job=job, defer=["tick"], on={"done": f"{name}_next"})
             rule = {"when": "${event.data === 2}", "go": f"{name}_out"}
             outer["states"][f"{name}_next"] = {"on": {"tick": rule}}

@@ -2,39 +2,13 @@
 
 import pytest
 
-from corbie.base.limits import DEFERRED_EVENTS_MAX, WINDOW_ITEMS
+from corbie.base.limits import WINDOW_ITEMS
 from corbie.base.records import pack
 from corbie.machines import messages as m
 from corbie.machines.view import Edge, NodeProgress, graph, progress
-from tests.machines.world import World, load
+from tests.machines.shorthand import chart, flow, send, sent_up, started, starts
 
 HOUR_MS = 3_600_000
-
-
-def started(machine, input=None, **options):
-    return World(load(machine), answers_tickets=False).start(input, **options)
-
-
-def flow(**stages):
-    return {"flow": "f", "stages": stages}
-
-
-def chart(**states):
-    return {"statechart": "c", "initial": next(iter(states)), "states": states}
-
-
-def starts(world):
-    return [(at, job.name) for at, _, job in world.commands if isinstance(job, m.RunScript)]
-
-
-def send(world, *names):
-    for name in names:
-        world.tell(world.top, m.Received(name, "client", name))
-    return world.run(10)
-
-
-def sent_up(world):
-    return [command.data for command in world.given(m.Send)]
 
 
 def announced(name, **state):
@@ -196,14 +170,6 @@ def test_a_ticket_is_new_at_each_entry_and_answered_once():
     assert sent_up(world.run()) == [[ticket, 2]]
     assert len(bytes.fromhex(ticket)) == 18
     assert world.top.tickets == {}
-
-
-def test_deferred_events_are_bounded_and_go_before_newer_ones():
-    echo = {"send": {"to": "parent", "event": "e", "data": "${event.data}"}}
-    rules = {"old": echo, "extra": echo, "new": echo}
-    world = started(chart(a={"defer": ["old", "extra"], "on": {"go": "b"}}, b={"on": rules}))
-    send(world, *["old"] * DEFERRED_EVENTS_MAX, "extra", "new", "go", "new")
-    assert sent_up(world) == ["old"] * DEFERRED_EVENTS_MAX + ["new"]
 
 
 def test_a_schedule_keeps_its_times_and_its_size():

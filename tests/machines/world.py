@@ -8,17 +8,23 @@ from dataclasses import dataclass, field
 
 from corbie.base.errors import Refusal
 from corbie.base.records import pack, unpack
+from corbie.base.values import Blob
 from corbie.definitions.load import load_files
+from corbie.definitions.reader import READER_SCRIPT
 from corbie.jobs.compute import compute
 from corbie.jobs.model import Outcome
 from corbie.machines import messages as m
 from corbie.machines.state import State
 from corbie.machines.step import outstanding, step
-from corbie.runs.rules import outcome_of
+from corbie.runs.rules import EmitKeys, outcome_of
 
 START_MS = 1_800_000_000_000  # Friday 15 January 2027, 08:00 UTC.
 STEPS_MAX = 20_000
-SCRIPTS = ("same", "fail", "flaky", "deny", "emit", "leak", "picky")
+CRASHES_MAX = (
+    200  # Each makes all open jobs repeat their emits, so a busy run might never catch up.
+)
+SCRIPTS = ("same", "fail", "flaky", "deny", "emit", "leak", "picky", "keyed")
+PAGE_ROWS = 3
 
 
 def load(machine):
@@ -28,18 +34,38 @@ def load(machine):
 
 
 def play(definition, job):
-    """What a job emits, and how it ends."""
+    """What a job emits, as a name, a value and a key, and how it ends."""
     if job.node == "turn":
         return [], Outcome("ok", model_reply(job.input["conversation"]))
+    if definition.scripts[job.script] == READER_SCRIPT:
+        return play_reader(job.input)
     name = definition.scripts[job.script].main.removesuffix(".js")
-    emits = [["tick", n] for n in (1, 2, 2)] if name in ("emit", "leak") else []
+    emits = [["tick", n, None] for n in (1, 2, 2)] if name in ("emit", "leak") else []
+    if name == "keyed":  # Each attempt gets further.
+        emits = [["tick", n, str(n)] for n in (1, *range(1, job.attempt + 2))]
     if name == "deny":
         return emits, Outcome("denied", error="no", refusal=Refusal("env:X", "the job", "add it"))
-    if name in ("fail", "leak") or (name == "flaky" and job.attempt < 3):
+    if name in ("fail", "leak") or (name in ("flaky", "keyed") and job.attempt < 3):
         return emits, Outcome("error", error="boom")
     if name == "picky" and job.input == 2:
         return emits, Outcome("timeout", error="too slow")
     return emits, Outcome("ok", job.input)
+
+
+def play_reader(input):
+    """Here a list stands for the blob, with null for a bad row. A page's hash is its JSON."""
+    if isinstance(input, Blob):
+        return [], Outcome("ok", json.loads(input.hash))
+    rows = [{"error": "bad row"} if item is None else {"item": item} for item in input[0]]
+    emits = []
+    for first in range(0, len(rows), PAGE_ROWS):
+        page = {"columns": None, "rows": rows[first : first + PAGE_ROWS]}
+        blob = Blob(json.dumps(page), 0, "application/json")
+        is_inline = first % (3 * PAGE_ROWS) == 0
+        emits.append(
+            ["page", {"count": len(page["rows"]), "page": page if is_inline else blob}, None]
+        )
+    return emits, Outcome("ok")
 
 
 def model_reply(conversation):
@@ -102,7 +128,7 @@ class World:
             if not self._queue or self._queue[0][0] > until_ms:
                 return self
             self._deliver_next()
-            if self._chance(0.1):
+            if self.crashes < CRASHES_MAX and self._chance(0.1):
                 self._crash()
         raise AssertionError("the run never comes to rest")
 
@@ -204,7 +230,8 @@ class World:
             events = [m.Evaluated(request.id, compute(request.task))]
         else:
             emits, outcome = play(self.definition, request)
-            events = [m.Emitted(request.id, *emit, key=str(n)) for n, emit in enumerate(emits)]
+            keys = EmitKeys()
+            events = [m.Emitted(request.id, *emit[:2], *keys.key_for(*emit)) for emit in emits]
             events.append(m.JobEnded(request.id, outcome))
         for n, event in enumerate(events):
             at_ms += 1 if isinstance(request, m.SetTimer) else self._draw(12, run.id, request.id, n)

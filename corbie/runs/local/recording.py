@@ -17,6 +17,7 @@ from corbie.base.records import blobs_packed, pack, unpack
 from corbie.base.values import Blob, Value
 from corbie.definitions import javascript
 from corbie.definitions.model import Statechart
+from corbie.definitions.reader import READER_SCRIPT
 from corbie.jobs.model import Computation, Computed, Expressions, Outcome
 from corbie.jobs.tape import Tape, TapedCall
 from corbie.jobs.wire import Job
@@ -76,6 +77,11 @@ class _Keeper(Observer):
                 yield [self._key(*run.setup.lineage, digest) for digest in digests], row, index
 
 
+def _is_reader(job: Job) -> bool:
+    """The jobs that read `each: { blob }` need no tape: the recording holds their blob."""
+    return job.script == READER_SCRIPT
+
+
 @lru_cache(maxsize=1024)
 def _reads_of(source: str) -> list[list[str]]:
     tree = javascript.parse_expression(source)
@@ -101,6 +107,8 @@ class Recorder(_Keeper):
         return fresh
 
     def beginning(self, run: LiveRun, job: Job) -> Job:
+        if _is_reader(job):
+            return job
         tape = Tape(seed=int.from_bytes(os.urandom(8)), entries=[], ending=Outcome("cancelled"))
         recorded = RecordedJob(
             request=job.request, instance=job.instance, tape=tape, layers=job.layers
@@ -176,6 +184,8 @@ class Replayer(_Keeper):
 
     def beginning(self, run: LiveRun, job: Job) -> Job:
         recorded = self.recording.jobs.pop(self._key(*run.setup.lineage, job.name), None)
+        if _is_reader(job):
+            return job
         if recorded is None:
             # It is new, or else the run had failed before its turn came, and is about to again.
             ending = Outcome("cancelled" if self._will_fail else "ok")
