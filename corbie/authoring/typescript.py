@@ -98,10 +98,10 @@ class _Writer:
         signature, generics, arguments = call.signature, [], []
         result = self._result(signature.result)
         if first := signature.first:
-            word, type = first.name + "_" * (first.name in _RESERVED), self._type(first.type)
+            word, type = first.name + "_" * (first.name in _RESERVED), self._given(first.type)
             plain = f"{word}{'' if first.is_required else '?'}: {type}"
             arguments.append(f"...{word}: Array<{type}>" if signature.is_variadic else plain)
-        types = {key: self._type(option.type) for key, option in signature.options.items()}
+        types = {key: self._given(option.type) for key, option in signature.options.items()}
         for key, option in signature.options.items():
             if re.fullmatch(_WORDS, types[key]):
                 given = f"Given_{key}"
@@ -122,6 +122,11 @@ class _Writer:
             arguments.append("\n".join(_block(f"{_key('options', is_required)}:", body)))
         generic = f"<{', '.join(generics)}>" if generics else ""
         return f"{name}{generic}({', '.join(arguments)}): {result}"
+
+    def _given(self, annotation: Any) -> str:
+        """An argument that may be a list of lists may be a URLSearchParams, which gives pairs."""
+        type = self._type(annotation)
+        return f"{type} | URLSearchParams" if "| Array<Array<" in f"| {type}" else type
 
     def _result(self, annotation: Any) -> str:
         """Where the arguments decide between several types, a script need not test for which."""
