@@ -10,7 +10,7 @@ from corbie.definitions.files import Unreadable
 from corbie.definitions.loading import Loading
 from corbie.jobs.model import Script
 from corbie.jobs.modules import ADVICE_KEY, find_module, is_path
-from corbie.reading.yaml import YamlError, parse_yaml
+from corbie.reading.yaml import YamlError, parse_json_file, parse_yaml
 from corbie.sandbox.host import BUILT_IN
 
 
@@ -59,8 +59,9 @@ def read_for_script(loading: Loading, path: str) -> None:
         loading.script_files[path] = loading.text(path)
         loading.count_stored(len(contents), path)
         return
+    parse = parse_json_file if path.lower().endswith(".json") else parse_yaml
     try:
-        loading.script_files[path] = value = parse_yaml(contents)
+        loading.script_files[path] = value = parse(contents)
     except YamlError as error:
         loading.script_files[path] = value = None
         loading.report(path, error.line, error.place, error.cause)

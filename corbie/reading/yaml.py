@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 import msgspec
-from yaml import MarkedYAMLError, events
+from yaml import MarkedYAMLError, events, parse
 from yaml.cyaml import CBaseLoader
 from yaml.reader import ReaderError
 
@@ -41,6 +41,7 @@ __all__ = [
     "SecondDocument",
     "YamlError",
     "parse_documents",
+    "parse_json_file",
     "parse_nodes",
     "parse_yaml",
     "reads_as_text",
@@ -55,6 +56,7 @@ _DUPLICATES_MAX = 100
 
 _COLLECTION_TAGS = (None, "!", STANDARD_TAG + "map", STANDARD_TAG + "seq")
 _JSON_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NOT_JSON = re.compile(r"^-?(NaN|Infinity|undefined)$|(?<!:)//|/\*")
 _TOO_DEEP = f"the nesting is deeper than {NESTING_MAX} levels"
 _MERGE = object()  # Stands for the key `<<` without quotes.
 
@@ -103,6 +105,19 @@ def parse_yaml(data: str | bytes, *, tags: bool = False) -> Value:
     With `tags`, a value with a foreign tag becomes a map of `TAGGED_KEYS`.
     """
     return next(iter(_documents(_as_bytes(data), several=False, tags=tags)), None)
+
+
+def parse_json_file(data: bytes) -> Value:
+    """As `parse_yaml`, but refuses the slips in JSON that YAML would silently take for text."""
+    if (value := _as_json(data)) is not None:
+        return value
+    value = parse_yaml(data)
+    for event in parse(data, CBaseLoader):
+        is_plain = type(event) is events.ScalarEvent and event.implicit[0]
+        if is_plain and (found := _NOT_JSON.search(event.value)):
+            cause = f"JSON has no {found[1]}; write null" if found[1] else "JSON has no comments"
+            raise YamlError(_line(event), cause)
+    return value
 
 
 def parse_documents(data: str | bytes, *, tags: bool = False) -> list[Value]:
@@ -417,6 +432,8 @@ def _syntax_error(text: bytes, error: MarkedYAMLError) -> YamlError:
         cause += "; indent with spaces, not tabs"
     elif lines[index].startswith(b"```"):
         cause += "; remove the Markdown code fence"
+    elif any(re.search(rb"(?:^|\s)//", line) for line in lines[max(index - 1, 0) : index + 1]):
+        cause += "; neither JSON nor YAML has // comments"
     elif any(b"\xc2\xa0" in line for line in lines[max(index - 1, 0) : index + 1]):
         cause += "; there is a non-breaking space here or on the line above; make it a plain one"
     return YamlError(index + 1, cause)

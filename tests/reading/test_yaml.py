@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corbie.base.errors import BadInput
-from corbie.reading.yaml import YamlError, parse_nodes, parse_yaml, reads_as_text
+from corbie.reading.yaml import YamlError, parse_json_file, parse_nodes, parse_yaml, reads_as_text
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 DATA = st.recursive(
@@ -100,6 +100,28 @@ def test_refuses(text, line, cause):
     with pytest.raises(YamlError, match=cause) as caught:
         parse_yaml(text)
     assert caught.value.line == line
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a":\n[NaN]}', "line 2: JSON has no NaN"),
+        ('{"a": 1 // one\n}', "line 1: JSON has no comments"),
+        ('{/* one */ "a": 1}', "line 1: JSON has no comments"),
+        ('// one\n{"a": 1}', "comments"),
+        ('{\n// one\n"a": 1}', "// comments"),
+    ],
+)
+def test_a_slip_in_a_json_file_does_not_become_text(text, cause):
+    with pytest.raises(YamlError, match=cause):
+        parse_json_file(text.encode())
+
+
+def test_a_json_file_may_be_as_loose_as_yaml():
+    assert parse_json_file(b'{a: "// NaN", "b": [http://c,],}') == {
+        "a": "// NaN",
+        "b": ["http://c"],
+    }
 
 
 def test_what_is_just_inside_the_limits_is_read():
