@@ -48,6 +48,8 @@ if not TYPE_CHECKING:
         from importlib import import_module
 
         for home in _HOMES if name in __all__ else ():
+            if home == "definitions.model":  # From here on, imports need Linux.
+                import_module("corbie.base.system").require_linux()
             if found := getattr(import_module(f"corbie.{home}"), name, None):
                 globals()[name] = found
                 return found

@@ -8,6 +8,8 @@ import sys
 def main() -> None:
     gc.disable()  # Imports make no garbage, and collecting during them costs milliseconds.
     words = sys.argv[1:]
+    if sys.platform != "linux":
+        _refuse_this_system()
     try:
         if words[:1] == ["test"] or (words[:1] == ["run"] and _drives(words)):
             from corbie.jobs.launch import start_early
@@ -19,6 +21,17 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     os._exit(status)  # Everything is closed and flushed; tearing down the interpreter is slow.
+
+
+def _refuse_this_system() -> None:
+    """Before the commands are imported, which would fail with a traceback."""
+    from corbie.base.errors import CorbieError
+    from corbie.base.system import require_linux
+
+    try:
+        require_linux()
+    except CorbieError as error:
+        sys.exit(f"corbie: {error}")
 
 
 def _drives(words: list[str]) -> bool:

@@ -62,7 +62,8 @@ def _idle_worker(directory: Path) -> Iterator[Measure]:
     def measure(jobs: int) -> Sample:
         with corbie.open_temporary() as runs:
             answer = median_ms(lambda: output_of(runs.run(flow)), jobs).answer
-            [template] = psutil.Process(os.getpid()).children()
+            [keeper] = psutil.Process(os.getpid()).children()
+            [template] = keeper.children()
             private = [worker.memory_full_info().uss for worker in template.children()]
         return Sample(max(private) / MB, answer)
 

@@ -1,5 +1,6 @@
 """What Linux lets us know and do about the processes below us."""
 
+import fcntl
 import os
 import signal
 from contextlib import suppress
@@ -14,10 +15,49 @@ def adopt_orphans() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
-def die_with_parent(parent: int) -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def die_with_parent(parent: int, how: int = signal.SIGKILL) -> None:
+    _prctl(_PR_SET_PDEATHSIG, how)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def close_inherited_descriptors() -> None:
+    """All but the standard three. On some builds `os.closerange` tries every number in turn."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2:
+            with suppress(OSError):  # The listing's own is closed already.
+                os.close(descriptor)
+
+
+class Tether:
+    """Has the kernel kill a child's process group when this process dies, however it dies.
+
+    It is a pipe whose two ends only this process holds. When one end closes, the kernel signals the
+    owner of the other, and here the owner is the group and the signal is SIGKILL.
+    """
+
+    def __init__(self) -> None:
+        self._ends = list(os.pipe())
+
+    def attach(self) -> None:
+        """In the child, after it has made its own group and before it becomes a program."""
+        for end in self._ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpid())
+            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+
+    def close(self) -> None:
+        """This too kills whatever is left of the group."""
+        while self._ends:
+            os.close(self._ends.pop())
+
+
+def group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def children_of(pid: int) -> set[int]:

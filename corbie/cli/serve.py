@@ -24,6 +24,14 @@ def serve(
         list[str] | None,
         Option(metavar="WALL", help="Serve without this wall: landlock, seccomp or limits."),
     ] = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Run at most N jobs at once, over all tenants. Default: what fits here.",
+        ),
+    ] = None,
     drain: Annotated[
         str, Option(metavar="DURATION", help="How long running jobs may go on after SIGTERM.")
     ] = "30s",
@@ -53,6 +61,7 @@ def serve(
         store or api.default_store(),
         listen=listen,
         walls=walls,
+        jobs_max=workers,
         drain_s=drain_s,
         temporal=temporal,
         blobs=blobs,

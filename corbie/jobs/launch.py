@@ -3,6 +3,8 @@
 import os
 import sys
 
+from corbie.jobs.temporary import make_root
+
 _PASSED_VARIABLES = (
     "CORBIE_CACHE",
     "HOME",
@@ -12,27 +14,26 @@ _PASSED_VARIABLES = (
     "XDG_CACHE_HOME",
 )
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; import corbie.jobs.template as t; t.main(sys.argv[1])"
+    "import sys; sys.path[:] = sys.argv[2:]; import corbie.jobs.keeper as k; k.main(sys.argv[1])"
 )
 
 _started_early: list["Launched"] = []
 
 
 class Launched:
-    """A template process, our end of its socket, and the temporary directory that it cleans up.
+    """A template's keeper, our end of their socket, and the temporary directory that they clean up.
 
     It is a new interpreter rather than a fork, so it holds none of this process's threads, runs,
-    variables or secrets. It has its own session, so Ctrl-C reaches only us.
+    variables or secrets. It starts its own session, so that Ctrl-C reaches only us: some builds of
+    Python cannot ask `posix_spawn` for one.
     """
 
     def __init__(self, root: str | None = None) -> None:
-        import _socket  # `socket` itself takes milliseconds to import.
+        # `signal` and `socket` themselves take milliseconds to import.
+        import _signal  # type: ignore[import-not-found]
+        import _socket
 
-        self.root = root or os.path.join(
-            os.path.realpath(os.environ.get("TMPDIR") or "/tmp"), f"corbie-{os.urandom(8).hex()}"
-        )
-        if root is None:
-            os.mkdir(self.root, 0o700)
+        self.root = root or make_root()
         ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         self.pid = os.posix_spawn(
             sys.executable,
@@ -42,7 +43,8 @@ class Launched:
                 (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             ],
-            setsid=True,
+            setsigmask=(_signal.SIGINT, _signal.SIGTERM, _signal.SIGCHLD),
+            setsigdef=(_signal.SIGTERM, _signal.SIGCHLD, _signal.SIGALRM),  # We may ignore them.
         )
         theirs.close()
         self.descriptor = ours.detach()
@@ -56,6 +58,10 @@ def _import_path() -> list[str]:
 
 def start_early() -> None:
     """Let a template load wasmtime on another core while this process does its own imports."""
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return  # The limit may be too low for it, which `Forker` checks.
     try:  # noqa: SIM105 - contextlib is slow to import, and `launch` will meet the error again.
         _started_early.append(Launched())
     except OSError:

@@ -1,33 +1,38 @@
 """The pool's end of one worker's socket. It never blocks, whatever the worker does."""
 
 import asyncio
+import fcntl
 import os
 import socket
+import sys
+import termios
 from collections.abc import Callable
 from contextlib import suppress
 
-from corbie.base.units import format_size
 from corbie.jobs.wire import HEADER_BYTES
 
 _READ_BYTES = 1 << 12  # Bounds the time that one talkative worker takes from the others...
 _BULK_READ_BYTES = 1 << 18  # ...while the rest of a long message comes at full speed.
 _DESCRIPTORS_MAX = 2
-_GONE = "the worker process was killed, or crashed"
 
 
 class Link:
+    """`on_lost` is called when the worker hangs up, `on_oversize` for too long a frame."""
+
     def __init__(
         self,
         connection: socket.socket,
         loop: asyncio.AbstractEventLoop,
         on_frame: Callable[[bytes], None],
-        on_lost: Callable[[str], None],
+        on_lost: Callable[[], None],
+        on_oversize: Callable[[], None],
         frame_bytes_max: int,
     ) -> None:
         self._socket = connection
         self._loop = loop
         self._on_frame = on_frame
         self._on_lost = on_lost
+        self._on_oversize = on_oversize
         self._frame_bytes_max = frame_bytes_max
         self._unread = bytearray()
         self._unsent = memoryview(b"")
@@ -53,12 +58,24 @@ class Link:
         if self._loop.remove_reader(self._socket.fileno()):
             self._loop.call_later(seconds, self._listen)
 
+    def catch_up(self) -> bool:
+        """Read all that has been sent so far, resting or not. True if that ends inside a frame."""
+        count = fcntl.ioctl(self._socket.fileno(), termios.FIONREAD, bytes(4))
+        left = int.from_bytes(count, sys.byteorder)
+        while self.is_open and left > 0 and (size := self._receive(left)):
+            left -= size
+        self._listen()
+        return self.is_open and bool(self._unread)
+
     def _listen(self) -> None:
         if self.is_open:
             self._loop.add_reader(self._socket.fileno(), self._read)
 
     def close(self) -> None:
+        if not self.is_open:
+            return
         self.is_open = False
+        self._unread.clear()
         self._loop.remove_reader(self._socket.fileno())
         self._loop.remove_writer(self._socket.fileno())
         self._socket.close()
@@ -77,23 +94,29 @@ class Link:
             self._loop.remove_writer(self._socket.fileno())
 
     def _read(self) -> None:
-        wanted = _BULK_READ_BYTES if len(self._unread) >= _READ_BYTES else _READ_BYTES
+        self._receive(_BULK_READ_BYTES if len(self._unread) >= _READ_BYTES else _READ_BYTES)
+
+    def _receive(self, bytes_max: int) -> int:
         try:
-            data, descriptors, _, _ = socket.recv_fds(self._socket, wanted, 1)
+            data, descriptors, _, _ = socket.recv_fds(self._socket, bytes_max, 1)
         except BlockingIOError:
-            return None
+            return 0
         except OSError:
-            return self._on_lost(_GONE)
+            data, descriptors = b"", []
         self.descriptors += descriptors
         if not data or len(self.descriptors) > _DESCRIPTORS_MAX:
-            return self._on_lost(_GONE)
+            self._on_lost()
+            return 0
+        self._unread += data
+        self._deliver()
+        return len(data)
+
+    def _deliver(self) -> None:
         unread = self._unread
-        unread += data
         while self.is_open and len(unread) >= HEADER_BYTES:
             end = HEADER_BYTES + int.from_bytes(unread[:HEADER_BYTES])
             if end > HEADER_BYTES + self._frame_bytes_max:
-                most = format_size(self._frame_bytes_max)
-                return self._on_lost(f"a value passed the limit of {most}; use a blob")
+                return self._on_oversize()
             if len(unread) < end:
                 return None
             payload = bytes(memoryview(unread)[HEADER_BYTES:end])

@@ -9,8 +9,11 @@ import os
 import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable
+from functools import partial
 
 from corbie.base.processes import wants_processor
+from corbie.jobs import crashes
+from corbie.jobs.capacity import Capacity, Slots
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Computed, Cost, Outcome
 from corbie.jobs.policy import Policy
@@ -24,7 +27,10 @@ _IDLE_S_MAX = 30
 
 
 class Pool:
-    """Every method is called on `loop`. One pool's workers all serve the same tenant."""
+    """Every method is called on `loop`. One pool's workers all serve the same tenant.
+
+    Pools that share a `capacity` take turns at it, by their `tenant`. None is the operator.
+    """
 
     def __init__(
         self,
@@ -33,7 +39,11 @@ class Pool:
         *,
         protected: list[str],
         policy: Policy,
+        capacity: Capacity | None = None,
+        tenant: str | None = None,
     ) -> None:
+        self._capacity = capacity or Capacity()
+        self._tenant = tenant
         self._forker = forker
         self._loop = loop
         self._protected = protected
@@ -54,7 +64,7 @@ class Pool:
         self._cores = min(max(2, len(os.sched_getaffinity(0))), policy.workers_max)
         self._jobs_wanted = self._cores
         while self._idle:
-            self._idle.pop().kill()
+            self._end_idle(self._idle[-1])
 
     def pause(self) -> None:
         """Start no more jobs."""
@@ -81,44 +91,59 @@ class Pool:
     def cancel(self, task: Task) -> None:
         """Withdraw a task, or kill its worker. Nothing starts in its place until the loop turns."""
         if isinstance(task, ComputeTask):
-            worker = self._computing.pop(task, None)
             if task in self._computations:
                 self._computations.remove(task)
         else:
-            worker = self._jobs.pop(task, None)
             if (lane := self._lanes.get(task.lane)) and task in lane:
                 del lane[task]
                 if not lane:
                     del self._lanes[task.lane]
-        if worker:
+        if worker := self._release(task):
             worker.kill()
             self._loop.call_soon(self._dispatch)
 
     def close(self) -> None:
         self._lanes.clear()
         self._computations.clear()
-        for worker in (*self._jobs.values(), *self._computing.values(), *self._idle):
-            worker.kill()
+        running: list[Task] = [*self._jobs, *self._computing]
+        for task in running:
+            if worker := self._release(task):
+                worker.kill()
+        while self._idle:
+            self._end_idle(self._idle[-1])
         for handle in filter(None, (self._look, self._sweep)):
             handle.cancel()
 
     def _dispatch(self) -> None:
-        # Computations have workers of their own: a run cannot take a step while it waits for one.
-        while self._computations and len(self._computing) < self._cores:
-            self._start_computation(self._computations.popleft())
-        if self._is_paused:
-            return
-        while self._lanes and len(self._jobs) < self._jobs_wanted:
-            self._start_job(next(iter(self._lanes)))
-        if self._lanes and not self._look:
-            self._look = self._loop.call_later(_LOOK_INTERVAL_S, self._look_at_workers)
+        computations, jobs = self._capacity.computations, self._capacity.jobs
+        if self._computations:
+            computations.queue(self._tenant, self._start_next_computation)
+        computations.serve()
+        if self._lanes:
+            jobs.queue(self._tenant, self._start_next_job)
+        jobs.serve()
 
-    def _start_computation(self, task: ComputeTask) -> None:
+    def _start_next_computation(self) -> bool:
+        if not self._computations or len(self._computing) >= self._cores:
+            return False
+        task = self._computations.popleft()
         try:
-            worker = self._computing[task] = self._worker()
+            worker = self._computing[task] = self._worker(self._capacity.computations)
         except OSError as error:
-            return task.on_end(Computed(error=_cannot_start(error)))
-        worker.run_computation(task)
+            task.on_end(Computed(error=crashes.from_start(error).told(self.policy)))
+        else:
+            worker.run_computation(task)
+        return bool(self._computations)
+
+    def _start_next_job(self) -> bool:
+        if self._is_paused or not self._lanes:
+            return False
+        if len(self._jobs) < self._jobs_wanted:
+            self._start_job(next(iter(self._lanes)))
+            return bool(self._lanes)
+        if not self._look:
+            self._look = self._loop.call_later(_LOOK_INTERVAL_S, self._look_at_workers)
+        return False
 
     def _start_job(self, key: Hashable) -> None:
         lane = self._lanes.pop(key)
@@ -129,28 +154,54 @@ class Pool:
         try:
             job = task.begin()
             if not isinstance(job, Outcome):
-                worker = self._jobs[task] = self._worker()
+                worker = self._jobs[task] = self._worker(self._capacity.jobs)
                 return worker.run_job(task, job)
         except Exception as error:
-            job = Outcome("error", error=_cannot_start(error))
+            if lost := self._release(task):
+                lost.kill()
+            job = Outcome("error", error=crashes.from_start(error).told(self.policy))
         task.on_end(job, Cost())
 
-    def _worker(self) -> RemoteWorker:
+    def _worker(self, slots: Slots) -> RemoteWorker:
+        """An idle worker or a new one, which holds one of `slots` until `_release`."""
+        while self._idle and not self._idle[-1].has_directory:
+            self._end_idle(self._idle[-1])
         if self._idle:
-            return self._idle.pop()
-        return RemoteWorker(self._forker, self._protected, self.policy, self._loop, self._on_free)
+            worker = self._idle.pop()
+            del self._capacity.idle[worker]
+        else:
+            self._capacity.make_room()
+            worker = RemoteWorker(
+                self._forker, self._protected, self.policy, self._loop, self._on_free
+            )
+        slots.take(self._tenant)
+        return worker
+
+    def _release(self, task: Task) -> RemoteWorker | None:
+        """The worker that the task had, if it had one."""
+        if isinstance(task, ComputeTask):
+            worker, slots = self._computing.pop(task, None), self._capacity.computations
+        else:
+            worker, slots = self._jobs.pop(task, None), self._capacity.jobs
+        if worker:
+            slots.release(self._tenant)
+        return worker
+
+    def _end_idle(self, worker: RemoteWorker) -> None:
+        self._idle.remove(worker)
+        del self._capacity.idle[worker]
+        worker.kill()
 
     def _on_free(self, worker: RemoteWorker, task: Task | None) -> None:
-        if isinstance(task, JobTask):
-            self._jobs.pop(task, None)
-        elif task:
-            self._computing.pop(task, None)
+        if task:
+            self._release(task)
         elif worker in self._idle:
-            self._idle.remove(worker)
+            self._end_idle(worker)
         if worker.tasks_run == self.policy.jobs_per_worker or worker.policy is not self.policy:
             worker.kill()
         if worker.is_alive:
             self._idle.append(worker)
+            self._capacity.idle[worker] = partial(self._end_idle, worker)
             if not self._sweep:
                 self._sweep = self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers)
         if not self._jobs:
@@ -171,7 +222,7 @@ class Pool:
         is_still = now_s - self._last_start_s > _STARVED_AFTER_S
         if is_still and len(self._jobs) >= self.policy.workers_max:
             return  # Nothing can change until a job ends, which brings us back.
-        if is_still:
+        if is_still and self._capacity.jobs.has_room_for(self._tenant):
             # Long computations hold every core. Other lanes still get one job each, because
             # independent stages run side by side, and one may be waiting for another.
             running = {task.lane for task in self._jobs}
@@ -182,11 +233,7 @@ class Pool:
     def _end_idle_workers(self) -> None:
         stale_s = time.monotonic() - _IDLE_S_MAX
         while self._idle and self._idle[0].since_s <= stale_s:
-            self._idle.pop(0).kill()
+            self._end_idle(self._idle[0])
         self._sweep = (
             self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers) if self._idle else None
         )
-
-
-def _cannot_start(error: Exception) -> str:
-    return f"cannot start a worker: {error.strerror if isinstance(error, OSError) else repr(error)}"

@@ -16,11 +16,14 @@ from corbie.base.errors import CorbieError, Refusal
 from corbie.base.limits import MIB
 from corbie.base.processes import wants_processor
 from corbie.base.records import blobs_packed, pack
-from corbie.base.units import format_duration
+from corbie.base.units import format_duration, format_size
 from corbie.base.values import Blob
 from corbie.blobs.store import chunks_of
-from corbie.jobs import wire
-from corbie.jobs.forker import Forker
+from corbie.jobs import crashes, wire
+from corbie.jobs.crashes import Crash
+from corbie.jobs.deadline import LIMIT, Countdown
+from corbie.jobs.footprint import footprint
+from corbie.jobs.forker import OUT_OF_TIME, Forker
 from corbie.jobs.link import Link
 from corbie.jobs.model import Computed, Outcome, Script
 from corbie.jobs.policy import Policy
@@ -28,6 +31,10 @@ from corbie.jobs.task import ComputeTask, JobTask, Task
 
 _BRIEF_S = 0.1
 _FRAME_BYTES_MIN = 16 * MIB  # However small the record, a loaded definition has to fit.
+_FOOTPRINT_TO_FRAME = 5  # Rows of a table take about this many times their packed size in memory.
+_LAST_FRAME_S = 2  # For the rest of a frame that is arriving when the time is up.
+_CAUSE_POLL_S = 0.005
+_CAUSE_POLLS_MAX = 1000
 
 
 class RemoteWorker:
@@ -44,15 +51,25 @@ class RemoteWorker:
         self._forker = forker
         self._loop = loop
         self._on_free = on_free
-        self._number, connection = forker.fork(protected, policy)
+        self._child = forker.fork(protected, policy)
         self.policy = policy
-        frame_bytes_max = max(policy.record_bytes_max or wire.FRAME_BYTES_MAX, _FRAME_BYTES_MIN)
-        on_lost = partial(self._fail, "error")
-        self._link = Link(connection, loop, self._on_frame, on_lost, frame_bytes_max)
+        self._frame_bytes_max = max(
+            policy.record_bytes_max or wire.FRAME_BYTES_MAX, _FRAME_BYTES_MIN
+        )
+        self._link = Link(
+            self._child.connection,
+            loop,
+            self._on_frame,
+            self._on_lost,
+            self._on_oversize,
+            self._frame_bytes_max,
+        )
+        self._footprint_bytes = 0
         self._script: Script | None = None
         self._given: object = None
         self._reachable: dict[str, Blob] | None = None
-        self._deadline: asyncio.TimerHandle | None = None
+        self._deadline: Countdown | asyncio.TimerHandle | None = None
+        self._is_overdue = False
         self._is_demoted = False
         self._paid_until_s = 0.0
         self.pid: int | None = None
@@ -64,6 +81,10 @@ class RemoteWorker:
     @property
     def is_alive(self) -> bool:
         return self._link.is_open
+
+    @property
+    def has_directory(self) -> bool:
+        return self._forker.has_directory(self._child)
 
     def run_job(self, task: JobTask, job: wire.Job) -> None:
         self._given = [job.input, job.script and job.script.blob]
@@ -81,9 +102,8 @@ class RemoteWorker:
 
     def kill(self) -> None:
         """End the process. Its task is told nothing."""
-        if self.is_alive:
-            self._link.close()
-            self._forker.kill(self._number)
+        self._link.close()
+        self._forker.kill(self._child)
         if self._deadline:
             self._deadline.cancel()
 
@@ -91,9 +111,10 @@ class RemoteWorker:
         self.task = task
         self.tasks_run += 1
         self._reachable = None
-        self._paid_until_s = 0
+        self._paid_until_s = self._footprint_bytes = 0
+        self._is_overdue = False
         try:
-            self._link.send(wire.frame(message))
+            self._link.send(LIMIT.pack(task.timeout_ms / 1000) + wire.frame(message))
         except (OverflowError, ValueError, cbor2.CBORError) as error:
             self._deadline = self._loop.call_later(0, self._fail, "error", str(error))
         else:
@@ -105,7 +126,7 @@ class RemoteWorker:
         if self.pid is not None and self.task is not None:
             if isinstance(self.task, JobTask):
                 self.task.started_s = self.since_s
-            self._deadline = self._loop.call_later(self.task.timeout_ms / 1000, self._on_late)
+            self._deadline = Countdown(self._loop, self.task.timeout_ms / 1000, self._on_late)
             if "limits" in self.policy.walls:
                 self._loop.call_later(_BRIEF_S, self._demote_if_computing, self.tasks_run)
 
@@ -138,8 +159,43 @@ class RemoteWorker:
         self._on_free(self, task)
 
     def _on_late(self) -> None:
+        """The task's end may have been sent in time, and still be on its way."""
+        number = self.tasks_run
+        is_in_frame = self._link.catch_up()
+        if self.task and self.tasks_run == number and self.is_alive:
+            self._is_overdue = True
+            if is_in_frame:
+                self._deadline = Countdown(self._loop, _LAST_FRAME_S, self._time_out)
+            else:
+                self._time_out()
+
+    def _time_out(self) -> None:
         assert self.task
         self._fail("timeout", f"the time limit of {format_duration(self.task.timeout_ms)} ran out")
+
+    def _on_lost(self, polls_left: int = _CAUSE_POLLS_MAX) -> None:
+        """The worker has hung up. Its task fails once the template has said why."""
+        self._link.close()
+        if self._deadline:
+            self._deadline.cancel()
+        cause = self._forker.cause_of_death(self._child)
+        if cause is OUT_OF_TIME and self.task:
+            self._time_out()
+        elif cause or not polls_left or not self.task:
+            self._on_crash(cause or Crash("the worker process closed its connection"))
+        else:
+            self._deadline = self._loop.call_later(_CAUSE_POLL_S, self._on_lost, polls_left - 1)
+
+    def _on_crash(self, crash: Crash) -> None:
+        self._fail("error", crash.told(self.policy) if self.task else "")
+
+    def _on_oversize(self) -> None:
+        self._refuse_size(f"a value exceeded the limit of {format_size(self._frame_bytes_max)}")
+
+    def _refuse_size(self, what: str) -> None:
+        quota = self.policy.record_bytes_max
+        source = f", which the quota record ({format_size(quota)}) sets" if quota else ""
+        self._fail("error", f"{what}{source}; use a blob")
 
     def _pace(self, per_s: int) -> None:
         """A job may send a second's worth of messages at once, and from then on `per_s`."""
@@ -149,12 +205,26 @@ class RemoteWorker:
             self._link.rest(self._paid_until_s - now_s)
 
     def _on_frame(self, payload: bytes) -> None:
+        if crash := crashes.read_report(payload):
+            return self._on_crash(crash)
         if self.policy.messages_per_s_max:
             self._pace(self.policy.messages_per_s_max)
+        most = _FOOTPRINT_TO_FRAME * self._frame_bytes_max
         try:
+            size = footprint(payload, most) if self.policy.record_bytes_max else 0
+            if self._footprint_bytes + size > most:
+                what = f"the results exceeded the limit of {format_size(most)} in memory"
+                return self._refuse_size(what)
             report = wire.read_report(payload, self._admit)
         except ValueError as error:
             return self._fail("error", f"the worker process sent a malformed message: {error}")
+        if isinstance(report, wire.Emit):  # The run may hold all of a job's emits at once.
+            self._footprint_bytes += size
+        if self._is_overdue and self.task and not isinstance(report, wire.Ended | wire.Answered):
+            return self._time_out()
+        self._take(report)
+
+    def _take(self, report: wire.Report) -> None:
         match self.task, report:
             case JobTask() as task, wire.Ended():
                 self._finish(retire=report.has_grown)

@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+import zoneinfo
 from contextlib import closing, suppress
 from functools import cache
 
@@ -27,7 +28,6 @@ _NETWORK_FILES = (
     *("/etc/ssl/cert.pem", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf"),
 )
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/local/lib", "/nix/store", "/etc/ld.so.cache")
-_ZONES = ("/usr/share/zoneinfo",)
 
 
 def available_walls() -> list[str]:
@@ -84,7 +84,7 @@ def _own_files() -> list[str]:
         *sys.path,
         *corbie.__path__,
         *corbie_plugins.__path__,
-        *(f"{sys.base_prefix}/lib", *_LIBRARIES, *_NETWORK_FILES, *_ZONES),
+        *(f"{sys.base_prefix}/lib", *_LIBRARIES, *_NETWORK_FILES, *zoneinfo.TZPATH),
         *(os.environ[name] for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if name in os.environ),
     )
     return [f"fs.read:{path}/**" for path in paths]

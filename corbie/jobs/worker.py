@@ -3,15 +3,19 @@
 import os
 import resource
 import socket
+import struct
 from typing import Any
 
 from corbie.base.limits import KIB, WORKER_GROWTH_BYTES_MAX
+from corbie.base.processes import adopt_orphans
 from corbie.base.records import unpack
+from corbie.jobs import crashes
 from corbie.jobs.compute import compute
+from corbie.jobs.deadline import LIMIT, Alarm
 from corbie.jobs.host import JobHost
 from corbie.jobs.model import Computation
 from corbie.jobs.scratch import scratch_in
-from corbie.jobs.wire import HEADER_BYTES, Answered, Fork, Hello, Job, Report, frame
+from corbie.jobs.wire import HEADER_BYTES, Answered, Ended, Fork, Hello, Job, Report, frame
 from corbie.sandbox.script import warm
 
 
@@ -21,18 +25,43 @@ class Line:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
+        self._socket.set_inheritable(False)
 
     def send(self, report: Report, descriptor: int | None = None) -> None:
-        data = frame(report)
+        self.write(frame(report), descriptor)
+
+    def write(self, data: bytes, descriptor: int | None = None) -> None:
         try:
-            if descriptor is not None:
-                data = data[socket.send_fds(self._socket, [data], [descriptor]) :]
-            self._socket.sendall(data)
+            sent = 0
+            if descriptor is None:
+                try:  # noqa: SIM105 - `suppress` would cost each message as much as sending it.
+                    sent = self._socket.send(data, socket.MSG_DONTWAIT)
+                except BlockingIOError:
+                    pass
+            if sent < len(data):
+                with Alarm.paused():
+                    if descriptor is not None:
+                        sent = socket.send_fds(self._socket, [data], [descriptor])
+                    self._socket.sendall(memoryview(data)[sent:])
         except OSError:
             os._exit(0)
 
     def receive(self) -> tuple[Any, list[int]]:
-        """The next message, and the descriptors that came with it."""
+        """The answer to a request, and the descriptors that came with it."""
+        with Alarm.paused():
+            return self._read_frame()
+
+    def receive_task(self) -> Job | Computation:
+        """The next task. Its time starts to run."""
+        try:
+            (limit_s,) = LIMIT.unpack(self._socket.recv(LIMIT.size, socket.MSG_WAITALL))
+        except (OSError, struct.error):
+            os._exit(0)
+        task: Job | Computation = self._read_frame()[0]
+        Alarm.start(limit_s)
+        return task
+
+    def _read_frame(self) -> tuple[Any, list[int]]:
         try:
             header, descriptors, _, _ = socket.recv_fds(self._socket, HEADER_BYTES, 1)
             size = int.from_bytes(header)
@@ -47,28 +76,44 @@ class Line:
 
 
 def serve(descriptor: int, directory: str, order: Fork) -> None:
-    line = Line(descriptor)
+    """Returns only after a crash, which it has reported."""
+    line, script, is_private = Line(descriptor), None, False
+    try:
+        _set_up(directory, order)
+        line.send(Hello(os.getpid()))
+        peak_bytes_max = _peak_bytes() + WORKER_GROWTH_BYTES_MAX
+        while True:
+            task = line.receive_task()
+            is_private = order.policy.ceiling is not None
+            report: Ended | Answered
+            if isinstance(task, Job):
+                is_private |= bool(task.secrets or task.masked)
+                script = task.script or script
+                assert script is not None
+                report = JobHost(task, script, line, directory, order).run()
+                report.has_grown |= _peak_bytes() > peak_bytes_max
+            else:
+                report = _answer(task, peak_bytes_max)
+            Alarm.stop()
+            line.send(report)
+            del task, report
+            warm()
+    except BaseException as error:
+        line.write(crash_frame(error, is_private=is_private))
+
+
+def crash_frame(error: BaseException, *, is_private: bool) -> bytes:
+    report = crashes.write_report(error, is_private=is_private)
+    return len(report).to_bytes(HEADER_BYTES) + report
+
+
+def _set_up(directory: str, order: Fork) -> None:
+    adopt_orphans()
     os.mkdir(directory, 0o700)
     if order.policy.walls:
         from corbie.jobs.walls import raise_walls
 
         raise_walls(order.policy, directory, scratch_in(directory), order.protected)
-    line.send(Hello(os.getpid()))
-    peak_bytes_max = _peak_bytes() + WORKER_GROWTH_BYTES_MAX
-    script = None
-    while True:
-        task, _ = line.receive()
-        if isinstance(task, Job):
-            script = task.script or script
-            assert script is not None
-            ended = JobHost(task, script, line, directory, order).run()
-            ended.has_grown |= _peak_bytes() > peak_bytes_max
-            line.send(ended)
-            del ended
-        else:
-            line.send(_answer(task, peak_bytes_max))
-        del task
-        warm()
 
 
 def _answer(task: Computation, peak_bytes_max: int) -> Answered:

@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 
 from corbie.server import openapi
 from corbie.server.errors import response_to
+from corbie.server.health import Health
 from corbie.server.host import Host
 from corbie.server.routes import holdings, machines, reading, runs
 from corbie.server.routing import JSON, Endpoint
@@ -36,11 +37,13 @@ HEADERS = [
 _PREFIX = "/v1"
 
 
-def make_app(host: Host) -> Starlette:
+def make_app(host: Host, health: Health) -> Starlette:
     scraping = asyncio.Lock()  # Anyone may ask, so all who do get one thread between them.
 
-    async def health(_: Request) -> Response:
-        return Response(b'{"status":"ok"}', media_type=JSON)
+    async def status(_: Request) -> Response:
+        if await health.can_start_jobs():
+            return Response(b'{"status":"ok"}', media_type=JSON)
+        return Response(b'{"status":"failing","error":"no job can start"}', 503, media_type=JSON)
 
     async def metrics(_: Request) -> Response:
         async with scraping:
@@ -61,7 +64,7 @@ def make_app(host: Host) -> Starlette:
     return Starlette(
         routes=[
             Mount(_PREFIX, Router(api, redirect_slashes=False)),
-            Route("/health", health),
+            Route("/health", status),
             Route("/metrics", metrics),
             Route("/openapi.json", document),
             Mount("/", page),

@@ -16,6 +16,7 @@ from contextlib import suppress
 import msgspec
 
 from corbie.base.errors import StoreError
+from corbie.jobs.crashes import Crash
 from corbie.runs.model import format_time, now_ms
 
 _WAITING_LINES_MAX = 20_000
@@ -45,6 +46,11 @@ def log_fault(error: BaseException, **fields: object) -> None:
     )
 
 
+def log_crash(crash: Crash) -> None:
+    """A worker leaves out of its report any text that could quote a tenant's data."""
+    log("fault", error=str(crash), stack=crash.stack)
+
+
 class Writer(logging.Handler):
     """Writes the log until it is closed. It takes in what libraries report as errors, too."""
 
@@ -55,7 +61,9 @@ class Writer(logging.Handler):
         logging.getLogger().addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and record.exc_info[1]:
+        if crash := getattr(record, "crash", None):
+            log_crash(crash)
+        elif record.exc_info and record.exc_info[1]:
             log_fault(record.exc_info[1])
         elif _CUT_OFF not in record.getMessage():
             log("fault", stack=[f"{record.pathname}:{record.lineno}"])

@@ -14,7 +14,7 @@ class Policies:
         self._tenants = tenants
         self._walls = walls
         self._known: dict[str, tuple[float, Tenant | None, Policy]] = {}
-        self._own = Policy()
+        self._own = Policy(allows_unconfined_programs="landlock" not in walls)
 
     def of(self, id: str) -> Policy:
         """The same object for as long as the tenant stays the same."""

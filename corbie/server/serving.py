@@ -18,12 +18,14 @@ import uvloop
 
 from corbie.base.errors import CorbieError, UsageError, needing_extra
 from corbie.base.jsontext import quote
+from corbie.jobs.capacity import default_jobs_max
 from corbie.jobs.forker import Forker
 from corbie.jobs.walls import WALLS, available_walls
 from corbie.runs.local.store import Store
 from corbie.server.app import HEADERS, make_app
 from corbie.server.chores import do_chores
 from corbie.server.engine import Engine, LocalEngine
+from corbie.server.health import Health
 from corbie.server.host import Host
 from corbie.server.log import Writer, log
 from corbie.server.policies import Policies
@@ -57,15 +59,17 @@ def serve(
     *,
     listen: str,
     walls: list[str],
+    jobs_max: int | None,
     drain_s: float,
     temporal: str | None,
     blobs: str | None,
     on_ready: Callable[[str], None],
 ) -> None:
     """Serve until SIGTERM, or until Ctrl-C, which is raised. `on_ready` is given the URL."""
+    jobs_max = jobs_max or default_jobs_max()
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(listen))
-        forker = stack.enter_context(closing(Forker()))
+        forker = stack.enter_context(closing(Forker(jobs_max)))
         _tune_process()
         store = stack.enter_context(closing(Store(directory)))
         # On a connection of their own, so that checking a token never waits for a commit.
@@ -81,10 +85,10 @@ def serve(
         else:
             engine = LocalEngine(store, forker, policies.of)
         stack.callback(engine.close)
-        server = _Server(Host(store, tenants, policies, engine), drain_s)
+        server = _Server(Host(store, tenants, policies, engine), Health(forker, walls), drain_s)
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        log("started", url=url, walls=walls, pid=os.getpid())
+        log("started", url=url, walls=walls, workers=jobs_max, pid=os.getpid())
         server.on_ready = lambda: on_ready(url)
         uvloop.new_event_loop().run_until_complete(server.serve([listener]))
         log("stopped")
@@ -95,9 +99,9 @@ def serve(
 class _Server(uvicorn.Server):
     on_ready: Callable[[], None]
 
-    def __init__(self, host: Host, drain_s: float) -> None:
+    def __init__(self, host: Host, health: Health, drain_s: float) -> None:
         config = uvicorn.Config(
-            make_app(host),
+            make_app(host, health),
             http=BoundedProtocol,
             ws="none",
             lifespan="off",

@@ -3,13 +3,16 @@
 import asyncio
 import re
 import socket
+from types import SimpleNamespace
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from corbie.base.records import pack
 from corbie.base.values import Blob
 from corbie.jobs import wire
+from corbie.jobs.crashes import Crash
 from corbie.jobs.model import Script
 from corbie.jobs.policy import Policy
 from corbie.jobs.remote import RemoteWorker
@@ -23,10 +26,13 @@ class SocketForker:
     def fork(self, *_):
         ours, self.theirs = socket.socketpair()
         ours.setblocking(False)
-        return 1, ours
+        return SimpleNamespace(connection=ours)
 
-    def kill(self, number):
+    def kill(self, child):
         pass
+
+    def cause_of_death(self, child):
+        return Crash("it hung up")
 
 
 class Listener(JobTask):
@@ -44,10 +50,13 @@ class Listener(JobTask):
     begin = on_used = on_log = on_progress = on_emit = ignore
 
 
-def outcome_when_the_worker_says(data):
+def outcome_when_the_worker_says(data, *, timeout_ms=None):
+    """With a `timeout_ms` the worker stays connected afterwards."""
+
     async def converse():
         loop, forker = asyncio.get_running_loop(), SocketForker()
         task = Listener(loop.create_future())
+        task.timeout_ms = timeout_ms or task.timeout_ms
         loop.set_exception_handler(lambda _, fault: task.ended.set_exception(fault["exception"]))
         worker = RemoteWorker(forker, [], Policy(), loop, lambda *_: None)
         script = Script("a.js", {"a.js": ""})
@@ -57,7 +66,8 @@ def outcome_when_the_worker_says(data):
         worker.run_job(task, job)
         with forker.theirs:
             forker.theirs.sendall(wire.frame(wire.Hello(1)) + data)
-            forker.theirs.shutdown(socket.SHUT_WR)
+            if not timeout_ms:
+                forker.theirs.shutdown(socket.SHUT_WR)
             outcome = await task.ended
         worker.kill()
         return outcome
@@ -88,6 +98,11 @@ def test_a_job_returns_only_blobs_that_it_was_given():
     assert outcome_when_the_worker_says(wire.frame(wire.Ended("ok", [GIVEN]))).output == [GIVEN]
     refused = outcome_when_the_worker_says(wire.frame(wire.Ended("ok", [OTHER])))
     assert "neither made nor was given" in refused.error
+
+
+@pytest.mark.parametrize("data", [b"", wire.frame(wire.Ended("ok", "late"))[:-1]])
+def test_a_worker_that_ignores_its_time_limit_times_out(data):
+    assert outcome_when_the_worker_says(data, timeout_ms=50).status == "timeout"
 
 
 def test_knowing_a_hash_opens_nothing():

@@ -1,7 +1,6 @@
 """Workers as processes: what happens when they are killed, grow, wait or outlive their use."""
 
 import os
-import signal
 import threading
 from pathlib import Path
 
@@ -21,7 +20,8 @@ def own():
     """Runs with workers of their own, and the process ID of their template."""
     before = set(children(os.getpid()))
     with corbie.open_temporary() as runs:
-        (template,) = set(children(os.getpid())) - before
+        (keeper,) = set(children(os.getpid())) - before
+        (template,) = eventually(lambda: children(keeper))
         yield runs, template
 
 
@@ -34,17 +34,6 @@ def start_spinning(runs, directory):
 
 def scratch_files(runs):
     return list(runs.store.directory.parent.glob("*/scratch"))
-
-
-@pytest.mark.parametrize("victim", ["worker", "template"])
-def test_a_killed_process_fails_its_job_and_the_next_runs(own, tmp_path, victim):
-    runs, template = own
-    id = start_spinning(runs, tmp_path)
-    os.kill(children(template)[0] if victim == "worker" else template, signal.SIGKILL)
-    run = runs.wait(id, 10)
-    assert (run.status, run.failure) == ("failed", "error")
-    assert "killed" in run.error
-    assert runs.run(lay_out(tmp_path, {"next.js": "return 7"}) / "next.js").output == 7
 
 
 @pytest.mark.parametrize("ending", ["return 1", "throw 1", 'env.get("NO")', "for (;;) {}"])
@@ -71,7 +60,7 @@ def test_closing_leaves_no_process_thread_or_file(tmp_path):
     with corbie.open_temporary() as runs:
         start_spinning(runs, tmp_path)
         processes = set(descendants(os.getpid())) - before
-    assert len(processes) == 2
+    assert len(processes) == 3
     assert not any(map(is_running, processes))
     assert not runs.store.directory.parent.exists()
     assert not {thread for thread in threading.enumerate() if thread.name == "corbie"} - threads

@@ -1,11 +1,13 @@
 """A pool of workers for each tenant, so that no process serves two and no queue holds up another.
 
 Each pool computes on as many workers as there are cores; the kernel shares the cores among them.
+Together they keep within the forker's `jobs_max`.
 """
 
 import asyncio
 from collections.abc import Callable
 
+from corbie.jobs.capacity import Capacity
 from corbie.jobs.forker import Forker
 from corbie.jobs.policy import Policy
 from corbie.jobs.pool import Pool
@@ -20,6 +22,7 @@ class Pools:
         protected: list[str],
     ) -> None:
         self._forker = forker
+        self._capacity = Capacity(forker.jobs_max)
         self._loop = loop
         self._policy_of = policy_of
         self._protected = protected
@@ -49,7 +52,14 @@ class Pools:
     def _current(self, pools: dict[str, Pool], tenant: str) -> Pool:
         policy = self._policy_of(tenant)
         if tenant not in pools:
-            pools[tenant] = Pool(self._forker, self._loop, protected=self._protected, policy=policy)
+            pools[tenant] = Pool(
+                self._forker,
+                self._loop,
+                protected=self._protected,
+                policy=policy,
+                capacity=self._capacity,
+                tenant=tenant,
+            )
             if self._is_paused:
                 pools[tenant].pause()
         elif pools[tenant].policy != policy:

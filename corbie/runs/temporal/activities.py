@@ -15,6 +15,7 @@ from corbie.base.errors import StoreError, UnknownName
 from corbie.base.records import pack, unpack
 from corbie.blobs.shared import SharedStore, Unreachable
 from corbie.definitions.model import Definition
+from corbie.jobs.capacity import Capacity
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Computed, Outcome
 from corbie.jobs.policy import Policy
@@ -44,7 +45,7 @@ _T = TypeVar("_T")
 
 
 class Activities:
-    """`own` holds this worker's ceiling and its bounds on processes, beside each tenant's."""
+    """`own` holds this worker's ceiling and its bounds on processes, over all tenants together."""
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class Activities:
         self._forker = forker
         self._queue = queue
         self._own = own
+        self._capacity = Capacity(own.workers_max)
         self._protected = protected
         self._pools: dict[tuple[str, bytes], Pool] = {}
         self._batches: dict[str, Batch] = {}
@@ -184,8 +186,14 @@ class Activities:
                 else self._own.workers_max,
                 jobs_per_worker=rules.least(policy.jobs_per_worker, self._own.jobs_per_worker),
             )
-            loop = asyncio.get_running_loop()
-            self._pools[key] = Pool(self._forker, loop, protected=self._protected, policy=policy)
+            self._pools[key] = Pool(
+                self._forker,
+                asyncio.get_running_loop(),
+                protected=self._protected,
+                policy=policy,
+                capacity=self._capacity,
+                tenant=tenant or None,
+            )
         return self._pools[key]
 
 

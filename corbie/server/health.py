@@ -1,0 +1,32 @@
+"""The answer to `/health`."""
+
+import asyncio
+import time
+
+from corbie.jobs.crashes import Crash
+from corbie.jobs.forker import Forker
+from corbie.jobs.policy import DEFAULT_CEILING
+from corbie.jobs.probe import start_failure
+from corbie.server.log import log_crash
+from corbie.server.tenants import Tenant
+
+_FRESH_S = 0.25  # Anyone may ask, so this bounds the workers that asking starts.
+
+
+class Health:
+    def __init__(self, forker: Forker, walls: list[str]) -> None:
+        self._forker = forker
+        self._policy = Tenant("", "", DEFAULT_CEILING).policy(walls)
+        self._probing = asyncio.Lock()
+        self._failure: Crash | None = None
+        self._stale_s = 0.0
+
+    async def can_start_jobs(self) -> bool:
+        """Why not goes to the log, once for each new cause."""
+        async with self._probing:
+            if time.monotonic() > self._stale_s:
+                failure = await asyncio.to_thread(start_failure, self._forker, self._policy)
+                if failure and failure != self._failure:
+                    log_crash(failure)
+                self._failure, self._stale_s = failure, time.monotonic() + _FRESH_S
+            return self._failure is None
