@@ -112,6 +112,7 @@ def parse_json_file(data: bytes) -> Value:
     if (value := _as_json(data)) is not None:
         return value
     value = parse_yaml(data)
+    event: Any
     for event in parse(data, CBaseLoader):
         is_plain = type(event) is events.ScalarEvent and event.implicit[0]
         if is_plain and (found := _NOT_JSON.search(event.value)):
