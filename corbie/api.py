@@ -15,6 +15,7 @@ from corbie.jobs.policy import Policy
 from corbie.runs import orders
 from corbie.runs.base import Runs
 from corbie.runs.local.driver import Driver
+from corbie.runs.local.forgetting import Forgetter
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.local.store import Store
 from corbie.runs.model import Order, Run
@@ -75,10 +76,14 @@ def open_temporary(
 ) -> LocalRuns:
     """Runs that need no set-up, and that are forgotten when the result is closed.
 
-    `keep` is how many ended runs it remembers; older ones are forgotten with their blobs once
-    their end has been read. The other options are those of `open_store`.
+    Of the runs whose end has been read it remembers at least the latest `keep`, and any while a
+    `Blob` of its output is in use. The other options are those of `open_store`.
     """
-    return temporary_under(policy_for(workers, jobs_per_worker, without))
+    if keep is not None and keep < 1:
+        raise UsageError("keep must be at least 1, or None to remember every run")
+    runs = temporary_under(policy_for(workers, jobs_per_worker, without))
+    runs.forgetter = Forgetter(runs.store, keep) if keep else None
+    return runs
 
 
 def open_server(url: str, token: str | None = None) -> Runs:

@@ -11,6 +11,7 @@ from corbie.base.values import Blob
 
 _RECORD_TAG = 27  # Registered for "an object with its type's name".
 _BLOB_TAG = 40100
+_REFERENCE_TAG = 40101
 _BIGNUM_TAGS = (2, 3)
 # A value may sit inside a definition or a command, whose records add levels of their own.
 _DEPTH_MAX = 4 * NESTING_MAX
@@ -58,9 +59,17 @@ def pack(value: object) -> bytes:
     return cbor2.dumps(value, default=_encode_ours)
 
 
-def unpack(data: bytes) -> Any:
-    """The inverse of `pack`, for bytes that Corbie itself wrote."""
-    return cbor2.loads(data, semantic_decoders=_DECODERS, max_depth=_DEPTH_MAX)
+def reference_to(hash: bytes) -> object:
+    """Packs in place of a value that is stored apart."""
+    return cbor2.CBORTag(_REFERENCE_TAG, hash)
+
+
+def unpack(data: bytes, resolve: Callable[[bytes], Any] | None = None) -> Any:
+    """The inverse of `pack`, for bytes that Corbie itself wrote. `resolve` follows a reference."""
+    decoders = _DECODERS
+    if resolve:
+        decoders = {**decoders, _REFERENCE_TAG: lambda hash, _: resolve(hash)}
+    return cbor2.loads(data, semantic_decoders=decoders, max_depth=_DEPTH_MAX)
 
 
 def blobs_packed(data: bytes) -> list[Blob]:

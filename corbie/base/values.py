@@ -16,7 +16,7 @@ class Blob:
     Deliberately neither a mapping nor a struct: no library converts a user's map into one.
     """
 
-    __slots__ = ("hash", "size", "type")
+    __slots__ = ("__weakref__", "hash", "size", "type")
 
     def __init__(self, hash: str, size: int, type: str) -> None:
         self.hash = hash

@@ -20,6 +20,7 @@ def run_text(run: Run, *, is_script: bool = False) -> str:
         "fix:": run.fix,
         "or pass:": _allow_flag(run) if is_script else None,
         "output:": None if (output := json_text(run.output)) == "null" else output,
+        "handled:": "; ".join(map(str, run.handled)),
         "used:": " ".join(run.used),
         "cost:": _cost(run),
     }

@@ -62,9 +62,20 @@ def retry(
     pool: dict[str, int],
     place: Place,
     wait: Wait = False,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="STAGE", help="Count its finished jobs as done, though they have changed."),
+    ] = None,
+    redo: Annotated[
+        list[str] | None, Option(metavar="STAGE", help="Run its finished jobs again.")
+    ] = None,
 ) -> None:
-    """Start a run that keeps a failed run's finished jobs, with the files as they are now."""
-    begin_run(lambda runs: runs.retry(id, secrets=secrets), place, showing, pool, wait)
+    """Start a run that keeps an earlier run's finished jobs, with the files as they are now."""
+
+    def begin(runs: Runs) -> str:
+        return runs.retry(id, secrets=secrets, keep=keep or (), redo=redo or ())
+
+    begin_run(begin, place, showing, pool, wait)
 
 
 def begin_run(

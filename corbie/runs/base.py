@@ -14,7 +14,7 @@ from corbie.base.media import type_of_file
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.machines.view import Node, NodeProgress
-from corbie.runs import orders
+from corbie.runs import orders, rules
 from corbie.runs.model import Collected, Entry, Order, Run, RunStatus, Ticket, new_run_id
 from corbie.runs.orders import Machine, Options
 
@@ -71,28 +71,49 @@ class Runs(ABC):
         *,
         machine: Definition | None = None,
         secrets: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        redo: Sequence[str] = (),
     ) -> str:
-        """Run a failed or cancelled run again, less the jobs that it finished; give the new ID.
+        """Run a run again, less the jobs that it finished; give the new ID.
 
         It reads the files as they are now, unless `machine` is given. Secrets that were passed to
-        the old run were erased when it ended, so pass them again.
+        the old run were erased when it ended, so pass them again. It raises `UsageError` rather
+        than repeat finished jobs that used a permission, unless their stage is named in `keep`,
+        to count them as done, or in `redo`, to run them again.
         """
-        old = self.retriable(id)
-        definition, order = self.order_of(old.id)
+        definition, order = self.retry_order(id, keep, redo)
         if machine is None and order.source:
             machine = orders.load_source(order.source)
-        order = replace(order, retry_of=old.id)
         return self.submit(
             new_run_id(), machine or definition, order, orders.checked_secrets(secrets)
         )
 
-    def retriable(self, id: str) -> Run:
-        """The run, if it can be retried. Raises `UsageError`."""
+    def retry_order(
+        self, id: str, keep: Sequence[str], redo: Sequence[str]
+    ) -> tuple[Definition, Order]:
+        """What a retry of the run starts with. Raises `UsageError` if it cannot be retried."""
         run = self.show(id)
-        if run.parent or run.status not in ("failed", "cancelled"):
+        if run.parent or run.is_live or (run.status == "done" and not self._had_failures(run)):
             why = f"a child of {run.parent}" if run.parent else run.status
-            raise UsageError(f"only a top run that failed can be retried, and {run.id} is {why}")
-        return run
+            raise UsageError(
+                f"only a top run that was cancelled, or in which something failed, can be retried,"
+                f" and {run.id} is {why}"
+            )
+        while later := self.retried_as(run.id):  # The latest knows of all the finished jobs.
+            if (run := self.show(later)).is_live:
+                raise rules.is_being_retried(later)
+        definition, order = self.order_of(run.id)
+        keep, redo = ([names] if isinstance(names, str) else list(names) for names in (keep, redo))
+        origin = order.origin or run.id
+        return definition, replace(order, retry_of=run.id, origin=origin, keep=keep, redo=redo)
+
+    def retried_as(self, id: str) -> str | None:
+        """The ID of the run's own retry, if it has one and this side has to know."""
+        return None
+
+    def _had_failures(self, run: Run) -> bool:
+        # A summary of format 1 does not have `handled`.
+        return bool(run.handled) or any(node.failed for _, node in self.nodes(run.id))
 
     @abstractmethod
     def submit(

@@ -2,38 +2,26 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from corbie.base.limits import RECORD_ENTRY_BYTES
 from corbie.base.records import Record, pack, tagged
 from corbie.base.values import Value
 from corbie.definitions.model import Definition
-from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.model import Cost
 from corbie.machines.messages import (
     Evaluated,
     Event,
     FailRun,
     JobEnded,
     Request,
-    RunScript,
     TimerFired,
 )
 from corbie.machines.state import State
 from corbie.permissions.layers import Layer
-from corbie.runs import rules
+from corbie.runs.model import Row as Row
 from corbie.runs.model import Run
-
-
-class Row(NamedTuple):
-    """An entry of the record."""
-
-    number: int
-    run: str
-    step: int
-    at_ms: int
-    kind: str
-    fields: bytes
-    fingerprint: bytes | None
+from corbie.runs.retry.history import History
 
 
 @tagged("Setup")
@@ -80,14 +68,6 @@ class LiveRun:
         row = Row(tree.entry_count, self.id, self.step, at_ms, kind, packed, fingerprint)
         tree.rows.append(row)
 
-    def note_job_ended(
-        self, command: RunScript, outcome: Outcome, cost: Cost, used: list[str], fingerprint: bytes
-    ) -> None:
-        """Only a job that ended well leaves its fingerprint, for a retry to find it by."""
-        self.add_cost(cost)
-        fields = rules.job_ended_fields(command, outcome, cost, used)
-        self.note("job_ended", fields, fingerprint if outcome.status == "ok" else None)
-
     def receive(self, event: Event) -> None:
         """Keep an event for the next step."""
         self.events.append(event)
@@ -122,12 +102,14 @@ class LiveTree(Generic[R]):
         tenant: str,
         definition: Definition,
         entry_count: int,
+        history: History,
         now_ms: Callable[[], int],
     ) -> None:
         self.root = root
         self.tenant = tenant
         self.definition = definition
         self.entry_count = entry_count
+        self.history = history
         self.now_ms = now_ms
         self.runs: dict[str, R] = {}
         self.ready: OrderedDict[str, R] = OrderedDict()

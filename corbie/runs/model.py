@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,21 @@ from corbie.jobs.model import Cost
 
 RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
 LIVE: tuple[RunStatus, ...] = ("waiting", "running")
+
+
+@tagged("Handled")
+class Handled(Record, frozen=True):
+    """Failures that did not fail the run. In a child, `stage` is a path such as `order/charge`."""
+
+    stage: str
+    failed: int
+    total: int
+    of: Literal["items", "calls", "jobs"]
+
+    def __str__(self) -> str:
+        if self.total == 1 and self.of == "jobs":
+            return f"{self.stage} failed"
+        return f"{self.failed:,} of {self.total:,} {self.of} failed in {self.stage}"
 
 
 @tagged("Run")
@@ -29,6 +44,7 @@ class Run(Record, frozen=True, kw_only=True):
     fix: str | None = None
     title: str | None = None
     output: Value = None
+    handled: list[Handled] = []
     used: list[str] = []
     cost: Cost = Cost()
     started: str
@@ -45,6 +61,7 @@ class Run(Record, frozen=True, kw_only=True):
     def as_data(self) -> dict[str, Value]:
         """The fields that have a value, as `--json` prints them."""
         fields = {**msgspec.structs.asdict(self), "cost": msgspec.structs.asdict(self.cost)}
+        fields["handled"] = list(map(msgspec.structs.asdict, self.handled))
         return {
             name: value
             for name, value in fields.items()
@@ -66,6 +83,19 @@ class Entry(Record, frozen=True):
     def as_data(self) -> dict[str, Value]:
         head = {"entry": self.number, "run": self.run, "step": self.step, "kind": self.kind}
         return {**self.fields, **head, "at": format_time(self.at_ms)}
+
+
+class Row(NamedTuple):
+    """An entry as it is stored."""
+
+    number: int
+    run: str
+    step: int
+    at_ms: int
+    kind: str
+    fields: bytes
+    fingerprint: bytes | None
+    """By which a retry finds a job or an emit again."""
 
 
 @tagged("Ticket")
@@ -113,6 +143,10 @@ class Order(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     source: Source | None = None
     retry_of: str | None = None
+    origin: str | None = None
+    """Of a retry: the first run of its chain. Format 1 did not store it."""
+    keep: list[str] = []
+    redo: list[str] = []
 
 
 def now_ms() -> int:

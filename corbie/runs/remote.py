@@ -66,6 +66,7 @@ class RemoteRuns(Runs):
             raise UsageError("a server checks the files itself, so start the run by its path")
         if order.retry_of:
             path = f"{path_of('run', order.retry_of)}/retry"
+            body |= {"keep": order.keep, "redo": order.redo}
         else:
             path = "/runs"
             body |= {name: getattr(order, name) for name in _ORDER_FIELDS}
@@ -82,11 +83,13 @@ class RemoteRuns(Runs):
         *,
         machine: Definition | None = None,
         secrets: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        redo: Sequence[str] = (),
     ) -> str:
         """A run that this computer uploaded is retried with its files as they are now."""
         if machine:
             raise UsageError("a server checks the files itself, so retry takes no machine here")
-        return super().retry(id, secrets=secrets)
+        return super().retry(id, secrets=secrets, keep=keep, redo=redo)
 
     def order_of(self, id: str) -> tuple[Definition, Order]:
         data = self.link.ask("GET", f"{path_of('run', id)}/order")

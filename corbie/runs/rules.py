@@ -2,17 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from blake3 import blake3
 from msgspec.structs import asdict, replace
 
-from corbie.base.errors import Denied, QuotaPassed, UnknownName, UsageError
+from corbie.base.errors import Denied, UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.limits import RESERVED_EVENTS
-from corbie.base.records import pack, unpack
-from corbie.base.units import format_size
+from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.definitions.model import Definition, Flow, Machine
 from corbie.definitions.scripts import BLOB_SCRIPT
@@ -23,6 +21,8 @@ from corbie.machines.messages import End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
 from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.model import Order, Run, format_time
+from corbie.runs.quotas import over_queued as over_queued
+from corbie.runs.quotas import over_stored as over_stored
 
 SEED_BYTES = 32
 
@@ -46,24 +46,15 @@ def has_ended(id: str) -> UnknownName:
     return UnknownName(f"the run {id} has ended, so it takes no event")
 
 
+def is_being_retried(retry: str) -> UsageError:
+    return UsageError(f"the run has a retry already, {retry}; resume or cancel that one")
+
+
 def no_such_ticket(id: str) -> UnknownName:
     return UnknownName(
         f"the run {id} has no open ticket with that value (not its name): it may have been"
         f" answered, or its state left. The open ones: corbie run show {id} --tickets"
     )
-
-
-def over_stored(bytes_max: int) -> QuotaPassed:
-    return QuotaPassed(f"the quota of {format_size(bytes_max)} of stored bytes is used up")
-
-
-def over_queued(runs_max: int) -> QuotaPassed:
-    return QuotaPassed(f"this would pass the quota queued_runs, which is {runs_max}")
-
-
-def over_record_text(bytes_max: int) -> str:
-    most = format_size(bytes_max)
-    return f"the run passed the quota of {most} for its record; pass large data as blobs"
 
 
 def start_layers(order: Order) -> list[Layer]:
@@ -82,7 +73,7 @@ def child_layers(machine: Machine, outer: list[Layer], command: StartChild) -> l
 
 
 def job_layers(
-    machine: Machine, outer: list[Layer], command: RunScript, policy: Policy
+    machine: Machine, outer: list[Layer], command: RunScript, ceiling: Layer | None
 ) -> list[Layer]:
     own = Layer(
         kind="script" if isinstance(machine, Flow) and machine.is_bare_script else "job",
@@ -90,7 +81,7 @@ def job_layers(
         allow=command.allow,
         deny=command.deny,
     )
-    return [own, *outer, policy.ceiling] if policy.ceiling else [own, *outer]
+    return [own, *outer, ceiling] if ceiling else [own, *outer]
 
 
 def _job_layer_name(machine: Machine, job: str) -> str:
@@ -208,18 +199,6 @@ def job_started_fields(command: RunScript | StartChild) -> dict[str, Value]:
     return {"job": command.name, "node": command.node, "id": command.id}
 
 
-def log_fields(command: RunScript, text: str) -> dict[str, Value]:
-    return {"job": command.name, "text": text}
-
-
-def progress_fields(command: RunScript, done: float, total: float | None) -> dict[str, Value]:
-    return {"job": command.name, "done": done, "total": total}
-
-
-def emit_fields(command: RunScript, name: str, value: Value) -> dict[str, Value]:
-    return {"job": command.name, "id": command.id, "name": name, "value": value}
-
-
 def job_ended_fields(
     command: RunScript | StartChild, outcome: Outcome, cost: Cost, used: list[str]
 ) -> dict[str, Value]:
@@ -245,54 +224,9 @@ def run_ended_fields(end: End) -> dict[str, Value]:
     return {name: value for name, value in fields.items() if value}
 
 
-def fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> bytes:
-    """Equal in two runs when a job has the same name, script, input and permissions in both."""
-    permissions = [(layer.allow, layer.deny) for layer in layers if layer.kind != "ceiling"]
-    job = (
-        lineage,
-        without_attempt(command.name),
-        command.script,
-        command.files,
-        command.input,
-        permissions,
-    )
-    return blake3(pack(job)).digest(16)
-
-
 def written_name(job: str) -> str:
     """A job's name less its suffixes."""
     return re.split("[.#@]", job)[0]
-
-
-def without_attempt(job: str) -> str:
-    return job.partition("@")[0]
-
-
-class KeptJob(NamedTuple):
-    emits: list[tuple[str, Value]]
-    output: Value
-    used: list[str]
-
-
-def kept_jobs(entries: Iterable[tuple[str, str, bytes, bytes | None]]) -> dict[bytes, KeptJob]:
-    """What a retry keeps, from the old record: each entry's run, kind, fields and fingerprint."""
-    kept = {}
-    emits: dict[tuple[str, int], list[tuple[str, Value]]] = {}
-    for run, kind, packed, fingerprint in entries:
-        if kind not in ("job_started", "emit", "job_ended"):
-            continue
-        fields = unpack(packed)
-        job = run, fields.get("id")
-        if kind == "job_started":  # After a crash it starts again, and repeats its emits.
-            emits[job] = []
-        elif job not in emits:  # Its start has passed its `keep:`, and so may some emits.
-            continue
-        elif kind == "emit":
-            emits[job].append((fields["name"], fields["value"]))
-        elif fingerprint:
-            used = fields.get("used", [])
-            kept[fingerprint] = KeptJob(emits.pop(job), fields.get("output"), used)
-    return kept
 
 
 class EmitKeys:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from corbie.base.limits import RECORD_CHILD_BYTES
 from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.policy import Policy
+from corbie.machines import view
 from corbie.machines.messages import (
     Cancel,
     CancelRun,
@@ -27,17 +29,20 @@ from corbie.machines.messages import (
 )
 from corbie.machines.step import step
 from corbie.runs import rules
+from corbie.runs.handled import handled_in, with_child
 from corbie.runs.live import R, Setup
 from corbie.runs.model import Run
+from corbie.runs.quotas import step_bytes_max
+from corbie.runs.retry.past import fingerprint, stage_of, without_attempt
 
 
 class Steps(ABC, Generic[R]):
     """Steps at one moment. A driver's subclass supplies chance, and keeps what they make."""
 
-    def __init__(self, now_ms: int, values: dict[str, str], bytes_max: int | None) -> None:
+    def __init__(self, now_ms: int, values: dict[str, str], policy: Policy) -> None:
         self.now_ms = now_ms
         self._values = values
-        self._bytes_max = bytes_max
+        self._bytes_max = step_bytes_max(policy)
         self.to_start: list[tuple[R, Request]] = []
         self.ended: list[str] = []
 
@@ -66,9 +71,11 @@ class Steps(ABC, Generic[R]):
             run.summary = replace(run.summary, status="running", waiting_on=[])
             run.note("run_started", {"machine": run.machine.name})
         definition, machine = run.tree.definition, run.setup.machine
-        for command in step(
+        commands = step(
             definition, machine, run.state, events, self.now_ms, bytes_max=self._bytes_max
-        ):
+        )
+        run.tree.history.assign(run, commands)
+        for command in commands:
             self._carry_out(run, command)
 
     def _carry_out(self, run: R, command: Command) -> None:
@@ -121,7 +128,7 @@ class Steps(ABC, Generic[R]):
             command.machine,
             rules.child_layers(run.machine, run.setup.layers, command),
             command.id,
-            [*run.setup.lineage, rules.without_attempt(command.name)],
+            [*run.setup.lineage, without_attempt(command.name)],
         )
         id = self.child_id(setup)
         summary = rules.new_run(id, machine, self.now_ms, parent=run.id, labels={})
@@ -129,7 +136,10 @@ class Steps(ABC, Generic[R]):
         tree.new_bytes += RECORD_CHILD_BYTES
         run.requests[command.id] = command
         run.children[command.id] = child
-        run.note("job_started", {**rules.job_started_fields(command), "child": child.id})
+        fields = {**rules.job_started_fields(command), "child": child.id}
+        if past := tree.history.claimed_by(run, command):
+            fields["request"] = past.request
+        run.note("job_started", fields, fingerprint(command, []))
         start = Start(
             run=child.id,
             input=command.input,
@@ -143,6 +153,10 @@ class Steps(ABC, Generic[R]):
     def _end(self, run: R, end: End) -> None:
         self.set_tickets(run, {})
         run.summary = rules.ended_run(run.summary, end, self.now_ms)
+        if end.status == "done":
+            nodes = view.progress(run.tree.definition, run.setup.machine, run.state)
+            if own := handled_in(run.machine, nodes):
+                run.summary = replace(run.summary, handled=own + run.summary.handled)
         run.ended_ms = self.now_ms
         run.note("run_ended", rules.run_ended_fields(end))
         del run.tree.runs[run.id]
@@ -153,3 +167,7 @@ class Steps(ABC, Generic[R]):
             assert isinstance(request, StartChild)
             parent.note("job_ended", rules.job_ended_fields(request, outcome, run.cost, []))
             parent.receive(JobEnded(id, outcome))
+            if end.status == "done" and run.summary.handled:
+                stage = stage_of(request.name)
+                handled = with_child(parent.summary.handled, stage, run.summary.handled)
+                parent.summary = replace(parent.summary, handled=handled)

@@ -45,6 +45,9 @@ def _null() -> Raw:
     return Raw(b"null")
 
 
+Stages = Annotated[list[Line], Meta(max_length=1000)]
+
+
 class Form(Struct, forbid_unknown_fields=True):
     pass
 
@@ -94,9 +97,15 @@ class Start(Settings, kw_only=True):
 
 
 class Retry(Form):
-    """Without an `upload`: a registered machine as it is now, or else the same files again."""
+    """Without an `upload`: a registered machine as it is now, or else the same files again.
+
+    Finished jobs that used a permission are not repeated unasked. If they have changed, name their
+    stages in `keep` to count them as done, or in `redo` to run them again.
+    """
 
     upload: Upload | None = None
+    keep: Stages = []
+    redo: Stages = []
     secrets: Texts = {}
 
 
@@ -193,6 +202,8 @@ class HostedOrder(Struct):
     timeout_ms: int | None
     labels: dict[str, str]
     retry_of: str | None
+    keep: list[str]
+    redo: list[str]
     note: str | None
     definition: bytes
 

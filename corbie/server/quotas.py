@@ -40,7 +40,7 @@ class Quotas(msgspec.Struct, frozen=True):
     scratch: Annotated[_Bytes, Meta(description="a job's files and new blobs")] = 256 * MIB
     jobs: Annotated[_Count, Meta(description="jobs running at once")] = 4
     queued_runs: Annotated[_Count, Meta(description="unfinished top runs")] = 10_000
-    record: Annotated[_Bytes, Meta(description="the record of a top run")] = 32 * MIB
+    record: Annotated[_Bytes, Meta(description="the record of a top run")] = 256 * MIB
     stored: Annotated[_Bytes, Meta(description="blobs, inputs and records together")] = GIB
     input: Annotated[_Bytes, Meta(description="an input, event, answer or schedule")] = MIB
     rate: Annotated[_Count, Meta(description="requests a second")] = 200
@@ -75,7 +75,7 @@ class Quotas(msgspec.Struct, frozen=True):
             raise QuotaPassed(self.passed(name))
 
     def passed(self, name: str) -> str:
-        return f"this would pass the quota {name}, which is {self.shown()[name]}"
+        return f"this would exceed the quota {name}, which is {self.shown()[name]}"
 
 
 @cache

@@ -1,23 +1,36 @@
-"""A store that a released Corbie wrote must open whole in this one.
+"""What a released Corbie stored must open whole in this one.
 
-formats/<version>.sql is a dump of a store whose runs stand at many kinds of place. When the format
-gets a new version, `python -m tests.runs.test_format` writes its dump. Older ones never change.
+formats/ has, for each released format, a dump of a store with secrets and tickets, one whose runs
+stand at every kind of work, and a recording. `python -m tests.runs.test_format` writes the first,
+and formats/midway.py the others. Those of older formats never change.
 """
 
+import importlib
+import pkgutil
 import sqlite3
 import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
 
+import msgspec
 import pytest
 from blake3 import blake3
 
 import corbie
+from corbie import Ticket
+from corbie.base import records
+from corbie.base.records import RECORD_TYPES, Record, pack, tagged, unpack
+from corbie.machines.agent import AgentStepper
+from corbie.machines.flow import FlowStepper
+from corbie.machines.statechart import ChartStepper
+from corbie.machines.units import units_of
 from corbie.runs.local.store import FORMAT_VERSION
+from tests.runs.formats import midway
 from tests.support.command import eventually
 from tests.support.files import lay_out
 
 FORMATS = Path(__file__).with_name("formats")
+RELEASED = [1]
 KEY = "5a" * 32
 BLOB = b"kept contents"
 FILES = {
@@ -87,14 +100,25 @@ def write_dump():
     (FORMATS / f"{FORMAT_VERSION}.sql").write_text(dump)
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_released_store_opens_and_its_runs_go_on(version, tmp_path):
-    digest = blake3(BLOB).hexdigest()
-    lay_out(tmp_path, {"key": KEY, f"blobs/@/{digest[:2]}/{digest}": BLOB})
-    with closing(sqlite3.connect(tmp_path / "corbie.db")) as db:
-        db.executescript((FORMATS / f"{version}.sql").read_text())
+def restore(directory, dump, blob):
+    digest = blake3(blob).hexdigest()
+    lay_out(directory, {"key": KEY, f"blobs/@/{digest[:2]}/{digest}": blob})
+    with closing(sqlite3.connect(directory / "corbie.db")) as db:
+        db.executescript((FORMATS / dump).read_text())
+    return directory
 
-    with corbie.open_store(tmp_path) as runs:
+
+@pytest.fixture(params=RELEASED)
+def stopped(request, tmp_path):
+    """A store whose runs were stopped at each kind of work."""
+    return restore(
+        tmp_path / "store", f"{request.param}-midway.sql", b"part,count\nbolt,40\nnut,2\n"
+    )
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_released_store_opens_and_its_runs_go_on(version, tmp_path):
+    with corbie.open_store(restore(tmp_path, f"{version}.sql", BLOB)) as runs:
         ended, live, new = (runs.ls(labels={"is": name})[0].id for name in ("ended", "live", "new"))
         assert runs.show(ended).refused == "fs.read:a"
         assert [e.fields["text"] for e in runs.entries(ended) if e.kind == "log"] == ["before"]
@@ -102,6 +126,90 @@ def test_a_released_store_opens_and_its_runs_go_on(version, tmp_path):
         runs.reply(ticket.run, ticket.value)
         assert runs.wait(live, 30).output == [BLOB.decode(), [3, 5], 3, 4]
         assert runs.wait(new, 30).refused == "net:127.0.0.1:1"
+
+
+def test_runs_stopped_at_each_kind_of_work_come_to_the_right_end(stopped):
+    with midway.model(), corbie.open_store(stopped) as runs:
+        runs.resume()
+        for name, output in midway.OUTPUTS.items():
+            assert len(listed := runs.ls(labels={"is": name})) > 5
+            for run in listed:
+                while (run := runs.wait(run.id, 0.05)).is_live:
+                    for ticket in runs.tickets(run.id):
+                        runs.reply(ticket.run, ticket.value, midway.ANSWER)
+                assert (run.error, run.output) == (None, output)
+
+
+def test_retries_of_released_runs_repeat_no_finished_job(stopped, tmp_path):
+    midway.write_files(tmp_path, ship="return input")
+    mended = corbie.load(tmp_path / "order.yaml")
+    with corbie.open_store(stopped) as runs:
+        plain, chained, awaited, _, unstarted = (
+            run.id for run in runs.ls(labels={"is": "failed"})[::-1]
+        )
+        retries = {
+            plain: runs.retry(plain, machine=mended),
+            chained: runs.retry(chained, machine=mended),  # Its first retry failed before paying.
+            awaited: unstarted,
+        }
+        for first, retry in retries.items():
+            paid = [f"{child.id}/pay" for child in runs.ls(parent=first)[::-1]]
+            assert [item["output"] for item in runs.wait(retry, 30).output] == paid
+
+
+def test_a_mended_script_stops_the_retry_of_a_released_run(stopped, tmp_path):
+    midway.write_files(tmp_path, ship="return input.length", pay="throw new Error('paid twice')")
+    mended = corbie.load(tmp_path / "order.yaml")
+    with corbie.open_store(stopped) as runs:
+        id = runs.ls(labels={"is": "failed"})[-1].id
+        with pytest.raises(corbie.UsageError, match="2 finished jobs of charge/pay"):
+            runs.retry(id, machine=mended)
+        assert runs.wait(runs.retry(id, machine=mended, keep=["pay"]), 30).output == 2
+
+
+def test_a_released_recording_replays(tmp_path):
+    midway.write_files(tmp_path)
+    run = corbie.test(tmp_path / "recorded.yaml", replay=FORMATS / "1.recording")
+    assert run.output == [["tide", 1799078550128, 0.18482675078323796], 1.0352434034274363]
+
+
+def stored_names():
+    """A line for each record's tag with its fields, and for each type of machine with its units."""
+    for module in pkgutil.walk_packages(corbie.__path__, "corbie."):
+        importlib.import_module(module.name)
+    lines = [" ".join([tag, *kind.__struct_encode_fields__]) for tag, kind in RECORD_TYPES.items()]
+    steppers = {"flow": FlowStepper, "statechart": ChartStepper, "agent": AgentStepper}
+    lines += [" ".join([name, *sorted(units_of(kind))]) for name, kind in steppers.items()]
+    return sorted(lines)
+
+
+def test_every_tag_and_field_is_listed():
+    """A name may be added to tags.txt. One that a release has stored may not leave it."""
+    assert stored_names() == (FORMATS / "tags.txt").read_text().splitlines()
+
+
+def test_the_pinned_store_holds_every_unit_of_work():
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript((FORMATS / "1-midway.sql").read_text())
+        cells = db.execute("SELECT body FROM cells WHERE key LIKE 'agenda:%'").fetchall()
+    tags = {unpack(body)[0].removeprefix("_") for (body,) in cells}
+    assert len(tags) == 21
+    assert tags <= {*units_of(FlowStepper), *units_of(ChartStepper), *units_of(AgentStepper)}
+
+
+def test_a_record_keeps_its_stored_form_when_its_python_names_change(monkeypatch):
+    stored = pack(Ticket("run", "name", "value"))
+    monkeypatch.delitem(RECORD_TYPES, "Ticket")
+    monkeypatch.setattr(records, "_renamed_fields", {})
+
+    @tagged("Ticket")
+    class Question(Record):
+        run: str
+        name: str
+        token: str = msgspec.field(name="value")
+
+    assert unpack(stored) == Question("run", "name", "value")
+    assert pack(unpack(stored)) == stored
 
 
 if __name__ == "__main__":

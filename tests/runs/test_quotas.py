@@ -59,9 +59,9 @@ def runs(driver, tmp_path):
         ('for (let n = 0; n < 40; n++) fs.write(`${n}`, { text: "x".repeat(1e5) })', "scratch"),
         ("for (let n = 0; ; n++) fs.mkdir(`${n}`)", "scratch"),
         ('for (let n = 0; n < 9; n++) blobs.make(n + "x".repeat(5e5))', "scratch"),
-        ('for (;;) log("x")', "1MB for its record"),
-        ("for (let n = 0; ; n++) emit('n', n)", "1MB for its record"),
-        ('return "x".repeat(2 << 20)', "1MB for its record"),
+        ('for (;;) log("x")', "1MB for its record, with 1MB of log lines"),
+        ("for (let n = 0; ; n++) emit('n', n)", "of emits"),
+        ('return "x".repeat(2 << 20)', "2MB of outputs"),
         ('return "x".repeat(20 << 20)', "use a blob"),
     ],
 )
@@ -114,7 +114,7 @@ def test_a_definition_cannot_swamp_the_driver(driver, runs, tmp_path, machine):
     lay_out(tmp_path, {"m.yaml": machine, "a.js": "return 1"})
     id = runs.start(tmp_path / "m.yaml", input={"n": list(range(200)), "big": "x" * 100_000})
     assert LocalRuns(driver.store, driver, "bystander").run(tmp_path / "a.js").output == 1
-    assert "passed the quota of 1MB" in runs.wait(id, 30).error
+    assert "the quota of 1MB" in runs.wait(id, 30).error
 
 
 def test_stored_bytes_are_counted_refused_and_given_back(runs, tmp_path):

@@ -33,7 +33,7 @@ def jobs_run(runs, id):
 def test_a_run_keeps_its_files(tmp_path, store):
     lay_out(tmp_path, {"a.js": 'return require("./b.js").n', "b.js": "exports.n = 5"})
     with corbie.open_store(store, drive=False) as runs:
-        id = runs.start(tmp_path / "a.js")
+        id = runs.start(tmp_path / "a.js", files=[tmp_path / "b.js"])
         assert not runs.is_driven(id)
     (tmp_path / "b.js").unlink()
     with corbie.open_store(store) as runs:
@@ -244,11 +244,17 @@ def test_gc_trims_a_run_that_never_ends(tmp_path, store, monkeypatch):
         keep: 1ms
         initial: making
         states:
-          making: { job: ./make.js, on: { done: resting } }
+          making:
+            job: ./make.js
+            on: { done: [{ when: "${event.data}", go: resting }, making] }
           resting: { on: { stop: over } }
           over: { end: done, output: "${states.making.output}" }
     """
-    make = 'emit("passing", blobs.make("passing")); return blobs.make("remembered")'
+    make = """
+        if (job.name === "making") return null // What the first round gave is kept for a retry.
+        emit("passing", blobs.make("passing"))
+        return blobs.make("remembered")
+    """
     monkeypatch.setattr(collecting, "BLOB_GRACE_MS", 0)
     with corbie.open_store(store) as runs:
         id = runs.start(lay_out(tmp_path, {"c.yaml": chart, "make.js": make}) / "c.yaml")

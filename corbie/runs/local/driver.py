@@ -16,11 +16,11 @@ from typing import NamedTuple, TypeVar
 from corbie.base.errors import CorbieError, StoreError, UsageError
 from corbie.base.limits import UNCOMMITTED_JOBS_MAX
 from corbie.jobs.forker import Forker
-from corbie.jobs.model import Computation, Computed
+from corbie.jobs.model import Computation, Computed, Outcome
 from corbie.jobs.policy import Policy
 from corbie.jobs.task import ComputeTask
 from corbie.machines import messages
-from corbie.machines.messages import Event, JobEnded, Request
+from corbie.machines.messages import Event, Request
 from corbie.runs.local.job import LocalJob
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.pools import Pools
@@ -32,6 +32,7 @@ from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LocalRun, Tree
 from corbie.runs.local.turns import Turns
 from corbie.runs.rules import start_event
+from corbie.runs.tracker import JobTracker
 from corbie.runs.vault import key_file_in
 
 _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
@@ -184,16 +185,18 @@ class Driver:
 
     def deliver(self, run: LocalRun, event: Event) -> None:
         run.receive(event)
-        can_wait = isinstance(event, messages.Emitted)
-        if isinstance(event, JobEnded):
-            self._uncommitted_jobs += 1
-            can_wait = (
-                event.outcome.status == "ok"
-                and self._uncommitted_jobs < UNCOMMITTED_JOBS_MAX
-                and self._pools is not None
-                and self._pools.of(run.tree.tenant).has_backlog
-            )
-        self.save_soon(run.tree, urgent=not can_wait)
+        self.save_soon(run.tree, urgent=True)
+
+    def save_job_end(self, tree: Tree, outcome: Outcome) -> None:
+        """Group commit: while other jobs are queued, one that ended well waits to share a sync."""
+        self._uncommitted_jobs += 1
+        can_wait = (
+            outcome.status == "ok"
+            and self._uncommitted_jobs < UNCOMMITTED_JOBS_MAX
+            and self._pools is not None
+            and self._pools.of(tree.tenant).has_backlog
+        )
+        self.save_soon(tree, urgent=not can_wait)
 
     def save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
         self._unsaved[tree.root] = tree
@@ -227,8 +230,9 @@ class Driver:
         for (owner,) in self.store.query("SELECT DISTINCT owner FROM trees WHERE is_live"):
             if not is_alive(self.store.directory, owner):
                 with self.store.transaction() as db:
-                    sql = "UPDATE trees SET owner = ? WHERE is_live AND owner IS ? RETURNING root"
-                    roots = db.execute(sql, (self.name, owner)).fetchall()
+                    orphans = "WHERE is_live AND owner IS ?"
+                    roots = db.execute(f"SELECT root FROM trees {orphans}", (owner,)).fetchall()
+                    db.execute(f"UPDATE trees SET owner = ? {orphans}", (self.name, owner))
                 for (root,) in roots:
                     self._loop.call_soon(self._load, root)
 
@@ -308,7 +312,6 @@ class Driver:
                     tree.read_mail(db)
                 stepper.take_steps(until_s)
                 tree.save(db)
-            self._act_early(tree, stepper)
         except (sqlite3.OperationalError, StoreError):
             raise
         except Exception as error:
@@ -319,15 +322,6 @@ class Driver:
                 self._loop.call_soon(self._load, tree.root, _cause(error))
             return None
         return stepper
-
-    def _act_early(self, tree: Tree, stepper: Stepper) -> None:
-        """Let a job that may touch nothing run while the disk syncs. Nobody can tell that it did:
-        what it reports is not read until the commit is over."""
-        match stepper.to_start:
-            case [(run, messages.RunScript(allow=[]) as request)] if self._pools:
-                if request.id in run.requests and not tree.is_failing:
-                    stepper.to_start = []
-                    self._act(run, request, self._pools)
 
     def _act_on(self, tree: Tree, stepper: Stepper) -> None:
         resumed, tree.resumed = tree.resumed, []
@@ -347,9 +341,10 @@ class Driver:
         match request:
             case messages.RunScript():
                 pool = pools.of(run.tree.tenant)
-                job = LocalJob(self, run, request, pool.policy)
-                if kept := run.tree.kept.get(job.fingerprint):
-                    return job.repeat(kept)
+                tracker = JobTracker(run, request, pool.policy)
+                if tracker.take_past_result():
+                    return self.save_soon(run.tree, urgent=True)
+                job = LocalJob(self, tracker, pool.policy)
                 run.cancels[id] = lambda: job.cancel(pool)
                 pool.submit(job)
             case messages.Evaluate(task=computation):

@@ -25,14 +25,17 @@ from corbie.machines.state import State
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
 from corbie.runs.live import Setup
-from corbie.runs.local import presence, usage
+from corbie.runs.local import past, presence, usage
 from corbie.runs.local.collect import collect
 from corbie.runs.local.driver import Driver
+from corbie.runs.local.exposures import StoredExposures
+from corbie.runs.local.forgetting import Forgetter
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.secrets import StoredSecrets
-from corbie.runs.local.store import OWN_TENANT, Store
-from corbie.runs.local.tree import insert_run, stored_definition
+from corbie.runs.local.store import OWN_TENANT, Store, stored_definition
+from corbie.runs.local.tree import insert_run
 from corbie.runs.model import Collected, Entry, Order, Run, RunStatus, Ticket, now_ms
+from corbie.runs.retry import plan
 
 _POLL_S = 0.05  # For a run that another process drives.
 
@@ -45,6 +48,7 @@ class LocalRuns(Runs):
         self.store = store
         self.driver = driver
         self.tenant = tenant
+        self.forgetter: Forgetter | None = None
         self._secrets = driver.secrets if driver else StoredSecrets(store)
 
     def observe(self, observer: Observer) -> None:
@@ -71,7 +75,9 @@ class LocalRuns(Runs):
         digest = blake3(packed).hexdigest()
         sealed = self._secrets.vault.seal(secrets, id) if secrets else None
         labels = write_json(order.labels)
+        inherited = self._inherit(id, definition, order, secrets) if order.retry_of else []
         start_bytes = len(packed) + len(packed_order) + len(sealed or b"")
+        start_bytes += sum(len(body) for *_, body in inherited)
         policy = self._policy()
         owner = self.driver.name if self.driver else None
 
@@ -81,6 +87,8 @@ class LocalRuns(Runs):
                 row := db.execute(sql, (self.tenant, idempotency_key)).fetchone()
             ):
                 return str(row[0])
+            if order.retry_of and (rival := self.retried_as(order.retry_of)):
+                raise rules.is_being_retried(rival)
             db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", (digest, packed))
             db.execute(
                 "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0, 0)",
@@ -96,6 +104,9 @@ class LocalRuns(Runs):
                     " WHERE holder = ?",
                     (id, now_ms(), order.retry_of),
                 )
+                sql = "INSERT INTO exposures SELECT ?, secret, place FROM exposures WHERE root = ?"
+                db.execute(sql, (id, order.retry_of))
+                past.insert(db, inherited)
             usage.check_new_run(self.store, self.tenant, policy)
             return id
 
@@ -105,6 +116,22 @@ class LocalRuns(Runs):
             stored = write(db)
         presence.has_adopter(self.store.directory, wake=True)
         return stored
+
+    def _inherit(
+        self, id: str, definition: Definition, order: Order, secrets: dict[str, str]
+    ) -> list[past.Stored]:
+        assert order.retry_of
+        jobs = past.jobs_left_by(self.store, order.retry_of)
+        self.locate(order.retry_of)  # Had gc just removed it, nothing would seem to be finished.
+        plan.apply_choices(jobs, definition, order)
+        exposed = [name for name, _ in StoredExposures(self.store, order.retry_of).all()]
+        plan.check_secrets(exposed, [*secrets, *self.secret_names()])
+        return past.rows_of(id, jobs)
+
+    def retried_as(self, id: str) -> str | None:
+        sql = "SELECT max(root) FROM orders WHERE retry_of = ?"
+        later: str | None = self.store.query(sql, id)[0][0]
+        return later
 
     def order_of(self, id: str) -> tuple[Definition, Order]:
         sql = "SELECT definition, body FROM trees JOIN orders USING (root) WHERE root = ?"
@@ -132,7 +159,10 @@ class LocalRuns(Runs):
         summary, output = self._row("SELECT summary, output FROM runs WHERE id = ?", id)
         run: Run = unpack(summary)
         used = self.store.query("SELECT entry FROM used WHERE run = ? ORDER BY entry", id)
-        return replace(run, output=output and unpack(output), used=[entry for (entry,) in used])
+        run = replace(run, output=output and unpack(output), used=[entry for (entry,) in used])
+        if self.forgetter and not (run.is_live or run.parent):
+            self.forgetter.note_read(run)
+        return run
 
     def ls(
         self,

@@ -9,6 +9,7 @@ import sqlite3
 import time
 
 from corbie.runs.live import LiveRun, Setup
+from corbie.runs.local.cells import INBOX
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.tree import LocalRun, Tree, insert_run
 from corbie.runs.model import Run, new_run_id, now_ms
@@ -18,7 +19,7 @@ from corbie.runs.steps import Steps
 
 class Stepper(Steps[LocalRun]):
     def __init__(self, db: sqlite3.Connection, tree: Tree, observers: list[Observer]) -> None:
-        super().__init__(now_ms(), tree.order.values, tree.policy.record_bytes_max)
+        super().__init__(now_ms(), tree.order.values, tree.policy)
         self._db = db
         self._observers = observers
         self._tree = tree
@@ -31,6 +32,7 @@ class Stepper(Steps[LocalRun]):
             if run.held:
                 sql = "DELETE FROM inbox WHERE root = ? AND is_held = 1 AND run = ?"
                 self._db.execute(sql, (tree.root, run.id))
+                tree.cells.remove(run.id, INBOX)
                 run.held = 0
             self.step_run(run)
             if time.monotonic() > until_s:

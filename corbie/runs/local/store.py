@@ -7,11 +7,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from corbie.base.disks import network_type_of
 from corbie.base.errors import StoreError, UsageError
+from corbie.base.records import unpack
 from corbie.blobs.store import BlobStore, sync_directory
+from corbie.definitions.model import Definition
 from corbie.runs.model import now_ms
 
 FORMAT_VERSION = 2
@@ -19,6 +23,7 @@ OWN_TENANT = ""  # Whoever uses the store directly.
 CLOSED = "these runs have been closed; open them again"
 
 _APPLICATION_ID = int.from_bytes(b"Corb")
+_VACUUM_PAGES = 4096
 _BUSY_S_MAX = 60  # For another process to end its transaction...
 _BUSY_SLICE_S = 0.4  # ...in waits short enough to heed Ctrl-C between them.
 
@@ -26,7 +31,7 @@ _BUSY_SLICE_S = 0.4  # ...in waits short enough to heed Ctrl-C between them.
 class Store:
     """Safe to use from any thread, and beside other processes.
 
-    Without `durable` the database is in memory, and only blobs go in `directory`.
+    Without `durable` the database is a temporary one, and only blobs go in `directory`.
     """
 
     def __init__(self, directory: Path, *, durable: bool = True) -> None:
@@ -37,6 +42,7 @@ class Store:
         self._busy_s_max = _BUSY_S_MAX
         try:
             self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._refuse_network_disk()
             with self._opening_alone():
                 self._db = self._connect()
                 self._prepare()
@@ -79,7 +85,7 @@ class Store:
         """Inside a transaction: keep a blob for as long as `holder` is kept."""
         self._db.execute(
             "INSERT INTO holds VALUES (?, ?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET at_ms = excluded.at_ms",
+            " ON CONFLICT (tenant, hash, holder) DO UPDATE SET at_ms = excluded.at_ms",
             (tenant, digest, holder, size, now_ms()),
         )
 
@@ -92,6 +98,26 @@ class Store:
             self._pid = None
             self._db.close()
 
+    def give_back_space(self) -> None:
+        """Return free pages to the disk, a few at a time so that others can write."""
+        self.check_open()
+        try:
+            for _ in range(0, self.query("PRAGMA freelist_count")[0][0], _VACUUM_PAGES):
+                with self._lock:  # Through `execute`, this pragma would free a single page.
+                    self._db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+            with self._lock:
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):  # The next collection does the rest.
+                raise StoreError(f"cannot write the store in {self.directory}: {error}") from error
+
+    def _refuse_network_disk(self) -> None:
+        if self.durable and (type := network_type_of(self.directory)):
+            raise StoreError(
+                f"the store in {self.directory} is on a network disk ({type}), where SQLite can"
+                " lose data; name a local directory with --store or CORBIE_STORE"
+            )
+
     def _begin(self) -> None:
         began_s = time.monotonic()
         while True:
@@ -99,8 +125,7 @@ class Store:
                 self._db.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
-                is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
-                if not is_busy or time.monotonic() - began_s > self._busy_s_max:
+                if not _is_busy(error) or time.monotonic() - began_s > self._busy_s_max:
                     raise
 
     @contextmanager
@@ -119,7 +144,7 @@ class Store:
             path.touch(mode=0o600)
             sync_directory(self.directory.parent)
         return sqlite3.connect(
-            path if self.durable else ":memory:",
+            path if self.durable else "",  # SQLite's name for a file that is gone when closed.
             timeout=_BUSY_SLICE_S,
             isolation_level=None,
             check_same_thread=False,
@@ -146,16 +171,32 @@ class Store:
             " PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384;"
             " PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
         )
+        if not self.durable:
+            self._db.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;")
 
     def _migrate(self, version: int) -> None:
         """Bring the database from `version` to today's, in one transaction. A new one has 0."""
         folder = Path(__file__).with_name("migrations")
         steps = (folder / f"{number}.sql" for number in range(version + 1, FORMAT_VERSION + 1))
+        self._db.execute(f"PRAGMA busy_timeout = {_BUSY_S_MAX * 1000}")
         self._db.executescript(
             f"""BEGIN IMMEDIATE; {"".join(step.read_text("utf-8") for step in steps)}
             PRAGMA application_id = {_APPLICATION_ID};
             PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"""
         )
+        self._db.execute(f"PRAGMA busy_timeout = {_BUSY_SLICE_S * 1000:.0f}")
+
+
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    return error.sqlite_errorname.startswith("SQLITE_BUSY")
+
+
+@lru_cache(maxsize=64)
+def stored_definition(store: Store, digest: str) -> Definition:
+    definition: Definition = unpack(
+        store.query("SELECT body FROM definitions WHERE hash = ?", digest)[0][0]
+    )
+    return definition
 
 
 @contextmanager

@@ -1,36 +1,36 @@
 """Loading a tree of runs from the store, and saving its changes."""
 
 import logging
+import math
 import sqlite3
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from corbie.base.errors import QuotaPassed, StoreError
 from corbie.base.limits import KIB
 from corbie.base.records import pack, unpack
+from corbie.base.units import format_size
 from corbie.base.values import Blob
-from corbie.definitions.model import Definition
 from corbie.jobs.model import Cost
 from corbie.jobs.policy import Policy
 from corbie.machines.messages import Request
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
+from corbie.runs import quotas
 from corbie.runs.live import LiveRun, LiveTree, Setup
-from corbie.runs.local import usage
+from corbie.runs.local import past, usage
+from corbie.runs.local.cells import INBOX, CellPacker
 from corbie.runs.local.exposures import StoredExposures
-from corbie.runs.local.kept import KeptJobs
-from corbie.runs.local.store import Store
-from corbie.runs.local.weights import Weights
+from corbie.runs.local.store import Store, stored_definition
 from corbie.runs.model import Order, Run, now_ms
-from corbie.runs.rules import over_record_text
 from corbie.runs.vault import Vault
 
 # Counting at every step would add pages to each commit. This much may go uncounted for a while,
 # which also lets a run end, as by a cancel, though a quota is used up.
 _UNCOUNTED_BYTES_MAX = 16 * KIB
-_STATE_TO_RECORD = 4  # One commit may write this many times the record's quota as state.
+_COMMIT_TO_STEP = 4  # One commit may write as state this many times what one step may build.
 
 
 class LocalRun(LiveRun):
@@ -53,17 +53,21 @@ class Tree(LiveTree[LocalRun]):
             " FROM trees JOIN orders USING (root) WHERE root = ?1",
             root,
         )[0]
-        super().__init__(
-            root, tenant, stored_definition(store, definition), last_entry or 0, now_ms
-        )
         self.order: Order = unpack(order)
+        super().__init__(
+            root,
+            tenant,
+            stored_definition(store, definition),
+            last_entry or 0,
+            past.load_history(store, root, self.order),
+            now_ms,
+        )
         self._vault, self._sealed = vault, sealed
-        self.kept = KeptJobs(store, self.order.retry_of)
         self.exposures = StoredExposures(store, root)
         self.resumed: list[tuple[LocalRun, Request]] = []
         """What was outstanding in the store, for the driver to act on again."""
         self.has_mail = True
-        self._weights = Weights()
+        self.cells = CellPacker(store, root, is_weighed=self.policy.stored_bytes_max is not None)
         self._counted_weight = 0
         self._load_runs()
 
@@ -100,8 +104,11 @@ class Tree(LiveTree[LocalRun]):
     def read_mail(self, db: sqlite3.Connection) -> None:
         """Take in the events from outside. They leave the inbox with this transaction."""
         self.has_mail = False
-        sql = "DELETE FROM inbox WHERE root = ? AND is_held = 0 RETURNING number, run, body"
-        for _, id, body in sorted(db.execute(sql, (self.root,))):
+        unread = "FROM inbox WHERE root = ? AND is_held = 0"
+        mail = db.execute(f"SELECT run, body {unread} ORDER BY number", (self.root,)).fetchall()
+        if mail:
+            db.execute(f"DELETE {unread}", (self.root,))
+        for id, body in mail:
             if run := self.runs.get(id):
                 run.receive(unpack(body))
 
@@ -112,37 +119,39 @@ class Tree(LiveTree[LocalRun]):
         db.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?)", entries)
         if self.new_used:
             db.executemany("INSERT OR IGNORE INTO used VALUES (?, ?)", self.new_used)
-        bounded = _bounded_pack(policy.record_bytes_max)
+        if self.history.unsaved_claims:
+            past.save_claims(db, self.root, self.history)
+        count = _bounded(quotas.step_bytes_max(policy))
         for run in self.changed.values():
-            self._save_run(db, run, bounded, is_weighed=policy.stored_bytes_max is not None)
+            self._save_run(db, run, count)
         for run in self.ready.values():
-            rows = [(self.root, run.id, bounded(event)) for event in run.events[run.held :]]
-            db.executemany("INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)", rows)
+            for event in run.events[run.held :]:
+                count(len(body := self.cells.pack(run.id, INBOX, event)))
+                sql = "INSERT INTO inbox (root, run, body, is_held) VALUES (?, ?, ?, 1)"
+                db.execute(sql, (self.root, run.id, body))
             run.held = len(run.events)
+        count(self.cells.save_parts(db))
         self.rows, self.new_used, self.changed = [], [], {}
         top = self.runs.get(self.root)
-        uncounted = self.new_bytes + abs(self._weights.total_bytes - self._counted_weight)
+        uncounted = self.new_bytes + abs(self.cells.weights.total_bytes - self._counted_weight)
         if not top or top.summary.status == "waiting" or uncounted > _UNCOUNTED_BYTES_MAX:
             self._count_usage(db, policy)
 
     def _save_run(
-        self,
-        db: sqlite3.Connection,
-        run: LocalRun,
-        pack: Callable[[object], bytes],
-        *,
-        is_weighed: bool,
+        self, db: sqlite3.Connection, run: LocalRun, count: Callable[[int], None]
     ) -> None:
         written, removed = [], []
         for key, cell in run.state.take_changes().items():
             if cell is None:
-                body = b""
+                self.cells.remove(run.id, key)
                 removed.append((run.id, key))
             else:
-                written.append((run.id, key, body := pack(cell)))
-            if is_weighed:
-                self._weights.set(run.id, key, cell, len(body))
-        sql = "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
+                written.append((run.id, key, body := self.cells.pack(run.id, key, cell)))
+                count(len(body))
+        sql = (
+            "INSERT INTO cells VALUES (?, ?, ?)"
+            " ON CONFLICT (run, key) DO UPDATE SET body = excluded.body"
+        )
         db.executemany(sql, written)
         db.executemany("DELETE FROM cells WHERE run = ? AND key = ?", removed)
         summary = replace(run.summary, cost=run.cost, output=None)
@@ -164,13 +173,11 @@ class Tree(LiveTree[LocalRun]):
         sql = "UPDATE trees SET record_bytes = record_bytes + ?, state_bytes = ?"
         if not self.runs:
             sql += ", is_live = 0, owner = NULL, secrets = NULL"
-        sql += " WHERE root = ? RETURNING record_bytes"
-        self._counted_weight = weight = self._weights.total_bytes
-        ((record_bytes,),) = db.execute(sql, (self.new_bytes, weight, self.root)).fetchall()
+        self._counted_weight = weight = self.cells.weights.total_bytes
+        db.execute(f"{sql} WHERE root = ?", (self.new_bytes, weight, self.root))
         new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
         try:
-            if policy.record_bytes_max is not None and record_bytes > policy.record_bytes_max:
-                raise QuotaPassed(over_record_text(policy.record_bytes_max))
+            usage.check_record(self._store, self.root, policy.record_bytes_max)
             usage.check_stored(self._store, self.tenant, policy.stored_bytes_max)
         except QuotaPassed as error:
             if not self.runs and not self.is_failing and new_bytes > _UNCOUNTED_BYTES_MAX:
@@ -189,16 +196,18 @@ class Tree(LiveTree[LocalRun]):
             run.step = step
             if step:
                 cells = self._store.query("SELECT key, body FROM cells WHERE run = ?", run.id)
-                run.state = State({key: unpack(body) for key, body in cells})
-                for key, body in cells if self.policy.stored_bytes_max is not None else ():
-                    self._weights.set(run.id, key, run.state.get(key), len(body))
+                run.state = State(
+                    {key: self.cells.unpack(run.id, key, body) for key, body in cells}
+                )
                 run.requests = {request.id: request for request in outstanding(run.state)}
                 self.resumed += [(run, request) for request in run.requests.values()]
             self.add(run)
+            if self.order.retry_of and not self.order.origin:  # Format 1 stored no claims.
+                self.history.assign(run, run.requests.values())
         sql = "SELECT run, body FROM inbox WHERE root = ? AND is_held = 1 ORDER BY number"
         for id, body in self._store.query(sql, self.root) if self.entry_count else ():
             if id in self.runs:
-                self.runs[id].receive(unpack(body))
+                self.runs[id].receive(self.cells.unpack(id, INBOX, body))
                 self.runs[id].held += 1
 
 
@@ -212,25 +221,17 @@ def insert_run(
     )
 
 
-@lru_cache(maxsize=64)
-def stored_definition(store: Store, digest: str) -> Definition:
-    definition: Definition = unpack(
-        store.query("SELECT body FROM definitions WHERE hash = ?", digest)[0][0]
-    )
-    return definition
+def _bounded(bytes_max: int | None) -> Callable[[int], None]:
+    """Counts the state that one commit writes: a step can copy one value into many cells."""
+    bytes_left = _COMMIT_TO_STEP * bytes_max if bytes_max else math.inf
 
-
-def _bounded_pack(bytes_max: int | None) -> Callable[[object], bytes]:
-    """A `pack` for one commit: a step can copy one large value into many cells."""
-    if bytes_max is None:
-        return pack
-    bytes_left = _STATE_TO_RECORD * bytes_max
-
-    def bounded(value: object) -> bytes:
+    def count(size: int) -> None:
         nonlocal bytes_left
-        packed = pack(value)
-        if (bytes_left := bytes_left - len(packed)) < 0:
-            raise QuotaPassed(over_record_text(bytes_max))
-        return packed
+        if (bytes_left := bytes_left - size) < 0:
+            assert bytes_max
+            raise QuotaPassed(
+                f"the state that one step wrote exceeded the quota of"
+                f" {format_size(_COMMIT_TO_STEP * bytes_max)}; pass large data as blobs"
+            )
 
-    return bounded
+    return count

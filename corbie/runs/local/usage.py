@@ -2,10 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 
+from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.base.records import Record
 from corbie.jobs.policy import Policy
-from corbie.runs import rules
+from corbie.runs import quotas
 from corbie.runs.local.store import Store
+
+_STORED_SIZES = """
+    SELECT (SELECT total(size) FROM
+               (SELECT max(size, 4096) AS size FROM holds WHERE tenant = ?1 GROUP BY hash)),
+           total(record_bytes), total(start_bytes), total(state_bytes)
+    FROM trees WHERE tenant = ?1
+"""
+_ENTRY_SIZES = f"""
+    SELECT kind, length(fields) > {quotas.LARGE_ENTRY_BYTES} AS is_large,
+           count(*), sum(length(fields) + {RECORD_ENTRY_BYTES})
+    FROM record WHERE root = ? GROUP BY kind, is_large
+"""
+_RUN_SIZES = "SELECT count(*) - 1, count(output), total(length(output)) FROM runs WHERE root = ?"
 
 
 class Usage(Record, frozen=True):
@@ -28,7 +42,28 @@ def usage_of(store: Store, tenant: str) -> Usage:
 def check_stored(store: Store, tenant: str, bytes_max: int | None, more_bytes: int = 0) -> None:
     """Raises `QuotaPassed`. Inside a transaction, what it has written so far counts."""
     if bytes_max is not None and usage_of(store, tenant).stored_bytes + more_bytes > bytes_max:
-        raise rules.over_stored(bytes_max)
+        ((blobs, records, starts, states),) = store.query(_STORED_SIZES, tenant)
+        sizes = {
+            "blobs": blobs + more_bytes,
+            "runs' records": records,
+            "runs' inputs and definitions": starts,
+            "live runs' state": states,
+        }
+        raise quotas.over_stored(bytes_max, {what: int(size) for what, size in sizes.items()})
+
+
+def check_record(store: Store, root: str, bytes_max: int | None) -> None:
+    """Raises `QuotaPassed`. Inside a transaction, what it has written so far counts."""
+    sql = "SELECT record_bytes FROM trees WHERE root = ?"
+    if bytes_max is None or store.query(sql, root)[0][0] <= bytes_max:
+        return
+    use: quotas.RecordUse = {}
+    for kind, is_large, count, size in store.query(_ENTRY_SIZES, root):
+        quotas.add_use(use, quotas.filler_of(kind, is_large), count, size)
+    ((children, outputs, output_bytes),) = store.query(_RUN_SIZES, root)
+    quotas.add_use(use, quotas.CHILDREN, children, children * RECORD_CHILD_BYTES)
+    quotas.add_use(use, quotas.OUTPUTS, outputs, int(output_bytes))
+    raise quotas.over_record(bytes_max, use)
 
 
 def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
@@ -36,7 +71,7 @@ def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
     check_stored(store, tenant, policy.stored_bytes_max)
     most = policy.live_runs_max
     if most is not None and usage_of(store, tenant).live_runs > most:
-        raise rules.over_queued(most)
+        raise quotas.over_queued(most)
 
 
 def put_blob(

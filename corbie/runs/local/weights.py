@@ -18,6 +18,9 @@ class Weights:
         self.total_bytes = 0
         self._cells: dict[tuple[str, str], int] = {}
 
+    def has(self, run: str, key: str) -> bool:
+        return (run, key) in self._cells
+
     def set(self, run: str, key: str, cell: object, packed_bytes: int) -> None:
         """A cell has been written, loaded or, with a size of 0, removed."""
         self.total_bytes -= self._cells.pop((run, key), 0)

@@ -25,13 +25,13 @@ from temporalio.workflow import ActivityCancellationType
 from corbie.base.limits import MIB
 from corbie.base.records import pack, unpack
 from corbie.jobs.model import Cost, Outcome
-from corbie.machines.messages import Emitted, JobEnded, RunScript
-from corbie.runs import rules
+from corbie.machines.messages import RunScript
 from corbie.runs.live import LiveRun
 from corbie.runs.temporal.cluster import jobs_queue
 from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry, SavedBatch, SavedJob
 from corbie.runs.temporal.shelf import key_of
 from corbie.runs.temporal.tree import WorkflowTree, now_ms
+from corbie.runs.tracker import JobTracker
 
 SILENCE = timedelta(seconds=10)
 """A worker that owes an answer and has not been heard from for this long is lost."""
@@ -51,47 +51,31 @@ Watch = Callable[["asyncio.Future[Any]", Callable[[], None]], None]
 
 class _Job:
     def __init__(self, run: LiveRun, command: RunScript, tree: WorkflowTree) -> None:
+        self.tracker = JobTracker(run, command, tree.charter.policy)
         self.run = run
-        self.command = command
-        self.layers = rules.job_layers(run.machine, run.setup.layers, command, tree.charter.policy)
-        self.fingerprint = rules.fingerprint(run.setup.lineage, command, self.layers)
+        self.command = self.tracker.command
         self.batch: _Batch | None = None
         self.began_ms: int | None = None
-        self.used: list[str] = []
         self.is_cancelled = False
 
     def hear(self, kind: str, *details: Any) -> None:
         """One piece of news. Of a cancelled job, only what it used still counts."""
-        run, command = self.run, self.command
+        tracker = self.tracker
         if kind == "used":
-            self.used.append(details[0])
-            run.add_used(details[0])
+            tracker.on_used(*details)
         elif self.is_cancelled:
             return
         elif kind == "begin":
-            self.began_ms, self.used = now_ms(), []
-            run.note("job_started", rules.job_started_fields(command))
+            self.began_ms = now_ms()
+            tracker.on_begin()
         elif kind == "log":
-            run.note(kind, rules.log_fields(command, *details))
+            tracker.on_log(*details)
         elif kind == "progress":
-            run.note(kind, rules.progress_fields(command, *details))
+            tracker.on_progress(*details)
         elif kind == "emit":
-            run.note(kind, rules.emit_fields(command, *details[:2]))
-            run.receive(Emitted(command.id, *details))
+            tracker.on_emit(*details)
         else:
-            self.record_end(*details)
-            run.receive(JobEnded(command.id, details[0]))
-
-    def repeat(self, kept: rules.KeptJob) -> None:
-        self.run.note("job_started", {**rules.job_started_fields(self.command), "kept": True})
-        for entry in kept.used:
-            self.hear("used", entry)
-        for name, value in kept.emits:
-            self.hear("emit", name, value)
-        self.hear("end", Outcome("ok", kept.output), Cost())
-
-    def record_end(self, outcome: Outcome, cost: Cost) -> None:
-        self.run.note_job_ended(self.command, outcome, cost, self.used, self.fingerprint)
+            tracker.on_end(*details)
 
 
 class _Lane:
@@ -150,8 +134,8 @@ class Dispatcher:
 
     def submit(self, run: LiveRun, command: RunScript) -> None:
         job = _Job(run, command, self._tree)
-        if kept := self._tree.kept.pop(job.fingerprint, None):
-            return job.repeat(rules.KeptJob(*kept))
+        if job.tracker.take_past_result():
+            return
         run.cancels[command.id] = partial(self._cancel, job)
         self._lane_of(job).waiting[job] = None
 
@@ -177,7 +161,13 @@ class Dispatcher:
                 batch.cursor,
                 batch.heard_ms,
                 {
-                    number: SavedJob(job.run.id, job.command.id, job.began_ms, job.used)
+                    number: SavedJob(
+                        job.run.id,
+                        job.command.id,
+                        job.began_ms,
+                        job.tracker.used,
+                        job.tracker.emit_count,
+                    )
                     for number, job in batch.jobs.items()
                 },
             )
@@ -191,7 +181,8 @@ class Dispatcher:
             command = run.requests[known.request]
             assert isinstance(command, RunScript)
             job = jobs[number] = _Job(run, command, self._tree)
-            job.began_ms, job.used = known.began_ms, known.used
+            job.began_ms = known.began_ms
+            job.tracker.used, job.tracker.emit_count = known.used, known.emit_count
             run.cancels[command.id] = partial(self._cancel, job)
         batch = _Batch(jobs)
         batch.worker, batch.key, batch.cursor = saved.worker, saved.key, saved.cursor
@@ -213,14 +204,14 @@ class Dispatcher:
         else:
             del self._lane_of(job).waiting[job]
         if job.began_ms is not None:
-            job.record_end(Outcome("cancelled"), Cost(1, now_ms() - job.began_ms))
+            job.tracker.record_end(Outcome("cancelled"), Cost(1, now_ms() - job.began_ms))
 
     def _take(self, lane: _Lane) -> None:
         jobs: list[_Job] = []
         packed, size = [], 0
         while lane.waiting and len(jobs) < lane.batch_jobs and size < _BATCH_BYTES_MAX:
             jobs.append(job := lane.waiting.popitem(last=False)[0])
-            packed.append(pack([job.run.id, job.layers, job.command]))
+            packed.append(pack([job.run.id, job.tracker.layers, job.command]))
             size += len(packed[-1])
         tree, batch = self._tree, _Batch(dict(enumerate(jobs)))
         batch.activity = workflow.start_activity(

@@ -21,3 +21,13 @@ class SharedExposures:
     def _read(self, folder: str) -> list[tuple[str, str]]:
         keys = [f"{folder}/{name}" for name in self._shelf.names(folder)]
         return [(secret, place) for secret, place in filter(None, at_once(self._shelf.get, keys))]
+
+
+def exposures_in(used: list[str]) -> list[tuple[str, str]]:
+    """Format 1 has where secrets went only as the permissions used."""
+    parts = (
+        entry.removeprefix("secret:").partition("@")
+        for entry in used
+        if entry.startswith("secret:")
+    )
+    return [(secret, place) for secret, _, place in parts]

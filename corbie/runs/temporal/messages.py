@@ -11,8 +11,10 @@ from corbie.jobs.model import Computation, Computed
 from corbie.jobs.policy import Policy
 from corbie.machines.messages import Event
 from corbie.machines.view import NodeProgress
-from corbie.runs.live import Row, Setup
-from corbie.runs.model import Order, Run, Ticket
+from corbie.runs.live import Setup
+from corbie.runs.model import Order, Row, Run, Ticket
+from corbie.runs.quotas import RecordUse
+from corbie.runs.retry.past import PastJob
 
 
 class TreeMessage(Record, frozen=True):
@@ -58,6 +60,7 @@ class SavedJob(Record, frozen=True):
     request: int
     began_ms: int | None
     used: list[str]
+    emit_count: int = 0
 
 
 @tagged("SavedBatch")
@@ -78,11 +81,14 @@ class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
     seed: bytes
     runs: list[SavedRun]
     """The live ones, each after its parent."""
-    kept: dict[bytes, Any]
-    """The fields of a `KeptJob`, by fingerprint."""
+    kept: dict[bytes, Any] = {}
+    """What format 1 had in place of `past`."""
+    origin: str | None = None
+    past: list[PastJob] = []
     batches: list[SavedBatch] = []
     entry_count: int = 0
     record_bytes: int = 0
+    record_use: RecordUse = {}
     child_count: int = 0
 
 

@@ -22,12 +22,15 @@ from corbie.machines.messages import CancelRun, End, Event, Received, Replied
 from corbie.machines.view import Node, NodeProgress, graph
 from corbie.runs import orders, rules
 from corbie.runs.base import PAGE_ENTRIES, Runs
-from corbie.runs.live import Row, Setup
+from corbie.runs.live import Setup
 from corbie.runs.local.store import OWN_TENANT
-from corbie.runs.model import LIVE, Collected, Entry, Order, Run, RunStatus, Ticket, now_ms
+from corbie.runs.model import LIVE, Collected, Entry, Order, Row, Run, RunStatus, Ticket, now_ms
+from corbie.runs.retry import plan
+from corbie.runs.retry.past import PastJob, past_jobs
 from corbie.runs.temporal.client import ClusterClient
 from corbie.runs.temporal.cluster import shared_store
 from corbie.runs.temporal.collect import collect
+from corbie.runs.temporal.exposures import SharedExposures, exposures_in
 from corbie.runs.temporal.messages import (
     Charter,
     Commission,
@@ -88,8 +91,7 @@ class TemporalRuns(Runs):
             shelf.check_key()
         shelf.hold_all(id, order)
         if order.retry_of:
-            kept = shelf.names(f"holds/{shelf.view(order.retry_of).root}")
-            at_once(partial(shelf.hold_stored, id), kept)
+            self._inherit(id, definition, order, secrets)
         digest, _ = shelf.put_blob(id, [pack(definition)])
         policy = self._policy_of(self.tenant)
         charter = Charter(definition=digest, policy=policy, has_secrets=bool(secrets))
@@ -100,8 +102,47 @@ class TemporalRuns(Runs):
         if key and (owner := shelf.claim(key, id)) != id:
             shelf.remove_tree(id)
             id = owner
+        if order.retry_of and shelf.claim(link := f"trees/{order.retry_of}/retry", id) != id:
+            if rival := self.retried_as(order.retry_of):
+                shelf.remove_tree(id)
+                raise rules.is_being_retried(rival)
+            shelf.put(link, id)
         self._launch(id)
         return id
+
+    def _inherit(
+        self, id: str, definition: Definition, order: Order, secrets: dict[str, str]
+    ) -> None:
+        """Give a retry its own copy of all that it needs of the earlier run."""
+        assert order.retry_of
+        shelf, old = self._shelf, order.retry_of
+        jobs = self._jobs_left_by(view := shelf.view(old))
+        plan.apply_choices(jobs, definition, order)
+        exposed = SharedExposures(shelf, old).all() or exposures_in(view.run.used)
+        plan.check_secrets([name for name, _ in exposed], [*secrets, *self.secret_names()])
+        at_once(partial(shelf.hold_stored, id), shelf.names(f"holds/{old}"))
+        at_once(lambda pair: SharedExposures(shelf, id).add(*pair), exposed)
+        shelf.put(f"trees/{id}/past", jobs)
+
+    def _jobs_left_by(self, view: RunView) -> list[PastJob]:
+        definition, order = self.order_of(view.root)
+        inherited = self._inherited(view.root, order)
+        return past_jobs(view.root, definition, inherited, self._shelf.rows(view))
+
+    def _inherited(self, root: str, order: Order) -> list[PastJob]:
+        if order.origin:
+            return list(self._shelf.get(f"trees/{root}/past"))
+        earlier = order.retry_of and self._shelf.find(
+            order.retry_of
+        )  # Format 1 has only this link.
+        return self._jobs_left_by(earlier) if earlier else []
+
+    def retried_as(self, id: str) -> str | None:
+        later: str | None = self._shelf.get(f"trees/{id}/retry")
+        if not later or not self._shelf.get(f"trees/{later}/commission"):
+            return None
+        self._launch(later)
+        return later
 
     def _launch(self, root: str) -> bool:
         """Start the tree's workflow; False if that was done before.
@@ -122,8 +163,6 @@ class TemporalRuns(Runs):
             summary=run,
             events=[rules.start_event(root, order)],
         )
-        old = shelf.find(order.retry_of) if order.retry_of else None
-        rows = shelf.rows(old) if old else ()
         return self._cluster.start(
             TreeCheckpoint(
                 self.tenant,
@@ -133,7 +172,8 @@ class TemporalRuns(Runs):
                 values=order.values,
                 seed=os.urandom(rules.SEED_BYTES),
                 runs=[top],
-                kept=rules.kept_jobs((r.run, r.kind, r.fields, r.fingerprint) for r in rows),
+                origin=order.origin,
+                past=self._inherited(root, order),
             )
         )
 

@@ -6,13 +6,15 @@ from blake3 import blake3
 from msgspec.structs import replace
 from temporalio import workflow
 
+from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.base.values import Value
 from corbie.machines import view
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
-from corbie.runs import rules
+from corbie.runs import quotas
 from corbie.runs.live import LiveRun, LiveTree, Setup
 from corbie.runs.model import Run, Ticket, format_time
+from corbie.runs.retry.history import History
 from corbie.runs.steps import Steps
 from corbie.runs.temporal.messages import (
     OpenTicket,
@@ -75,24 +77,40 @@ class WorkflowRun(LiveRun):
 
 class WorkflowTree(LiveTree[WorkflowRun]):
     def __init__(self, saved: TreeCheckpoint) -> None:
-        super().__init__(saved.root, saved.tenant, saved.definition, saved.entry_count, now_ms)
+        history = History(saved.origin or saved.root, saved.past)
+        super().__init__(
+            saved.root, saved.tenant, saved.definition, saved.entry_count, history, now_ms
+        )
         self.charter = saved.charter
         self.values = saved.values
         self.seed = saved.seed
-        self.kept = saved.kept
+        self._record_use = saved.record_use
         self.child_count = saved.child_count
         self._record_bytes = saved.record_bytes
         self.has_new_tickets = False
         for run in saved.runs:
             self.add(WorkflowRun(self, self.runs.get(run.summary.parent or ""), run))
         self.top = self.changed[self.root] = self.runs[self.root]
+        if saved.kept:
+            self.fail("an earlier release of Corbie started this retry; retry it again")
 
     def check_quota(self) -> None:
         most = self.charter.policy.record_bytes_max
         if most is None or self.top.ended_ms is not None:
             return
         if self._record_bytes + self.new_bytes > most:
-            self.fail(rules.over_record_text(most))
+            use = self._with_new_rows()
+            quotas.add_use(
+                use, quotas.CHILDREN, self.child_count, self.child_count * RECORD_CHILD_BYTES
+            )
+            self.fail(str(quotas.over_record(most, use)))
+
+    def _with_new_rows(self) -> quotas.RecordUse:
+        use = dict(self._record_use)
+        for row in self.rows:
+            filler = quotas.filler_of(row.kind, len(row.fields) > quotas.LARGE_ENTRY_BYTES)
+            quotas.add_use(use, filler, 1, len(row.fields) + RECORD_ENTRY_BYTES)
+        return use
 
     def take_publication(self) -> Publication:
         top = self.top
@@ -109,6 +127,9 @@ class WorkflowTree(LiveTree[WorkflowRun]):
         children = [run.view() for run in self.changed.values() if run is not top]
         publication = Publication(self.tenant, self.root, self.rows, children, top_view)
         self._record_bytes += self.new_bytes
+        if self.charter.policy.record_bytes_max is not None:
+            self._record_use = self._with_new_rows()
+        self.history.unsaved_claims = []  # A checkpoint holds them with their jobs.
         self.rows, self.new_bytes, self.new_used, self.changed = [], 0, [], {}
         self.has_new_tickets = False
         return publication
@@ -123,7 +144,9 @@ class WorkflowTree(LiveTree[WorkflowRun]):
             values=self.values,
             seed=self.seed,
             runs=[run.saved() for run in self.runs.values()],
-            kept=self.kept,
+            origin=self.history.origin,
+            past=self.history.jobs,
+            record_use=self._record_use,
             batches=batches,
             entry_count=self.entry_count,
             record_bytes=self._record_bytes,
@@ -135,7 +158,7 @@ class WorkflowSteps(Steps[WorkflowRun]):
     """Children's IDs and seeds derive from the tree's seed, so that a replay repeats them."""
 
     def __init__(self, tree: WorkflowTree) -> None:
-        super().__init__(now_ms(), tree.values, tree.charter.policy.record_bytes_max)
+        super().__init__(now_ms(), tree.values, tree.charter.policy)
         self._tree = tree
 
     def take_steps(self, steps_max: int) -> int:

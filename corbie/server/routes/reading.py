@@ -235,7 +235,7 @@ async def read_order(call: Call, id: RunId) -> HostedOrder:
     def read() -> HostedOrder:
         definition, order = call.reader.order_of(id)
         fields = asdict(replace(order, labels=given_labels(order.labels)))
-        del fields["source"]
+        del fields["source"], fields["origin"]
         return HostedOrder(
             **fields,
             blobs=places_of(order.input),

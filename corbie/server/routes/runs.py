@@ -44,17 +44,16 @@ async def start_run(
 async def retry_run(
     call: Call, id: RunId, body: Retry, wait: Wait = 0, idempotency_key: Key | None = None
 ) -> HostedRun:
-    """Run a failed or cancelled run again, less the jobs that it finished."""
+    """Run again a run that was cancelled or had failures, less the jobs that it finished."""
 
     def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
-        old = call.reader.retriable(id)
-        definition, order = call.reader.order_of(old.id)
+        definition, order = call.reader.retry_order(id, body.keep, body.redo)
         labels = dict(order.labels)
         if uploaded:
             labels.pop(MACHINE_LABEL, None)
         elif MACHINE_LABEL in labels:
             definition = call.host.machines.definition(call.tenant.id, labels[MACHINE_LABEL])
-        return uploaded or definition, replace(order, labels=labels, retry_of=old.id)
+        return uploaded or definition, replace(order, labels=labels)
 
     return await _begin(call, body, prepare, wait, idempotency_key)
 

@@ -67,7 +67,10 @@ FILES = {
             defer: [n]
             exit: { send: { to: parent, event: left, data: "${1 + 2}" } }
             on:
-              done: { go: asking, when: "${2 > 1}", send: { to: parent, event: x, data: "${1 + 3}" } }
+              done:
+                go: asking
+                when: ${2 > 1}
+                send: { to: parent, event: x, data: "${1 + 3}" }
           asking:
             ticket: ok
             timers: { late: 36500d }
@@ -82,7 +85,9 @@ FILES = {
                   statechart: listener
                   keep: 36500d
                   initial: idle
-                  states: { idle: { on: { go: told } }, told: { end: done, output: "${event.data}" } }
+                  states:
+                    idle: { on: { go: told } }
+                    told: { end: done, output: "${event.data}" }
             entry: { send: { to: told, event: go, data: 7 } }
             on: { done: first }
           first: { on: { n: second } }

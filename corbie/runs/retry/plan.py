@@ -1,0 +1,79 @@
+"""What a retry inherits, given `--keep` and `--redo`, and when it refuses to start."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+
+from corbie.base.errors import UsageError
+from corbie.base.jsontext import quote
+from corbie.definitions.model import Definition
+from corbie.runs.model import Order
+from corbie.runs.retry.past import PastJob, blocks_of, is_item, script_at
+
+
+def apply_choices(jobs: list[PastJob], definition: Definition, order: Order) -> None:
+    """Mark what the order keeps and redoes. `UsageError` if any effect would be repeated unasked.
+
+    This sees changed scripts. A changed input or permission shows only as the retry runs.
+    """
+    _check_names(jobs, definition, order)
+    for job in jobs:
+        if _is_named(job, order.redo):
+            if job.status in ("finished", "removed"):
+                job.status, job.output, job.used = "discarded", None, []
+            job.emits = {}
+        elif job.status == "finished" and _is_named(job, order.keep):
+            # An item with a new input may be new work, so it takes a second choice to skip it.
+            job.keep = "name" if job.is_disputed or not is_item(job.name) else "input"
+    script_now = cache(partial(script_at, definition))
+    usable = {
+        job.path
+        for job in jobs
+        if job.status == "finished" and (job.keep or script_now(job.stage) in (None, job.script))
+    }
+    repeated = {job.path: job for job in jobs if job.had_effect and job.path not in usable}
+    counts: Counter[tuple[str, str]] = Counter()
+    for job in repeated.values():
+        counts[job.stage, job.status] += job.count
+    if counts:
+        raise UsageError(
+            "\n".join(
+                would_repeat(stage, count, "its script has changed")
+                if status == "finished"
+                else would_repeat(stage, count, "gc has removed the results", can_keep=False)
+                for (stage, status), count in counts.items()
+            )
+        )
+
+
+def would_repeat(stage: str, count: int, why: str, *, can_keep: bool = True) -> str:
+    jobs, them = ("job", "it") if count == 1 else ("jobs", "them")
+    keep = f"--keep {stage} to count {them} as done, or " * can_keep
+    return (
+        f"a retry would repeat {count:,} finished {jobs} of {stage} that used a permission, because"
+        f" {why}. Pass {keep}--redo {stage} to run {them} again"
+    )
+
+
+def check_secrets(exposed: Sequence[str], available: Sequence[str]) -> None:
+    """What an earlier run sent somewhere has to be masked in its retry, which takes the value."""
+    if missing := sorted(set(exposed) - set(available)):
+        raise UsageError(
+            f"the earlier run used the secret {missing[0]}, which was erased when it ended;"
+            f" pass it again with --secret {missing[0]} or --secret-env {missing[0]}"
+        )
+
+
+def _is_named(job: PastJob, names: list[str]) -> bool:
+    """A name stands for a stage at any depth, and for all the jobs below it."""
+    return any(f"/{name}/" in f"/{job.stage}/" for name in names)
+
+
+def _check_names(jobs: list[PastJob], definition: Definition, order: Order) -> None:
+    if both := set(order.keep) & set(order.redo):
+        raise UsageError(f"{quote(min(both))} cannot be both kept and redone")
+    written = {name for machine in definition.machines.values() for name in blocks_of(machine)}
+    for name in (*order.keep, *order.redo):
+        if name not in written and not any(_is_named(job, [name]) for job in jobs):
+            known = ", ".join(sorted(written))
+            raise UsageError(f"there is no stage {quote(name)}; the stages are {known}")
