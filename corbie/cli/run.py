@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 from typer import Argument, Option
@@ -43,7 +43,7 @@ def start(
     options: Options,
     secrets: dict[str, str],
     showing: Showing,
-    pool: dict[str, int],
+    pool: dict[str, Any],
     place: Place,
     label: Labels = None,
     wait: Wait = False,
@@ -59,7 +59,7 @@ def retry(
     id: RunId,
     secrets: dict[str, str],
     showing: Showing,
-    pool: dict[str, int],
+    pool: dict[str, Any],
     place: Place,
     wait: Wait = False,
     keep: Annotated[
@@ -79,7 +79,7 @@ def retry(
 
 
 def begin_run(
-    begin: Callable[[Runs], str], place: Place, showing: Showing, pool: dict[str, int], wait: bool
+    begin: Callable[[Runs], str], place: Place, showing: Showing, pool: dict[str, Any], wait: bool
 ) -> None:
     wait = wait or showing.watch
     if showing.save and not wait:
@@ -98,7 +98,7 @@ def begin_run(
 @with_flags(showing=Showing, pool=flags.pool_flags, place=Place)
 def resume(
     showing: Showing,
-    pool: dict[str, int],
+    pool: dict[str, Any],
     place: Place,
     id: Annotated[
         str | None, Argument(metavar="[ID]", help="Default: every unfinished run.")

@@ -83,7 +83,7 @@ class Runs(ABC):
         """
         definition, order = self.retry_order(id, keep, redo)
         if machine is None and order.source:
-            machine = orders.load_source(order.source)
+            machine = orders.load_source(order.source, earlier=definition)
         return self.submit(
             new_run_id(), machine or definition, order, orders.checked_secrets(secrets)
         )

@@ -91,10 +91,11 @@ def test_scratch_space_that_is_given_back_can_be_used_again(runs, tmp_path):
 @pytest.mark.parametrize(
     "machine",
     [
-        # Each item's request holds a copy of the input.
+        # Each item's request holds a large text of its own.
         """
         flow: f
-        stages: { a: { each: "${input.n}", job: { script: ./a.js, input: "${input}" } } }
+        stages:
+          a: { each: "${input.n}", job: { script: ./a.js, input: "${item} ${input.big}" } }
         """,
         # A parent and its child talk without end, and never start a job.
         """

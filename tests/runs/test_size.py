@@ -16,7 +16,10 @@ from tests.support.command import eventually
 from tests.support.files import lay_out
 
 MB = 1 << 20
-TABLE = "return Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`k${n}`, `${n}`.repeat(30)]))"
+TABLE = """
+    const rows = Array.from({ length: 5000 }, (_, n) => [`k${n}`, `${n}`.repeat(30)])
+    return Object.fromEntries(rows)
+"""
 
 
 def bytes_in(directory):
@@ -37,7 +40,7 @@ def test_a_value_that_items_share_is_stored_once_and_survives_a_restart(tmp_path
         stages:
           table: {{ job: ./table.js }}
           pick:
-            each: ${{Array.from({{ length: 40 }}, (_, n) => n)}}
+            each: {list(range(40))}
             job:
               {job}
               allow: [disk]

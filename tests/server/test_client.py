@@ -54,11 +54,11 @@ def test_a_retry_reads_the_files_as_they_are_now_from_any_directory(server, clie
     [old] = client.corbie_json("run", "start", "two.yaml", "--wait", cwd=tmp_path, status=1)
     assert str(tmp_path) not in client.get(f"/runs/{old['id']}/order").text
     lay_out(tmp_path, {"second.js": "return input + 1"})
+    elsewhere = {"CORBIE_CACHE": str(tmp_path / "another computer")}
+    client.corbie("run", "retry", old["id"], "--wait", env=elsewhere, status=1)
     *entries, new = client.corbie_json("run", "retry", old["id"], "--watch")
     assert new["output"] == 2
     assert [entry["job"] for entry in entries if entry.get("kept")] == ["first"]
-    elsewhere = {"CORBIE_CACHE": str(tmp_path / "another computer")}
-    client.corbie("run", "retry", old["id"], "--wait", env=elsewhere, status=1)
 
 
 def test_a_refusal_of_a_bare_script_names_its_flag(client, tmp_path):
