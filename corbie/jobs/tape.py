@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from corbie.base.errors import CALL_ERRORS, CallError, Denied, JobStopped, LimitPassed, Refusal
 from corbie.base.jsontext import write_json
 from corbie.base.records import Record, pack, tagged, unpack
-from corbie.base.values import Blob, Handle, HostObject, Value
+from corbie.base.values import Arguments, Blob, Handle, HostObject, Value
 from corbie.jobs.model import Outcome, Unplayable
 
 CUT = "..."
@@ -159,7 +159,7 @@ class Player(_Reel):
             self._meet_the_end(asked)
         taped = self._calls[self._played]
         self._played += 1
-        if taped.digest != asked.digest:
+        if taped.digest != asked.digest and not self._matches_format_1(taped, target, member, args):
             was = "differs further on" if taped.shown == asked.shown else f"was {taped.shown}"
             raise Unplayable("differs", f"call {self._played} is {asked.shown}, but {was}")
         if self._is_paced:
@@ -182,6 +182,14 @@ class Player(_Reel):
             raise Unplayable(
                 "differs", f"it ends without call {self._played + 1}, which was {missed}"
             )
+
+    def _matches_format_1(
+        self, taped: TapedCall, target: str | HostObject, member: str, args: Value
+    ) -> bool:
+        """Whether `taped` is this call, with its arguments digested as format 1 had them."""
+        if not isinstance(args, Arguments):
+            return False
+        return taped.digest == self._request(target, member, args.in_format_1()).digest
 
     def _meet_the_end(self, asked: TapedCall) -> None:
         if self._ending.status == "timeout":
