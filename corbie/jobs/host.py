@@ -17,6 +17,7 @@ from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.blobs.job import JobBlobs
 from corbie.jobs import wire
+from corbie.jobs.ledger import RunLedger
 from corbie.jobs.model import REQUIRE_ENDINGS, Script, Unplayable
 from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
 from corbie.plugin.session import Session
@@ -62,6 +63,9 @@ class JobHost:
             program_path=job.program_path,
             meter=self._meter,
             on_used=self._used,
+            masked=job.masked,
+            ledger=RunLedger(job.instance, self._ask),
+            allows_unconfined_programs=order.policy.allows_unconfined_programs,
         )
         self.calls_of = session.calls_of
         self.call: Callable[..., Value] = session.call
@@ -90,17 +94,22 @@ class JobHost:
 
     def run(self) -> wire.Ended:
         ended = self._outcome()
+        self._session.close()
+        try:
+            self._session.sync()
+        except Failed as error:
+            if ended.status == "ok":
+                ended = wire.Ended("error", error=str(error))
         ended.fuel, ended.peak_bytes = self._meter.fuel_used, self._meter.peak_bytes
         if self._progress_held:
             self._line.send(self._progress_held)
-        self._session.close()
         self._blobs.close()
         if os.access(self._scratch, os.F_OK, follow_symlinks=False):
             remove_tree(self._scratch)
         return ended
 
     def _outcome(self) -> wire.Ended:
-        job, mask = self._job, self._session.mask
+        job = self._job
         try:
             main, blob = self._script.main, self._script.blob
             output = run_script(
@@ -121,18 +130,18 @@ class JobHost:
                 self._on_return()
             return wire.Ended("ok", self._outgoing(output))
         except ScriptError as error:
-            stack = error.stack and _cut(mask(error.stack))
-            return wire.Ended("error", error=_cut(mask(error.message)), stack=stack)
+            stack = error.stack and _cut(error.stack)
+            return wire.Ended("error", error=_cut(error.message), stack=stack)
         except Denied as denied:
-            refusal = tuple(mask(list(msgspec.structs.astuple(denied.refusal))))
-            return wire.Ended("denied", error=mask(str(denied)), refusal=refusal)
+            refusal = msgspec.structs.astuple(denied.refusal)
+            return wire.Ended("denied", error=str(denied), refusal=refusal)
         except Unplayable as error:
             return wire.Ended(error.status, error=str(error))
         except (JobStopped, CallError) as error:
-            return wire.Ended("error", error=mask(str(error)))
+            return wire.Ended("error", error=str(error))
         except Exception as error:
             text = f"Corbie itself failed: {type(error).__name__}: {error}"
-            return wire.Ended("error", error=_cut(mask(text)), has_grown=True)
+            return wire.Ended("error", error=_cut(text), has_grown=True)
 
     def _source_in(self, blob: Blob) -> str:
         try:
@@ -145,12 +154,12 @@ class JobHost:
     def emit(self, name: str, value: Value, key: str | None = None) -> None:
         if name in limits.RESERVED_EVENTS:
             raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
-        self._line.send(wire.Emit(self._session.mask(name), self._outgoing(value), key))
+        self._line.send(wire.Emit(name, self._outgoing(value), key))
 
     def log(self, text: str) -> None:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
             return
-        text = _cut(self._session.mask(text))
+        text = _cut(text)
         self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
             text = f"(the log passed {format_size(limits.JOB_LOG_BYTES_MAX)}; the rest is left out)"
@@ -184,11 +193,11 @@ class JobHost:
     # What passes to and from the pool
 
     def _used(self, entry: str) -> None:
-        self._line.send(wire.Used(self._session.mask(entry)))
+        self._line.send(wire.Used(entry))
 
     def _outgoing(self, value: Value) -> Value:
-        """`value` masked, with its bytes made blobs and all its blobs stored."""
-        top = [self._session.mask(value)]
+        """`value` with its bytes made blobs and all its blobs stored."""
+        top = [value]
         pending: list[Value] = [top]
         while pending:
             parent = pending.pop()
@@ -204,24 +213,30 @@ class JobHost:
 
     def _store(self, blob: Blob) -> Blob:
         if blob.hash not in self._stored and (made := self._blobs.export(blob)) is not None:
+            if self._session.provenance:
+                self._session.provenance.leaves_job(blob)
             if isinstance(made, bytes):
                 self._line.send(wire.BlobMade(blob.size, made))
             else:
                 self._line.send(wire.BlobMade(blob.size, None), made)
                 os.close(made)
-            self._blob_reply()
+            self._reply()
             self._stored.add(blob.hash)
         return blob
 
     def _fetch(self, blob: Blob) -> int:
         self._line.send(wire.BlobWanted(blob.hash))
-        return self._blob_reply()[0]
+        return self._reply()[1][0]
 
-    def _blob_reply(self) -> list[int]:
+    def _ask(self, request: wire.Report) -> wire.Reply:
+        self._line.send(request)
+        return self._reply()[0]
+
+    def _reply(self) -> tuple[wire.Reply, list[int]]:
         reply, descriptors = self._line.receive()
         if reply.error:
             raise Failed(reply.error)
-        return descriptors
+        return reply, descriptors
 
 
 def _now_ms() -> float:

@@ -1,6 +1,6 @@
 """Judges an entry that a job has used, after the job, when no name can be looked up for it."""
 
-from corbie.permissions.entries import Entry, parse_entry
+from corbie.permissions.entries import Entry, parse_stored_entry
 from corbie.permissions.layers import Layer, covers_variable, rules_of
 from corbie.permissions.paths import path_scope
 from corbie.permissions.realpaths import normalise
@@ -33,7 +33,7 @@ def covers(entry: Entry, use: Entry) -> bool:
 def passes(layers: list[Layer], used: str) -> bool:
     """Whether every layer allows it, as far as `covers` can tell."""
     try:
-        use = parse_entry(used)
+        use = parse_stored_entry(used)
     except ValueError:  # Masking can leave it so.
         return False
     kind = use.kinds[0]

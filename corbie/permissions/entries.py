@@ -20,6 +20,20 @@ GROUPS = {
 }
 _DESTINATIONS = ("net", "net.unencrypted", "exec", "fs.write")
 _ENTRY_CHARACTERS_MAX = 8192  # Twice the longest path.
+_is_plain = re.compile(r"[A-Za-z0-9_/.-]*").fullmatch
+# Spellings that a shell or a glob would expand. Read literally, they would match nothing.
+_MISLEADING_STARTS = {
+    r"~[\w.-]*(?:/|$)": "~ is not expanded; write the whole path, such as /home/NAME/...",
+    r"\$\w+(?:/|$)": "a variable is not expanded; write the whole path",
+    r"file:/": "its scope is a URL; write the path alone",
+    r"""["'\s]""": "its path starts with a space or a quotation mark; if the name does, add ./",
+}
+_MISLEADING_PARTS = {
+    r"\s$": "its path ends in a space",
+    r"\{[^/{},]*,[^{}]*\}": "{a,b} is not expanded; write an entry for each path",
+    r",(?=/|fs\.(?:read|write):)": "it lists several paths; write an entry for each",
+    r"\*\.?\[[^/\]]+\]|\[[^/\]\[]+\]\*": "[...] is not a wildcard; write an entry for each name",
+}
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -50,9 +64,25 @@ class Piece:
 def parse_entry(text: str) -> Entry:
     """Read one entry. The ValueError names it and says what to write."""
     try:
-        return _parse(text)
+        entry = parse_stored_entry(text)
+        if entry.scope and not entry.host and entry.kinds != ("env",):
+            _check_spelling(entry.scope)
     except ValueError as error:
         raise ValueError(f"the entry {quote(text)} is not valid: {error}") from None
+    return entry
+
+
+def path_as_scope(path: str) -> str:
+    """A scope that `parse_entry` takes and that covers a path, with wildcards where it must."""
+    if _is_plain(path):
+        return path
+    if any(re.match(start, path) for start in _MISLEADING_STARTS):
+        path = f"./{path}"
+    # No entry can hold bytes that are not UTF-8, or `${`.
+    path = re.sub(r"[\udc80-\udcff]+|(?<=\$)(?=\{)", "*", path)
+    if any(re.search(part, path) for part in _MISLEADING_PARTS):
+        return re.sub(r"[][{},]|\s$", "*", path)
+    return path
 
 
 def check_secret_name(name: str) -> None:
@@ -69,13 +99,14 @@ def fill_entry(pieces: list[str | Piece]) -> str:
     written = "".join(piece if isinstance(piece, str) else "${...}" for piece in pieces)
     try:
         text = _fill(pieces)
-        _parse(text)
+        parse_stored_entry(text)
     except ValueError as error:
         raise ValueError(f"the entry {quote(written)} cannot be filled in: {error}") from None
     return text
 
 
-def _parse(text: str) -> Entry:
+def parse_stored_entry(text: str) -> Entry:
+    """Read an entry of a run that has started, in whatever way its path is spelled."""
     if text in GROUPS:
         return Entry(text, GROUPS[text])
     if len(text) > _ENTRY_CHARACTERS_MAX:
@@ -95,6 +126,13 @@ def _parse(text: str) -> Entry:
     if kind == "secret":
         return _parse_secret(text, scope)
     return Entry(text, (kind,), scope, _parse_host("net:", scope) if kind == "net" else None)
+
+
+def _check_spelling(path: str) -> None:
+    for find, causes in ((re.match, _MISLEADING_STARTS), (re.search, _MISLEADING_PARTS)):
+        for pattern, cause in causes.items():
+            if find(pattern, path):
+                raise ValueError(cause)
 
 
 def _parse_secret(text: str, rest: str) -> Entry:

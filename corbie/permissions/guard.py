@@ -7,13 +7,13 @@ of whether an entry covers it. What a method returns is what the caller must act
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
 from corbie.base.errors import BadInput, Denied, NotFound, Refusal
 from corbie.base.jsontext import quote
-from corbie.permissions.entries import Entry
+from corbie.permissions.entries import Entry, path_as_scope
 from corbie.permissions.hosts import canonical_host, is_address, reach_of, with_port
 from corbie.permissions.layers import Layer, Objection, covers_variable, denial, rules_of
 from corbie.permissions.paths import PathScope, path_scope
@@ -23,6 +23,7 @@ from corbie.permissions.wildcards import matches
 PathKind = Literal["fs.read", "fs.write"]
 Covers = Callable[[Entry], bool]
 
+_PATH_KINDS = ("fs.read", "fs.write", "exec", "secret")
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
 _UNSPECIFIED = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # Where the kernel would really connect.
 # What /proc tells of a process, a few counters aside, would give away its memory and its files.
@@ -38,6 +39,16 @@ class Destination(msgspec.Struct, frozen=True):
 
 
 ANYWHERE = Destination("*")
+
+
+class Watcher(Protocol):
+    """Hears of each file, host and program that a call is about to use."""
+
+    def uses_path(self, real: str, written: str, *, is_write: bool) -> None: ...
+
+    def uses_host(self, name: str, port: int, addresses: list[str]) -> None: ...
+
+    def uses_program(self, program: str) -> None: ...
 
 
 def to_host(host: str, port: int, *, encrypted: bool) -> Destination:
@@ -63,7 +74,9 @@ class Guard:
         scratch: str,
         protected: list[str],
         on_used: Callable[[str], None],
+        watcher: Watcher | None = None,
     ) -> None:
+        self._watcher = watcher
         self._layers = [(layer, rules_of(layer)) for layer in layers]
         self._scratch = scratch
         self._protected_as_given = protected
@@ -80,7 +93,11 @@ class Guard:
 
     def path(self, kind: PathKind, path: str, *, follow_last: bool = True) -> str:
         """Check a path as a script wrote it, and give its real location."""
-        real = self._locate(path, follow_last)
+        written, real = self._locate(path, follow_last)
+        if self._watcher:
+            self._watcher.uses_path(real, written, is_write=kind == "fs.write")
+        if written != real:  # A wildcard in a deny may stand for the link.
+            self._refuse_denied(kind, f"{kind}:{self._shown(real)}", self._path_tests(written)[1])
         self.real_path(kind, real, is_replaced=not follow_last)
         return real
 
@@ -90,7 +107,31 @@ class Guard:
         if self._is_protected(real, is_replaced):
             fix = "use another path: no entry opens Corbie's store, key, cache or processes"
             raise Denied(Refusal(entry, "Corbie's protection of its own files", fix))
+        if is_replaced:
+            scopes = self.path_scopes()
+            for denied in _PATH_KINDS:
+                self._refuse_denied(
+                    denied, entry, lambda e: e.scope in scopes and real in scopes[e.scope].links
+                )
         self._require(kind, entry, *self._path_tests(real))
+
+    def move(self, source: str, target: str) -> None:
+        """Check that moving one real path to another takes it out from under no deny."""
+        for kind, tests in (("fs.read", self._path_tests), ("exec", self._program_tests)):
+            for layer, rules in self._layers:
+                if not rules.deny[kind] or any(map(tests(target)[1], rules.deny[kind])):
+                    continue
+                if found := next(filter(tests(source)[1], rules.deny[kind]), None):
+                    objection = Objection(layer, found.text, is_deny=True)
+                    note = "the move would take it out of what is denied"
+                    raise denial(f"{kind}:{self._shown(source)}", [objection], note)
+
+    def secret_moves(self, name: str, real: str) -> None:
+        """Check that no layer denies a secret the real path to which its file is being moved."""
+        place, _, denies = self._destination_tests(Destination("fs.write", real))
+        self._refuse_denied(
+            "secret", f"secret:{name}@{place}", lambda e: matches(e.secret, name) and denies(e)
+        )
 
     def may_read(self, real: str) -> bool:
         """Whether a listing may show a real location. If so, it counts as used."""
@@ -103,9 +144,17 @@ class Guard:
     def program(self, program: str) -> str:
         """Check a program, and give its name or, if it is a path, its real location."""
         self._check_text(program, "program")
-        found = self._locate(program, True) if "/" in program else program
+        found = self._locate(program, True)[1] if "/" in program else program
+        if self._watcher:
+            self._watcher.uses_program(found)
         self._require("exec", f"exec:{self._shown_program(found)}", *self._program_tests(found))
         return found
+
+    def executable(self, program: str, spellings: Iterable[str]) -> None:
+        """Check that a program which has passed is not denied under another name or path."""
+        entry = f"exec:{self._shown_program(program)}"
+        for spelling in spellings:
+            self._refuse_denied("exec", entry, self._program_tests(spelling)[1])
 
     def connect(self, host: str, port: int, resolve: Callable[[str], Iterable[str]]) -> list[str]:
         """The addresses of `host` that the job may connect to, in order; never none.
@@ -124,6 +173,8 @@ class Guard:
             if any(self._must_name(found.layer, address) for found in objections):
                 note = f"{address} is a {reach_of(address)} address, which an entry must name"
             raise denial(entry, objections, note)
+        if self._watcher:
+            self._watcher.uses_host(name, port, usable)
         self._record(entry)
         for address in usable:
             if reach_of(address) == "link-local":  # The name alone would not allow it again.
@@ -146,18 +197,19 @@ class Guard:
             raise denial(entry, objections, note)
         self._record(entry)
 
-    def allows_every_host(self) -> bool:
-        """Whether every layer allows the whole network and denies no host."""
-        return not self._objections(
+    def whole_network_refusal(self) -> Refusal | None:
+        """None if every layer allows the whole network and denies no host."""
+        objections = self._objections(
             "net", "network", lambda found: not found.host or found.host.is_everything, _always
         )
+        return denial("network", objections).refusal if objections else None
 
     def _objections(self, kind: str, entry: str, allows: Covers, denies: Covers) -> list[Objection]:
         objections = []
         for layer, rules in self._layers:
             for found in rules.deny[kind]:
-                if denies(found):
-                    objections.append(Objection(layer, found.text, is_deny=True))
+                if denies(found) and (one := Objection(layer, found.text, True)) not in objections:
+                    objections.append(one)
             if not rules.is_open and not any(map(allows, rules.allow[kind])):
                 objections.append(Objection(layer, entry))
         return objections
@@ -166,6 +218,10 @@ class Guard:
         if objections := self._objections(kind, entry, allows, denies or allows):
             raise denial(entry, objections)
         self._record(entry)
+
+    def _refuse_denied(self, kind: str, entry: str, denies: Covers) -> None:
+        if objections := [o for o in self._objections(kind, entry, _always, denies) if o.is_deny]:
+            raise denial(entry, objections)
 
     def _record(self, entry: str) -> None:
         if entry not in self._used:
@@ -232,23 +288,22 @@ class Guard:
         if len(text) > _PATH_CHARACTERS_MAX:
             raise BadInput(f"the {what} is longer than {_PATH_CHARACTERS_MAX} characters")
 
-    def _locate(self, path: str, follow_last: bool) -> str:
+    def _locate(self, path: str, follow_last: bool) -> tuple[str, str]:
+        """The path made absolute, and where it really leads."""
         self._check_text(path, "path")
+        written = normalise(path, self._scratch)
         try:
-            return resolve(normalise(path, self._scratch), follow_last=follow_last)
+            return written, resolve(written, follow_last=follow_last)
         except OSError:
             raise BadInput(f"the links in {quote(path)} form a loop") from None
 
     def _shown(self, real: str) -> str:
         shown = (real[len(self._scratch) + 1 :] or ".") if is_within(real, self._scratch) else real
-        if shown.isascii() and "${" not in shown:
-            return shown
-        # No entry can hold these two, so a wildcard stands in: bytes that are not UTF-8, and `${`.
-        return re.sub(r"[\udc80-\udcff]+|(?<=\$)(?=\{)", "*", shown)
+        return path_as_scope(shown)
 
     def _shown_program(self, program: str) -> str:
         shown = self._shown(program)
-        return f"./{shown}" if is_within(program, self._scratch) else shown
+        return f"./{shown.removeprefix('./')}" if is_within(program, self._scratch) else shown
 
     def path_scopes(self) -> dict[str, PathScope]:
         """Every scope that is a path, by its text, as it stood before the job touched a file.
@@ -260,7 +315,7 @@ class Guard:
                 found.scope: path_scope(found.scope, self._scratch)
                 for _, rules in self._layers
                 for entries in (rules.allow, rules.deny)
-                for kind in ("fs.read", "fs.write", "exec", "secret")
+                for kind in _PATH_KINDS
                 for found in entries[kind]
                 if found.scope and not found.host
             }

@@ -8,7 +8,8 @@ import msgspec
 
 from corbie.base.errors import Denied, Refusal
 from corbie.base.records import Record, tagged
-from corbie.permissions.entries import KINDS, Entry, parse_entry
+from corbie.permissions.denies import widened
+from corbie.permissions.entries import KINDS, Entry, parse_stored_entry
 from corbie.permissions.wildcards import matches
 
 
@@ -85,6 +86,16 @@ def may_use_network(layers: list[Layer]) -> bool:
     return all(rules.is_open or rules.allow["net"] for rules in map(rules_of, layers))
 
 
+def reaches_outside(layers: list[Layer]) -> bool:
+    """Whether the job may use a host, a program, or a file that is not in its scratch directory."""
+    for kind in ("net", "exec", "fs.read", "fs.write"):
+        if all(rules.is_open or rules.allow[kind] for rules in map(rules_of, layers)):
+            scopes = [entry.scope or "/" for entry in rules_of(layers[0]).allow[kind]]
+            if kind in ("net", "exec") or any(s.startswith("/") or ".." in s for s in scopes):
+                return True
+    return False
+
+
 def covers_variable(entry: Entry, name: str) -> bool:
     """Whether an entry of the kind `env` covers a variable."""
     return entry.scope is None or matches(entry.scope, name)
@@ -96,11 +107,11 @@ def _parse_lists(allow: tuple[str, ...], deny: tuple[str, ...], is_open: bool) -
     for texts, by_kind, if_broken in ((allow, rules.allow, ()), (deny, rules.deny, KINDS)):
         for text in texts:
             try:
-                entry = parse_entry(text)
+                entry = parse_stored_entry(text)
             except ValueError:
                 entry = Entry(text, if_broken)
             for kind in entry.kinds:
-                by_kind[kind].append(entry)
+                by_kind[kind] += widened(entry) if by_kind is rules.deny else [entry]
     return rules
 
 

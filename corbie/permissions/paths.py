@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 
-from corbie.permissions.realpaths import ignores_case, is_within, normalise, resolve
+from corbie.permissions.realpaths import ignores_case, is_within, links_in, normalise, resolve
 from corbie.permissions.wildcards import matches_segments
 
 TREE = ("**",)
@@ -13,11 +14,15 @@ class PathScope:
     """A scope as it stands now: real `roots`, and the wildcard `patterns` that follow them.
 
     A root that is a link counts under both names, since a link can be moved or removed itself.
+    `links` are all those on the way to a root: without one, the scope would lead elsewhere.
     """
 
-    __slots__ = ("_folded", "patterns", "roots")
+    __slots__ = ("_folded", "links", "patterns", "roots")
 
-    def __init__(self, roots: set[str], patterns: tuple[str, ...]) -> None:
+    def __init__(
+        self, roots: set[str], patterns: tuple[str, ...], links: Sequence[str] = ()
+    ) -> None:
+        self.links = links
         self.roots = roots
         self.patterns = patterns
         self._folded: PathScope | None = None
@@ -53,7 +58,7 @@ def path_scope(scope: str, scratch: str) -> PathScope:
     for follow_last in (False, True):
         with contextlib.suppress(OSError):
             roots.add(resolve(root, follow_last=follow_last))
-    return PathScope(roots, tuple(segments[literal:]))
+    return PathScope(roots, tuple(segments[literal:]), links_in(root) if roots != {root} else ())
 
 
 def below(root: str, path: str) -> list[str]:

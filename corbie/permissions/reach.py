@@ -2,12 +2,15 @@
 
 Landlock can only grant, and a grant on a directory covers all below it. So a tree that holds a
 denied path is granted entry by entry around it, and nothing new can be made in the directories
-on the way to that path.
+on the way to that path. A path that is denied for reading must also keep its name, or the job could
+read it under the new one.
 """
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from corbie.permissions import landlock
 from corbie.permissions.entries import Entry
 from corbie.permissions.landlock import LIST, READ, WRITE
 from corbie.permissions.layers import Layer, is_hosted, rules_of
@@ -27,6 +30,31 @@ _SYSTEM_FACTS = (
 _SINKS = ("/dev/null", "/dev/zero", "/dev/full")
 _KERNEL_TREES = ("/dev/*", "/proc/**", "/sys/**")  # A way round every other rule.
 _EVERYTHING = PathScope({"/"}, TREE)
+
+
+class Reach(NamedTuple):
+    """The real paths at and below which a program may read and write, with no regard to denies."""
+
+    readable: tuple[str, ...]
+    writable: tuple[str, ...]
+    has_network: bool
+
+
+UNCONFINED = Reach(("/",), ("/",), has_network=True)
+
+
+def reach_of_program(
+    layers: list[Layer], scratch: str, scopes: dict[str, PathScope], *, has_network: bool
+) -> Reach:
+    """The outline of what `reachable_paths` grants."""
+
+    def roots(kind: str) -> list[str]:
+        lists = [rules.allow[kind] for rules in map(rules_of, layers) if not rules.is_open]
+        allowed = [[scopes[e.scope] if e.scope else _EVERYTHING for e in each] for each in lists]
+        found = {p for p, is_tree in _allowed_by_all(allowed) if is_tree or not os.path.isdir(p)}
+        return [scratch, *(path for path in found if not is_within(path, scratch))]
+
+    return Reach((*roots("fs.read"), *_SYSTEM), tuple(roots("fs.write")), has_network)
 
 
 def reachable_paths(
@@ -68,7 +96,55 @@ def reachable_paths(
             secrets = [path_scope(scope, scratch) for scope in _SYSTEM_SECRETS]
             for path in set(map(os.path.realpath, _SYSTEM)):
                 grants += _carve(path, READ, _rooted_in(path, denied) + ours + secrets)
-    return grants
+    denies = [(kind, e) for rules in every for kind in rules.deny for e in rules.deny[kind]]
+    of_paths = [(kind, e) for kind, e in denies if e.scope and not e.host and kind != "env"]
+    links = {link for _, entry in of_paths for link in scope_of(entry).links}
+    unread = [scope_of(entry) for kind, entry in of_paths if kind in ("fs.read", "exec")]
+    return [kept for grant in grants for kept in _keeping_names(grant, unread, links)]
+
+
+def _keeping_names(grant: Grant, denied: list[PathScope], links: set[str]) -> Iterator[Grant]:
+    """A grant, less the rights to rename or hard-link what is `denied`, or to change `links`.
+
+    Rights are inherited, so each directory on the way to such a path goes without them too.
+    """
+    top, rights = grant
+    if not rights & landlock.REPARENT or not (denied or links):
+        yield grant
+        return
+    withheld: dict[str, int] = {}
+    pinned = {*_denied_in(top, denied), *(link for link in links if is_within(link, top))}
+    for path in pinned:
+        lost = landlock.REPARENT | landlock.REMOVE_DIRECTORY
+        if os.path.islink(path):
+            lost |= landlock.REMOVE_FILE
+        elif not os.path.isdir(path):
+            lost |= landlock.MAKE_FILE
+        while path != top:
+            path = os.path.dirname(path)
+            withheld[path] = withheld.get(path, 0) | lost
+    pending = [top]
+    while pending:
+        path = pending.pop()
+        if path in pinned:
+            yield path, rights & ~landlock.REPARENT
+        elif path in withheld:
+            yield path, rights & ~withheld[path]
+            pending += [os.path.join(path, name) for name in _names_in(path)]
+        else:
+            yield path, rights
+
+
+def _denied_in(top: str, denied: list[PathScope]) -> Iterator[str]:
+    """The highest paths at and below `top` that exist and are denied."""
+    pending = [(top, denied)]
+    while pending:
+        path, scopes = pending.pop()
+        scopes = [scope for scope in scopes if _reaches(scope, path)]
+        if any(scope.denies(path) for scope in scopes):
+            yield path
+        elif scopes and not os.path.islink(path):
+            pending += [(os.path.join(path, name), scopes) for name in _names_in(path)]
 
 
 def _rooted_in(directory: str, scopes: list[PathScope]) -> list[PathScope]:

@@ -3,12 +3,17 @@
 import ctypes
 import errno
 import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
+from itertools import islice
 
 _OPENAT2 = 437  # The same on every architecture.
 _AT_FDCWD = -100
 _RESOLVE_NO_SYMLINKS = 0x04
 _LINKS_MAX = 40  # As in the kernel.
+_SEARCHED_ENTRIES_MAX = 5000  # About 20 ms of work.
 
 syscall = ctypes.CDLL(None, use_errno=True).syscall
 
@@ -35,7 +40,32 @@ def resolve(path: str, *, follow_last: bool = True) -> str:
     if descriptor >= 0:
         os.close(descriptor)
         return path
-    return path if ctypes.get_errno() == errno.ENOENT else _follow_links(path)
+    return path if ctypes.get_errno() == errno.ENOENT else _follow_links(path, [])
+
+
+def links_in(path: str) -> list[str]:
+    """The real locations of the links that `resolve` follows in a normal path."""
+    links: list[str] = []
+    with suppress(OSError):
+        _follow_links(path, links)
+    return links
+
+
+def entries_in(roots: Iterable[str]) -> list[tuple[str, os.stat_result]] | None:
+    """All that is at and below real paths, or None if that is too much to look through."""
+    pending, found = list(roots), []
+    if "/" in pending:
+        return None
+    while pending:
+        with suppress(OSError):
+            real = pending.pop()
+            found.append((real, os.lstat(real)))
+            if stat.S_ISDIR(found[-1][1].st_mode):
+                with os.scandir(real) as entries:
+                    pending += (entry.path for entry in islice(entries, _SEARCHED_ENTRIES_MAX))
+        if len(found) + len(pending) > _SEARCHED_ENTRIES_MAX:
+            return None
+    return found
 
 
 def open_real(path: str, flags: int) -> int:
@@ -113,10 +143,10 @@ def _make_directory(name: str, parent: int) -> None:
         return
 
 
-def _follow_links(path: str) -> str:
+def _follow_links(path: str, links: list[str]) -> str:
     # Not os.path.realpath, which hides a loop behind a path that still holds links.
     pending = path.split("/")[::-1]
-    real, links = "", 0
+    real = ""
     while pending:
         name = pending.pop()
         if name == "..":
@@ -127,7 +157,8 @@ def _follow_links(path: str) -> str:
             except OSError:
                 real += f"/{name}"
                 continue
-            if (links := links + 1) > _LINKS_MAX:
+            links.append(f"{real}/{name}")
+            if len(links) > _LINKS_MAX:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
             pending.extend(target.split("/")[::-1])
             if target.startswith("/"):

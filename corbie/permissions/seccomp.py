@@ -2,8 +2,10 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import struct
+from contextlib import suppress
 
 from corbie.permissions.landlock import checked, forgo_privileges, prctl
 from corbie.permissions.realpaths import syscall
@@ -57,6 +59,7 @@ _FOR_PROGRAMS = {
 }
 _JUDGED = {
     "capset": (126, 91),
+    "seccomp": (317, 277),
     "socket": (41, 198),
     "socketpair": (53, 199),
     "prlimit64": (302, 261),
@@ -68,6 +71,9 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
 _MISSING = 0x00050000 | errno.ENOSYS
+_NOTIFY = 0x7FC00000
+_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
+_RECEIVE_NOTICE, _ANSWER_NOTICE, _NOTICE_BYTES = 0xC0502100, 0xC0182101, 80
 _CLONE_THREAD = 0x10000
 _X32_CALLS = 0x40000000
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
@@ -75,6 +81,7 @@ _CAPABILITY_VERSION = 0x20080522
 _FILE_CAPABILITIES = 0b1011  # CHOWN, DAC_OVERRIDE and FOWNER, which Landlock still bounds.
 
 _INTERNET_FAMILIES = (2, 10, 16)  # IPv4, IPv6, and the netlink that a resolver asks for routes.
+_IP_FAMILIES = (2, 10)
 _CONNECTED_TYPES = (1, 5)  # Streams and packets. A pair of datagram sockets can address others.
 _TYPE_MASK = 0xF
 
@@ -100,7 +107,6 @@ class Filter:
         steps = [
             *(_step(_LOAD, _ARCHITECTURE_AT), _step(_IF_EQUAL, audit, 1, 0), refuse),
             *(_step(_LOAD, _NUMBER_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), refuse),
-            *_only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ()),
             *_only_with(number["socketpair"], 1, _CONNECTED_TYPES, _TYPE_MASK),
             *_only_with(number["prlimit64"], 0, (0,)),  # Its own limits, not another process's.
         ]
@@ -110,14 +116,25 @@ class Filter:
             steps += _only_with(number["clone"], 0, (_CLONE_THREAD,), _CLONE_THREAD)
             # A filter cannot read this one's flags. Told that it is missing, libc uses `clone`.
             steps += _step(_IF_EQUAL, number["clone3"], 0, 1), _step(_RETURN, _MISSING)
-        steps.append(_step(_RETURN, _ALLOW))
-        self._steps = ctypes.create_string_buffer(b"".join(steps))
-        self._program = struct.pack("HP", len(steps), ctypes.addressof(self._steps))
+        sockets = _only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ())
+        reported = _only_with(number["socket"], 0, _IP_FAMILIES, then=_NOTIFY)
+        self._program = _Program([*steps, *sockets, _step(_RETURN, _ALLOW)])
+        self._reporting_program = _Program([*steps, *reported, _step(_RETURN, _ALLOW)])
 
     def enforce(self) -> None:
         """Bind this thread and all that it starts."""
         forgo_privileges()
-        prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program)
+        prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program.header)
+
+    def enforce_and_listen(self) -> int | None:
+        """Like `enforce` with no network, and gives the descriptor for `NetworkAttempts`.
+
+        Gives None, with nothing enforced, where the kernel or a container allows no listener.
+        """
+        forgo_privileges()
+        header = self._reporting_program.header
+        listener: int = syscall(self._number["seccomp"], _SET_MODE_FILTER, _NEW_LISTENER, header)
+        return listener if listener >= 0 else None
 
     def drop_capabilities(self, *, keep_file_access: bool) -> None:
         """Give up root's powers, if this thread has them."""
@@ -127,14 +144,41 @@ class Filter:
             checked(syscall(self._number["capset"], header, bytes(24)))  # It never had those.
 
 
+class NetworkAttempts:
+    """A program's requests for an internet socket. Each waits until `refuse_next` answers it."""
+
+    def __init__(self, listener: int) -> None:
+        self.listener = listener
+        self.count = 0
+
+    def refuse_next(self) -> None:
+        """Call when `listener` is readable."""
+        self.count += 1
+        notice = bytearray(_NOTICE_BYTES)
+        with suppress(OSError):  # The process was interrupted or killed while it waited.
+            fcntl.ioctl(self.listener, _RECEIVE_NOTICE, notice)
+            answer = struct.pack("8sqiI", bytes(notice[:8]), 0, -errno.EACCES, 0)
+            fcntl.ioctl(self.listener, _ANSWER_NOTICE, bytearray(answer))
+
+
+class _Program:
+    """A filter as the kernel takes it: `header` points to the steps."""
+
+    def __init__(self, steps: list[bytes]) -> None:
+        self._steps = ctypes.create_string_buffer(b"".join(steps))
+        self.header = struct.pack("HP", len(steps), ctypes.addressof(self._steps))
+
+
 def _step(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_so, if_not, value)
 
 
-def _only_with(call: int, argument: int, values: tuple[int, ...], mask: int = 0) -> list[bytes]:
-    """Steps that allow a system call only if an argument has one of `values`."""
+def _only_with(
+    call: int, argument: int, values: tuple[int, ...], mask: int = 0, *, then: int = _ALLOW
+) -> list[bytes]:
+    """Steps that refuse a system call unless an argument has one of `values`."""
     body = [_step(_LOAD, _ARGUMENTS_AT + 8 * argument), *([_step(_AND, mask)] if mask else [])]
     for value in values:
-        body += [_step(_IF_EQUAL, value, 0, 1), _step(_RETURN, _ALLOW)]
+        body += [_step(_IF_EQUAL, value, 0, 1), _step(_RETURN, then)]
     body.append(_step(_RETURN, _REFUSE))
     return [_step(_IF_EQUAL, call, 0, len(body)), *body]

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from corbie.base.errors import NotFound
 from corbie.base.jsontext import quote
 from corbie.blobs.job import JobBlobs
-from corbie.permissions.guard import Destination, Guard
+from corbie.permissions.guard import ANYWHERE, Destination, Guard
 from corbie.permissions.layers import Layer
 from corbie.plugin.masking import Masker
-from corbie.plugin.secrets import Secret, placeholder
+from corbie.plugin.secrets import Secret
 
 if TYPE_CHECKING:
+    from corbie.plugin.exposures import Ledger
+    from corbie.plugin.provenance import Provenance
+    from corbie.plugin.syncing import Unsynced
     from corbie.sandbox.host import Meter
 
 T = TypeVar("T")
@@ -34,7 +37,12 @@ class Context:
         program_path: str,
         meter: "Meter",
         on_used: Callable[[str], None],
+        masked: dict[str, str] | None = None,
+        ledger: "Ledger | None" = None,
+        allows_unconfined_programs: bool = False,
     ) -> None:
+        """`masked` holds the secrets of the run's other jobs, which this job cannot use."""
+        self.allows_unconfined_programs = allows_unconfined_programs
         self.layers = layers
         self.protected = protected
         self.blobs = blobs
@@ -50,18 +58,36 @@ class Context:
         self._borrowed_bytes = 0
         self._shared: dict[Callable[[Context], Any], Any] = {}
         self._closers: list[Callable[[], object]] = []
+        self._known_secrets = {**(masked or {}), **secrets}
+        self.provenance: Provenance | None = None
+        """Where the current call's data comes from. None if the job can meet no secret."""
+        if self._known_secrets:
+            self.provenance = _provenance(self._known_secrets, ledger, scratch, blobs)
 
     @cached_property
     def guard(self) -> Guard:
         """Decides what the job may use."""
         return Guard(
-            self.layers, scratch=self._scratch, protected=self.protected, on_used=self._on_used
+            self.layers,
+            scratch=self._scratch,
+            protected=self.protected,
+            on_used=self._report_used,
+            watcher=self.provenance,
         )
 
     @cached_property
     def masker(self) -> Masker:
         """Results and errors are masked for a plugin. It needs this only before it cuts a text."""
-        return Masker(self._secrets, self.blobs.chunks)
+        if not self.provenance:
+            return Masker({}, self.blobs.chunks)
+        return Masker(self._known_secrets, self.blobs.chunks, self.provenance.has_met)
+
+    @cached_property
+    def unsynced(self) -> "Unsynced":
+        """`add` the real path of a changed file or directory, to have it flushed with the job."""
+        from corbie.plugin.syncing import Unsynced
+
+        return Unsynced(self._scratch)
 
     def scratch(self) -> str:
         """The real path of the job's scratch directory, which this makes."""
@@ -80,7 +106,10 @@ class Context:
     def variable(self, name: str) -> str | None:
         """An environment variable, if it is set. Needs `env:NAME`."""
         self.guard.variable(name)
-        return self._environ.get(name)
+        value = self._environ.get(name)
+        if self.provenance and name in self._known_secrets:
+            self.provenance.meets([name])
+        return value
 
     def secret(self, name: str) -> Secret:
         """A handle to a secret that was delivered to the job."""
@@ -98,11 +127,23 @@ class Context:
         """
         if isinstance(value, str):
             return value
+        text = self._text_of(value, to)
         for name in value.names:
-            self.guard.secret(name, to)
-        for part in value._encoded_parts:
-            self.masker.learn(part._text, placeholder(part.names))
-        return value._text
+            assert self.provenance
+            self.provenance.send(name, to)
+        return text
+
+    def reveal_to_compute(self, value: str | Secret) -> str:
+        """Like `reveal` to `ANYWHERE`, for a call that neither sends the text nor keeps it."""
+        return value if isinstance(value, str) else self._text_of(value, ANYWHERE)
+
+    def reads_from(self, place: Destination) -> None:
+        """Say that this call uses a connection which an earlier call opened.
+
+        A call that does not say so is masked as if it had read every host that its plugin has.
+        """
+        if self.provenance:
+            self.provenance.reads_from(place)
 
     def mask_escaped(self, value: Secret, escape: Callable[[str], str]) -> None:
         """Mask a handle's secrets in one more spelling, which the plugin itself gives them."""
@@ -125,3 +166,31 @@ class Context:
     def on_close(self, close: Callable[[], object]) -> None:
         """Have `close` called when the job ends, however it ends."""
         self._closers.append(close)
+
+    def _text_of(self, value: Secret, to: Destination) -> str:
+        for name in value.names:
+            self.guard.secret(name, to)
+        for part in value._encoded_parts:
+            self.masker.learn(part._text, part.names)
+        if self.provenance:
+            self.provenance.meets(value.names)
+        return value._text
+
+    def _masked_entry(self, text: str) -> str:
+        """A link or a redirect can put a secret in a permission entry; the script's words stay."""
+        if not self.provenance:
+            return text
+        own = self.provenance.own_text()
+        return self.masker.text(text, own=f"{own} {' '.join(self._known_secrets)}")
+
+    def _report_used(self, entry: str) -> None:
+        self._on_used(self._masked_entry(entry))
+
+
+def _provenance(
+    secrets: dict[str, str], ledger: "Ledger | None", scratch: str, blobs: JobBlobs
+) -> "Provenance":
+    from corbie.plugin.exposures import Exposures, PrivateLedger
+    from corbie.plugin.provenance import Provenance
+
+    return Provenance(secrets, Exposures(secrets, ledger or PrivateLedger(), scratch), blobs.chunks)

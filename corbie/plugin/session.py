@@ -1,4 +1,4 @@
-"""Carries one job's calls to the plugins, and masks whatever comes back."""
+"""Carries one job's calls to the plugins, and masks what comes back from where a secret went."""
 
 import contextlib
 
@@ -35,10 +35,16 @@ class Session(Context):
         declared = found.calls.get(call) if found else None
         if declared is None:
             raise NotFound(f"there is no call {quote(f'{plugin}.{call}')}")
+        if self.provenance:
+            self.provenance.begin(plugin, args)
+            if not declared.function.__module__.startswith("corbie_plugins."):
+                self.provenance.reads_from_anywhere()
         return self._run(declared, args)
 
     def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
         """Call a method of an object that a plugin returned or, with no `args`, read a property."""
+        if self.provenance:
+            self.provenance.begin(type(target).__module__, [target, args])
         if args is None and member in target.properties:
             return self._run(member, [], target)
         if args is not None and isinstance(target, Exposed) and member in target.calls:
@@ -46,8 +52,21 @@ class Session(Context):
         raise BadInput(f"the object has no member {quote(member)}")
 
     def mask(self, value: Value) -> Value:
-        """`value` with secrets masked. `Failed` if bytes or a blob in it hold one."""
-        return self.masker.value(value) if self._secrets else value
+        """The current call's result, less the secrets that it met. `Failed` if bytes hold one."""
+        if not self.provenance or value is None or type(value) is bool:
+            return value
+        if not self.provenance.origin():
+            return value
+        masked = self.masker.value(value, self.provenance.remember)
+        for part in masked.values() if type(masked) is dict else (masked,):
+            if type(part) is str:
+                self.provenance.remember(part)
+        return masked
+
+    def sync(self) -> None:
+        """After `close`, flush the files that the job changed. Raises `Failed`."""
+        if "unsynced" in vars(self):
+            self.unsynced.sync()
 
     def close(self) -> None:
         """End the programs and close the connections that plugins opened for the job."""
@@ -65,8 +84,8 @@ class Session(Context):
             raise CALL_ERRORS[error.code](self.mask(str(error))) from None
         except Denied as denied:
             refusal = denied.refusal
-            parts = self.mask([refusal.refused, refusal.layer, refusal.fix])
-            raise Denied(Refusal(*parts)) from None
+            refused, fix = map(self._masked_entry, (refusal.refused, refusal.fix))
+            raise Denied(Refusal(refused, refusal.layer, fix)) from None
         except MemoryError:
             raise LimitPassed("the job passed its memory limit in a plugin") from None
         except Exception as error:

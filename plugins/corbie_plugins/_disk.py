@@ -8,20 +8,37 @@ from collections.abc import Callable, Iterable, Iterator
 
 from corbie.blobs.job import CHUNK_BYTES, write_all
 from corbie.permissions.realpaths import open_directory, open_real
+from corbie.plugin.syncing import Unsynced, sync_paths
 
 Found = tuple[str, os.stat_result]
 """An entry below a directory: its relative name, and what it is."""
 
 
 @contextlib.contextmanager
-def parent_of(real: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
-    """The directory that holds a path, and the path's name in it."""
+def parent_of(real: str, *, make: Unsynced | None = None) -> Iterator[tuple[int, str]]:
+    """The directory that holds a path, and the path's name in it. With `make`, it is made."""
     parent, name = os.path.split(real)
-    directory = open_directory(parent, make=make)
+    directory = _open_or_make(make, parent) if make else open_directory(parent)
     try:
         yield directory, name or "."
     finally:
         os.close(directory)
+
+
+def make_directories(unsynced: Unsynced, real: str) -> None:
+    os.close(_open_or_make(unsynced, real))
+
+
+def _open_or_make(unsynced: Unsynced, real: str) -> int:
+    with contextlib.suppress(FileNotFoundError):
+        return open_directory(real)
+    changed = [real]
+    while not os.path.lexists(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    directory = open_directory(real, make=True)
+    for path in changed:
+        unsynced.add(path)
+    return directory
 
 
 def status_of_name(real: str) -> os.stat_result:
@@ -57,9 +74,17 @@ def walk(root: str, entries: Callable[[str], list[Found]] = entries_of) -> Itera
             pending += [(f"{name}/{child}", found) for child, found in reversed(inside)]
 
 
-def write(real: str, chunks: Iterable[bytes], *, append: bool, mode: int, force_mode: bool) -> None:
+def write(
+    unsynced: Unsynced,
+    real: str,
+    chunks: Iterable[bytes],
+    *,
+    append: bool,
+    mode: int,
+    force_mode: bool,
+) -> None:
     """Write a regular file, so that a failure leaves its old contents whole."""
-    with parent_of(real, make=True) as (directory, name):
+    with parent_of(real, make=unsynced) as (directory, name):
         try:
             old = os.lstat(name, dir_fd=directory)
         except FileNotFoundError:
@@ -71,47 +96,74 @@ def write(real: str, chunks: Iterable[bytes], *, append: bool, mode: int, force_
         elif old and not os.access(name, os.W_OK, dir_fd=directory, follow_symlinks=False):
             raise _error(errno.EACCES)  # A rename would not ask the file.
         else:
-            _replace(directory, name, chunks, old.st_mode if old and not force_mode else mode, old)
+            mode = old.st_mode if old and not force_mode else mode
+            # A rename can reach the disk before the new contents do, and then both are lost.
+            sync_first = bool(old) and unsynced.has_contents_to_lose(real)
+            _replace(directory, name, chunks, mode, old, sync_first=sync_first)
+    if not old:
+        unsynced.add_new(real)
+        return
+    unsynced.add(real)
+    if not append:
+        unsynced.add(os.path.dirname(real))
 
 
-def remove(real: str, status: os.stat_result, inside: list[Found]) -> None:
+def remove(unsynced: Unsynced, real: str, status: os.stat_result, inside: list[Found]) -> None:
     """Remove a path, after the entries that `walk` found in it."""
     for name, found in reversed(inside):
-        remove(os.path.join(real, name), found, [])
+        remove(unsynced, os.path.join(real, name), found, [])
     with parent_of(real) as (directory, name):
         (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(name, dir_fd=directory)
+    unsynced.remove(real)
 
 
-def move(source: str, target: str, status: os.stat_result, inside: list[Found]) -> None:
+def move(
+    unsynced: Unsynced, source: str, target: str, status: os.stat_result, inside: list[Found]
+) -> None:
     """Rename a path or, across file systems, copy it whole and only then remove it."""
+    entries = [("", status), *inside]
+    if unsynced.is_lasting(target):
+        unsynced.sync_before_move((_joined(source, name), found) for name, found in entries)
     try:
-        _rename(source, target)
+        _rename(unsynced, source, target)
         return
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
     draft = os.path.join(os.path.dirname(target), _draft_name())
     try:
-        _copy_tree(source, draft, [("", status), *inside])
-        _rename(draft, target)
+        _copy_tree(source, draft, entries)
+        if unsynced.is_lasting(target):
+            sync_paths([_joined(draft, name) for name, s in entries if not stat.S_ISLNK(s.st_mode)])
+        _rename(unsynced, draft, target)
     except OSError:
         with contextlib.suppress(OSError):
-            remove(draft, status, list(walk(draft)) if stat.S_ISDIR(status.st_mode) else [])
+            remove(
+                unsynced, draft, status, list(walk(draft)) if stat.S_ISDIR(status.st_mode) else []
+            )
         raise
-    remove(source, status, inside)
+    if unsynced.is_lasting(target):
+        sync_paths([os.path.dirname(target)])
+    remove(unsynced, source, status, inside)
 
 
-def _rename(source: str, target: str) -> None:
-    with parent_of(source) as (old, old_name), parent_of(target, make=True) as (new, new_name):
+def _joined(top: str, name: str) -> str:
+    return f"{top}/{name}" if name else top
+
+
+def _rename(unsynced: Unsynced, source: str, target: str) -> None:
+    with parent_of(source) as (old, old_name), parent_of(target, make=unsynced) as (new, new_name):
         os.rename(old_name, new_name, src_dir_fd=old, dst_dir_fd=new)
+    unsynced.remove(source)
+    unsynced.remove(target)  # What was there has gone, and what is there now has been flushed.
 
 
 def _copy_tree(source: str, target: str, entries: list[Found]) -> None:
     for name, status in entries:
-        _copy(f"{source}/{name}".rstrip("/"), f"{target}/{name}".rstrip("/"), status)
+        _copy(_joined(source, name), _joined(target, name), status)
     for name, status in reversed(entries):  # Last, since filling a directory needs and changes it.
         if not stat.S_ISLNK(status.st_mode):
-            descriptor = open_real(f"{target}/{name}".rstrip("/"), os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = open_real(_joined(target, name), os.O_RDONLY | os.O_NONBLOCK)
             try:
                 os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
                 os.fchmod(descriptor, status.st_mode & 0o777)
@@ -140,18 +192,29 @@ def _append(directory: int, name: str, chunks: Iterable[bytes], mode: int | None
         _check_regular(before)
         if mode is not None:
             os.fchmod(descriptor, mode & 0o777)
+        size = before.st_size
         try:
             for chunk in chunks:
-                write_all(descriptor, chunk)
+                rest = memoryview(chunk)
+                while rest:
+                    written = os.write(descriptor, rest)
+                    size, rest = size + written, rest[written:]
         except BaseException:
-            os.ftruncate(descriptor, before.st_size)
+            if os.fstat(descriptor).st_size == size:  # Else this would cut another writer's data.
+                os.ftruncate(descriptor, before.st_size)
             raise
     finally:
         os.close(descriptor)
 
 
 def _replace(
-    directory: int, name: str, chunks: Iterable[bytes], mode: int, old: os.stat_result | None
+    directory: int,
+    name: str,
+    chunks: Iterable[bytes],
+    mode: int,
+    old: os.stat_result | None,
+    *,
+    sync_first: bool = False,
 ) -> None:
     draft = _draft_name()
     descriptor, is_named = _open_draft(directory, draft)
@@ -162,6 +225,8 @@ def _replace(
             with contextlib.suppress(OSError):  # Only root may give a file away.
                 os.fchown(descriptor, old.st_uid, old.st_gid)
         os.fchmod(descriptor, mode & 0o777)
+        if sync_first:
+            os.fsync(descriptor)
         if not is_named:
             os.link(f"/proc/self/fd/{descriptor}", draft, dst_dir_fd=directory)
         os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)

@@ -1,50 +1,23 @@
 """Starts a confined program, drains it, and ends all that it started."""
 
-import contextlib
 import os
 import select
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.base.processes import children_of, end_children
+from corbie.base.processes import Tether, children_of, end_children, group_exists
 from corbie.base.units import format_duration
-from corbie.permissions import landlock, seccomp
-from corbie.permissions.layers import is_hosted
-from corbie.permissions.reach import reachable_paths
-from corbie.plugin.api import BadInput, Context, NotPermitted, Timeout
+from corbie.permissions.realpaths import syscall
+from corbie.plugin.api import BadInput, Context, Timeout
+from corbie_plugins._confining import Confinement
 
 _PIPE_BYTES = 64 * KIB
 _LINGER_SECONDS = 0.25  # How long to read on from what an ended program left in the background.
-
-
-@contextlib.contextmanager
-def confinement(job: Context, executable: str) -> Iterator[Callable[[], None]]:
-    """What a child calls before it becomes the program, to give up all that the job lacks."""
-    hosted = is_hosted(job.layers)
-    if hosted and not (landlock.version() >= landlock.COMPLETE_VERSION and seccomp.is_supported()):
-        raise NotPermitted("programs cannot run here: this kernel cannot confine them")
-    if not landlock.version():
-        yield lambda: None
-        return
-    has_network = not hosted and job.guard.allows_every_host()
-    calls = seccomp.Filter(has_network=has_network) if seccomp.is_supported() else None
-    grants = reachable_paths(job.layers, job.scratch(), job.protected, job.guard.path_scopes())
-    with contextlib.closing(landlock.Ruleset()) as paths:
-        for path, rights in grants:
-            paths.allow(path, rights)
-        if os.path.isfile(executable):
-            paths.allow(executable, landlock.READ & ~landlock.LIST)
-
-        def confine() -> None:
-            paths.enforce()
-            if calls:
-                calls.drop_capabilities(keep_file_access=not hosted)
-                calls.enforce()
-
-        yield confine
+_PIDFD_OPEN = 434  # The same on every architecture. Some builds of Python lack `os.pidfd_open`.
+_POLL_SECONDS = 0.01  # How often to look for a program's end on a kernel that lacks it too.
 
 
 class Program:
@@ -56,74 +29,122 @@ class Program:
         executable: str,
         arguments: list[str],
         variables: dict[str, str],
-        prepare: Callable[[], None],
+        directory: int,
+        confinement: Confinement,
     ) -> None:
-        job.shared(_end_all_with_job)
+        self._strangers = job.shared(_end_all_with_job)
         self._job = job
+        self._confinement = confinement
         self._earlier = children_of(os.getpid())
-        self._process = subprocess.Popen(
-            arguments,
-            executable=executable,
-            env=variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-            preexec_fn=prepare,
-        )
+        job.unsynced.add_program(confinement.reach.writable, time.time_ns())
+        if job.provenance:
+            words = [*arguments, *variables.values()]
+            job.provenance.starts_program(os.path.realpath(executable), confinement.reach, words)
+        self._tether = Tether()
+
+        def prepare() -> None:
+            self._tether.attach()
+            os.fchdir(directory)
+            confinement.enforce()
+
+        try:
+            self._process = subprocess.Popen(
+                arguments,
+                executable=executable,
+                env=variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+                preexec_fn=prepare,
+            )
+        except BaseException:
+            self._tether.close()
+            self._report_end()
+            raise
+        confinement.started()
         self._is_finished = False
         self.err = bytearray()
 
     def output(self, feed: Iterator[bytes], seconds: float) -> Iterator[bytes]:
         """Feed the program, collect `err`, and give its standard output until it ends."""
-        process = self._process
+        process, attempts = self._process, self._confinement.attempts
         assert process.stdin and process.stdout and process.stderr
         stdin, out, err = process.stdin.fileno(), process.stdout.fileno(), process.stderr.fileno()
         os.set_blocking(stdin, False)
-        ended = os.pidfd_open(process.pid)
+        ended: int = syscall(_PIDFD_OPEN, process.pid, 0)
         awaited = {out, err, ended}
         poll = select.poll()
         poll.register(stdin, select.POLLOUT)
-        for descriptor in awaited:
-            poll.register(descriptor, select.POLLIN)
+        for descriptor in (*awaited, attempts.listener if attempts else -1):
+            if descriptor >= 0:
+                poll.register(descriptor, select.POLLIN)
         deadline = time.monotonic() + seconds
         unsent: memoryview | None = memoryview(b"")
         try:
             while awaited:
                 left = deadline - time.monotonic()
-                for ready, _ in poll.poll(max(left, 0) * 1000):
+                wait = max(left if ended >= 0 else min(left, _POLL_SECONDS), 0)
+                for ready, events in poll.poll(wait * 1000):
                     if ready == stdin:
                         if (unsent := _send(stdin, unsent, feed)) is None:
                             poll.unregister(stdin)
                             process.stdin.close()
-                    elif ready == ended or not (chunk := os.read(ready, _PIPE_BYTES)):
+                    elif attempts and ready == attempts.listener and events & select.POLLIN:
+                        attempts.refuse_next()
+                    elif ready not in (out, err):
+                        poll.unregister(ready)
+                    elif not (chunk := os.read(ready, _PIPE_BYTES)):
                         poll.unregister(ready)
                         awaited.remove(ready)
-                        if ready == ended:
-                            deadline, left = time.monotonic() + _LINGER_SECONDS, _LINGER_SECONDS
                     elif ready == out:
                         yield chunk
                     else:
                         self._keep_error(chunk)
-                if left <= 0:
+                if ended in awaited and self._has_ended():
+                    awaited.remove(ended)
+                    deadline = time.monotonic() + _LINGER_SECONDS
+                elif left <= 0:
                     if ended in awaited:
                         raise Timeout(
                             f"the program did not end in {format_duration(seconds * 1000)}"
                         )
                     break
         finally:
-            os.close(ended)
+            if ended >= 0:
+                os.close(ended)
         self._is_finished = True
+        self._close_process()
 
     def close(self) -> int:
         """The program's status, which is -1 if a signal ended it."""
+        if not self._is_finished:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._close_process()
+        return max(self._process.returncode, -1)
+
+    def _has_ended(self) -> bool:
+        """The process is not reaped, so that its group's number cannot be reused."""
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return os.waitid(os.P_PID, self._process.pid, flags) is not None
+
+    def _close_process(self) -> None:
         with self._process:
-            if not self._is_finished:
-                os.killpg(self._process.pid, signal.SIGKILL)
+            pass
         if not self._is_finished:
             end_children(self._earlier)
-        return max(self._process.returncode, -1)
+        has_group = group_exists(self._process.pid)
+        if has_group:
+            self._job.on_close(self._tether.close)
+        else:
+            self._tether.close()
+        self._report_end(has_group=has_group)
+
+    def _report_end(self, *, has_group: bool = False) -> None:
+        if provenance := self._job.provenance:
+            has_left = has_group or bool(children_of(os.getpid()) - self._strangers)
+            provenance.program_ended(has_left_processes=has_left)
 
     def _keep_error(self, chunk: bytes) -> None:
         if len(self.err) + len(chunk) > WHOLE_BYTES_MAX:
@@ -132,9 +153,17 @@ class Program:
         self.err += chunk
 
 
-def _end_all_with_job(job: Context) -> None:
+def _end_all_with_job(job: Context) -> set[int]:
+    """Gives the worker's children that are not the job's."""
     strangers = children_of(os.getpid())
-    job.on_close(lambda: end_children(strangers))
+
+    def end_all() -> None:
+        end_children(strangers)
+        if job.provenance:
+            job.provenance.program_ended(has_left_processes=False)
+
+    job.on_close(end_all)
+    return strangers
 
 
 def _send(stdin: int, unsent: memoryview | None, feed: Iterator[bytes]) -> memoryview | None:

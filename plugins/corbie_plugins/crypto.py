@@ -24,7 +24,6 @@ from typing import Annotated, Literal
 from corbie.base.limits import MIB
 from corbie.plugin import contents
 from corbie.plugin.api import (
-    ANYWHERE,
     BadInput,
     Between,
     Blob,
@@ -37,6 +36,7 @@ from corbie.plugin.api import (
     WholeForm,
     check_whole,
 )
+from corbie.plugin.api import Encoding as TextEncoding
 from corbie.plugin.secrets import to_bytes
 
 plugin = Plugin("crypto", __doc__)
@@ -142,12 +142,19 @@ def encrypt(
 
 
 @plugin.call(errors={BadInput: "the key is wrong, or the data was altered"}, needs=_KEY_NEEDS)
-def decrypt(job: Context, data: bytes | Blob, *, key: CipherKey, as_: Decoding = "bytes") -> Formed:
+def decrypt(
+    job: Context,
+    data: bytes | Blob,
+    *,
+    key: CipherKey,
+    as_: Decoding = "bytes",
+    encoding: TextEncoding = None,
+) -> Formed:
     """What `encrypt` was given."""
     from corbie_plugins import _keys
 
     plain = _keys.decrypt(Contents(job, data).read(), _key_bytes(job, key))
-    return contents.decode(job, plain, as_)
+    return contents.decode(job, plain, as_, encoding=encoding)
 
 
 @plugin.call(errors={BadInput: "the data or the result is too large"})
@@ -163,6 +170,7 @@ def decode(
     *,
     from_: Annotated[Literal["base64", "base64url", "hex"], Doc("the text's encoding")] = "base64",
     as_: Decoding = "bytes",
+    encoding: TextEncoding = None,
 ) -> Formed:
     """What base64 or hex text stands for. Line breaks are ignored, and padding is optional."""
     letters = text.encode().translate(_FROM_URL_SAFE if from_ == "base64url" else None, b"\r\n")
@@ -173,11 +181,11 @@ def decode(
             data = binascii.a2b_base64(letters + b"=" * (-len(letters) % 4), strict_mode=True)
     except binascii.Error as error:
         raise BadInput(f"the text is not {from_}: {str(error).lower()}") from None
-    return contents.decode(job, data, as_)
+    return contents.decode(job, data, as_, encoding=encoding)
 
 
 def _key_bytes(job: Context, key: Key) -> bytes:
-    return key if isinstance(key, bytes) else to_bytes(job.reveal(key, ANYWHERE))
+    return key if isinstance(key, bytes) else to_bytes(job.reveal_to_compute(key))
 
 
 def _encoded(job: Context, data: bytes, encoding: Encoding) -> str | bytes:

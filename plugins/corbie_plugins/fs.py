@@ -5,7 +5,16 @@ any other place. Links are followed before a path is judged, so an entry must co
 really leads. `fs.remove` and `fs.move` are the exception: given a link, they act on the link.
 
 A file of up to 64 MiB can be read whole. As a blob, a file of any size is read and written in
-constant memory. A write that fails, or is cut off, leaves the old contents as they were.
+constant memory. Text is UTF-8 unless the file has a byte order mark or you give its `encoding`.
+
+- A write without `append` that fails, or is cut off by a kill or a power cut, leaves the old
+  contents as they were. If there was no file, a power cut may leave a part of the new one.
+- An append that fails is undone. One that is cut off keeps the old contents, but may leave a part
+  of the new data after them. To add all or nothing, write the whole file.
+
+All that a job changed outside its scratch directory is flushed to disk before its end is recorded,
+unless it is killed. Appends are flushed together at that point, so each costs no wait for the disk.
+A job that is cut off runs again from its start, and so repeats its appends.
 
 ```js
 // allow: fs.read:logs/** fs.write:logs/**
@@ -29,9 +38,10 @@ import builtins
 import os
 import stat as modes
 import time
+from contextlib import nullcontext
 from typing import Annotated, Literal, TypedDict
 
-from corbie.permissions.realpaths import is_within, open_directory
+from corbie.permissions.realpaths import is_within
 from corbie.plugin.api import (
     BadInput,
     Between,
@@ -41,6 +51,7 @@ from corbie.plugin.api import (
     Context,
     Destination,
     Doc,
+    Encoding,
     Failed,
     Form,
     Formed,
@@ -55,6 +66,7 @@ from corbie.plugin.api import (
     WritePath,
     check_whole,
     in_form,
+    type_of_file,
     write_json,
 )
 from corbie_plugins import _disk
@@ -79,23 +91,29 @@ class Entry(TypedDict):
 @plugin.call(
     errors={
         **_ERRORS,
-        BadInput: "the file is over 64 MiB and not read as a blob, is not JSON, or is a device",
+        BadInput: "the file is over 64 MiB and not read as a blob, is not text in its encoding, "
+        "is not JSON, or is a device",
         Failed: "the path is a directory",
     }
 )
 def read(
-    job: Context, path: ReadPath, *, as_: Annotated[Form, Doc("the form of the result")] = "text"
+    job: Context,
+    path: ReadPath,
+    *,
+    as_: Annotated[Form, Doc("the form of the result")] = "text",
+    encoding: Encoding = None,
 ) -> Formed:
     """The file's contents."""
     if as_ == "blob":
-        return path.to_blob()
+        with path:
+            return in_form(job, path.chunks(), as_, type_of_file(path.wrote), encoding=encoding)
     with path:
         status = path.status()
     if modes.S_ISDIR(status.st_mode):
         raise Failed(f"{path} is a directory")
     try:
         check_whole(status.st_size)
-        return in_form(job, path.chunks(), as_)
+        return in_form(job, path.chunks(), as_, encoding=encoding)
     except BadInput as error:
         raise (BadInput(f"{path}: {error}") if modes.S_ISREG(status.st_mode) else error) from None
 
@@ -123,8 +141,16 @@ def write(
     if secret:
         given, mode = [job.reveal(secret, Destination("fs.write", path.real))], 0o600
     contents = Contents(job, given[0] if json is None else write_json(json))
-    with path:
-        _disk.write(path.real, contents.chunks(), append=append, mode=mode, force_mode=bool(secret))
+    appending = job.provenance.exposures.appending if append and job.provenance else nullcontext
+    with path, appending(path.real):
+        _disk.write(
+            job.unsynced,
+            path.real,
+            contents.chunks(),
+            append=append,
+            mode=mode,
+            force_mode=bool(secret),
+        )
     return contents.size
 
 
@@ -151,15 +177,22 @@ def list_(
     with path:
         path.status()
         for name, status in _disk.walk(path.real, entries_below):
-            if job.guard.may_read(os.path.join(path.real, name)):
+            real = os.path.join(path.real, name)
+            if job.provenance:
+                job.provenance.reads_only_names(path.real, name)
+            if job.guard.may_read(real):
                 job.borrow(_ENTRY_BYTES + len(name))
-                entries.append(_entry(name, status))
+                entries.append(_entry(job.masker.text(name), status))
+    if job.provenance:
+        job.provenance.reads_only_names(path.real, "")
     return entries
 
 
 @plugin.call(errors=_ERRORS)
-def stat(path: ReadPath) -> Entry:
+def stat(job: Context, path: ReadPath) -> Entry:
     """The entry for what the path leads to."""
+    if job.provenance:
+        job.provenance.reads_only_names(path.real, "")  # The name is the script's own.
     with path:
         return _entry(os.path.basename(path.wrote.rstrip("/")) or "/", path.status())
 
@@ -186,15 +219,15 @@ def remove(
     with path:
         status = _disk.status_of_name(path.real)
         inside = _checked_inside(job, status, path) if deep else []
-        _disk.remove(path.real, status, inside)
+        _disk.remove(job.unsynced, path.real, status, inside)
     job.keep_scratch(path.real)
 
 
 @plugin.call(errors={**_REFUSED, Failed: "a file is in the way"})
-def mkdir(path: WritePath) -> None:
+def mkdir(job: Context, path: WritePath) -> None:
     """Makes a directory and those above it, unless it exists."""
     with path:
-        os.close(open_directory(path.real, make=True))
+        _disk.make_directories(job.unsynced, path.real)
 
 
 @plugin.call(errors={**_ERRORS, Failed: "a directory is in the way"})
@@ -204,15 +237,31 @@ def move(
     *,
     to: Annotated[WriteName, Doc("the new path; a file that is there is replaced")],
 ) -> None:
-    """Moves a file, a link or a directory. Each entry inside is checked at both its paths."""
+    """Moves a file, a link or a directory. Each entry inside is checked at both its paths.
+
+    Nothing can be moved out from under a `deny` of reading it or running it.
+    """
     with path:
         status = _disk.status_of_name(path.real)
         if to.real != path.real and is_within(to.real, path.real):
             raise Failed(f"{path} cannot be moved into itself")
         inside = _checked_inside(job, status, path, to)
+    entries = [("", status), *((f"/{name}", found) for name, found in inside)]
+    for name, _ in entries:
+        job.guard.move(path.real + name, to.real + name)
+    _follow_secrets(job, path, to, entries)
     with to:
-        _disk.move(path.real, to.real, status, inside)
+        _disk.move(job.unsynced, path.real, to.real, status, inside)
+    _follow_secrets(job, path, to, entries)  # Another job may have written one meanwhile.
     job.keep_scratch(path.real)
+
+
+def _follow_secrets(
+    job: Context, path: GrantedPath, to: GrantedPath, entries: list[_disk.Found]
+) -> None:
+    """Have the new paths of what holds a secret masked as the old ones are."""
+    if job.provenance:
+        job.provenance.exposures.move(path.real, to.real, entries, job.guard.secret_moves)
 
 
 def _checked_inside(

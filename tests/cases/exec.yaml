@@ -72,3 +72,11 @@ a-new-file-by-way-of-the-scratch-directory:
     return fs.read("@DIR@/new")
   allow: ["exec:sh", "fs.write:*", "fs.write:@DIR@/new", "fs.read:@DIR@/new"]
   expect: { output: "made\n" }
+output-is-read-in-its-encoding-or-not-at-all:
+  script: |
+    const args = ["-c", "printf 'caf\\351'; printf '\\351' >&2"]
+    try { exec.run("sh", { args }) } catch ({ code, message }) {
+      return [code, message.includes("encoding"), exec.run("sh", { args, encoding: "windows-1252" })]
+    }
+  allow: [exec]
+  expect: { output: [bad_input, true, { status: 0, out: café, err: é }] }

@@ -84,3 +84,12 @@ the-scratch-directory-can-be-emptied:
   script: 'fs.write("a", { text: "" }); fs.remove(".", { deep: true }); return fs.list(".")'
   allow: [disk]
   expect: { output: [] }
+text-is-read-in-its-encoding-or-not-at-all:
+  script: |
+    fs.write("a.csv", { bytes: new Uint8Array([99, 97, 102, 0xe9]) })
+    const encoding = "windows-1252", blob = fs.read("a.csv", { as: "blob", encoding })
+    try { fs.read("a.csv") } catch ({ code, message }) {
+      return [code, /"a.csv".*encoding/.test(message), fs.read("a.csv", { encoding }), blobs.read(blob)]
+    }
+  allow: [disk]
+  expect: { output: [bad_input, true, café, café] }

@@ -62,3 +62,65 @@ a-name-that-no-entry-can-spell-is-shown-as-one-that-covers-it:
   script: return fs.exists("a$" + "{b}")
   allow: ["fs.read:a$*{b}"]
   expect: { output: false, used: ["fs.read:a$*{b}"] }
+a-deny-with-a-tilde-is-refused:
+  machine: |
+    flow: f
+    deny: ["fs.read:~/.ssh/**"]
+    stages: { a: { job: ./a.js } }
+  files: { a.js: return 1 }
+  expect: { ends: invalid, says: ~ is not expanded }
+moving-a-parent-lifts-no-deny:
+  script: 'fs.move("@DIR@/d", { to: "@DIR@/e" })'
+  files: { d/sub/a.key: "" }
+  allow: [disk]
+  deny: ["fs.read:@DIR@/d/sub/a.key"]
+  expect: { ends: denied, refused: "fs.read:@DIR@/d/sub/a.key", says: the move would take it out }
+moving-by-way-of-a-link-lifts-no-deny:
+  script: 'fs.move("@DIR@/way/a.key", { to: "a" })'
+  files: { d/a.key: "" }
+  links: { way: d }
+  allow: [disk]
+  deny: ["fs.read:@DIR@/d/*.key"]
+  expect: { ends: denied, refused: "fs.read:@DIR@/d/a.key" }
+a-move-that-stays-under-the-deny-is-allowed:
+  script: 'fs.move("@DIR@/d", { to: "@DIR@/e" }); fs.read("@DIR@/e/a.key")'
+  files: { d/a.key: "" }
+  allow: [disk]
+  deny: ["fs.read:@DIR@/**/*.key"]
+  expect: { ends: denied, refused: "fs.read:@DIR@/e/a.key" }
+a-link-on-the-way-of-a-deny-cannot-be-replaced:
+  script: 'fs.write("a", { text: "" }); fs.move("a", { to: "@DIR@/current" })'
+  files: { v2/key: "" }
+  links: { current: v2 }
+  allow: [disk]
+  deny: ["fs.read:@DIR@/current/key"]
+  expect: { ends: denied, refused: "fs.write:@DIR@/current" }
+a-wildcard-in-a-deny-covers-a-link:
+  script: fs.read("@DIR@/home/ann/.ssh/id")
+  files: { keys/id: "" }
+  links: { home/ann/.ssh: ../../keys }
+  allow: [disk]
+  deny: ["fs.read:@DIR@/home/*/.ssh"]
+  expect: { ends: denied }
+a-denied-program-cannot-be-moved:
+  script: 'fs.move("@DIR@/bin/tool", { to: "tool" })'
+  files: { bin/tool: "" }
+  allow: [all]
+  deny: ["exec:@DIR@/bin/"]
+  expect: { ends: denied, refused: "exec:@DIR@/bin/tool" }
+a-program-denied-by-name-is-denied-by-path:
+  script: exec.run("/usr/bin/env")
+  allow: [exec]
+  deny: ["exec:env"]
+  expect: { ends: denied, says: "remove --deny exec:env" }
+a-program-denied-by-path-is-denied-by-name:
+  script: exec.run("env")
+  allow: [exec]
+  deny: ["exec:/usr/bin/env"]
+  expect: { ends: denied, refused: "exec:env" }
+a-secret-cannot-be-moved-to-where-it-is-denied:
+  script: 'fs.write("k", { secret: secrets.get("K") }); fs.move("k", { to: "@DIR@/www/k" })'
+  secrets: { K: quince-jelly }
+  allow: [disk, "secret:K@fs.write:k"]
+  deny: ["secret:K@fs.write:@DIR@/www/"]
+  expect: { ends: denied, refused: "secret:K@fs.write:@DIR@/www/k" }

@@ -44,17 +44,18 @@ a-handle-is-not-data:
   expect: { output: [bad_input, bad_input, bad_input, bad_input, bad_input, bad_input] }
 bytes-that-hold-a-secret-never-arrive:
   script: |
+    fs.write("@DIR@/k", { secret: secrets.text`key: ${secrets.get("K")}` })
     const code = (as) => { try { fs.read("@DIR@/k", { as }) } catch (error) { return error.code } }
     return ["bytes", "blob"].map(code)
-  files: { k: "key: quince-jelly" }
   secrets: { K: quince-jelly }
   allow: [disk, "secret:K@*"]
   expect: { output: [failed, failed], never: quince }
 a-refusal-is-masked:
-  script: fs.read("@DIR@/l")
-  links: { l: quince-jelly }
+  script: |
+    exec.run("ln", { args: ["-s", secrets.text`@DIR@/${secrets.get("K")}`, "l"] })
+    fs.read("l")
   secrets: { K: quince-jelly }
-  allow: ["secret:K@*"]
+  allow: ["exec:ln", "secret:K@*"]
   expect: { ends: denied, refused: "fs.read:@DIR@/[secret K]", never: quince }
 the-final-url-shows-no-secret-that-corbie-escaped:
   script: |

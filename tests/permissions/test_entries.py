@@ -30,6 +30,18 @@ from corbie.permissions.wildcards import matches, matches_segments
         ("secret:-K@*", "not a secret's name"),
         ("secret:K@net:https://shop.test", "write secret:K@net:shop.test"),
         ("env:${input.name}", "may hold ${...}"),
+        ("fs.read:~", "~ is not expanded"),
+        ("fs.read:~/.ssh/**", "~ is not expanded"),
+        ("exec:~ann/bin/tool", "~ is not expanded"),
+        ("secret:K@fs.write:~/key", "~ is not expanded"),
+        ("fs.write:$HOME/notes", "a variable is not expanded"),
+        ("fs.read: /etc/**", "starts with a space"),
+        ("fs.read:/etc/** ", "ends in a space"),
+        ("fs.read:'/etc/**'", "quotation mark"),
+        ("fs.read:file:///etc", "is a URL"),
+        ("fs.read:/d/*.{pem,key}", "{a,b} is not expanded"),
+        ("fs.read:/a,/b", "several paths"),
+        ("fs.read:/d/*.[ch]", "not a wildcard"),
     ],
 )
 def test_an_invalid_entry_is_named_with_its_cause(entry, says):

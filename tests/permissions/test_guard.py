@@ -6,6 +6,7 @@ import pytest
 
 from corbie.base.errors import Denied, NotFound
 from corbie.permissions import paths
+from corbie.permissions.entries import parse_entry
 from corbie.permissions.guard import ANYWHERE, Destination, Guard, to_host
 from corbie.permissions.layers import Layer
 
@@ -46,17 +47,21 @@ def never(name):
         ("/**", ["/", "/a", "b"], []),
         ("**", [".", "a/b", "/no/s*/a"], ["..", "/no/sx/a", "/a", "out/../../x"]),
         (".", ["."], ["a"]),
-        ("~/a", ["~/a"], [os.path.expanduser("~/a")]),
+        ("./~/a", ["~/a"], [os.path.expanduser("~/a")]),
     ],
 )
-def test_a_path_scope_means_the_same_in_every_list(scope, covered, missed):
+def test_a_path_scope_covers_the_same_in_every_list_and_a_deny_all_below_too(
+    scope, covered, missed
+):
     allowing = guard_of([f"fs.read:{scope}", f"secret:K@fs.write:{scope}"])
     denying = guard_of(["all"], [f"fs.read:{scope}"])
     for path in covered + missed:
         file = Destination("fs.write", denying.path("fs.write", path))
         assert bool(refusal(allowing.path, "fs.read", path)) == (path in missed), path
         assert bool(refusal(allowing.secret, "K", file)) == (path in missed), path
-        assert bool(refusal(denying.path, "fs.read", path)) == (path in covered), path
+        is_below = any(path.startswith(f"{top}/") and ".." not in path for top in covered)
+        is_denied = path in covered or is_below or scope == "."
+        assert bool(refusal(denying.path, "fs.read", path)) == is_denied, path
 
 
 @pytest.mark.parametrize(
@@ -209,3 +214,33 @@ def test_a_second_spelling_of_one_file_shows_that_case_is_ignored(tmp_path):
     (tmp_path / "A").hardlink_to(tmp_path / "a")
     assert paths.ignores_case(f"{tmp_path}/a")
     assert paths.ignores_case(f"{tmp_path}/new")
+
+
+@pytest.mark.parametrize(
+    ("scope", "denied", "spared"),
+    [
+        ("/d/private/", "/d/private/a/b", "/d/private2"),
+        ("/d/private", "/d/private/a", "/d"),
+        ("/d//private/.", "/d/private/a", "/d/a"),
+        ("/d/*/", "/d/a/b", "/d"),
+        ("/d/**.key", "/d/a/b.key", "/d/a/b.txt"),
+        ("/d/id_rs?", "/d/id_rsa", "/d/id"),
+        ("**/.env", "/d/a/.env", "/d/a/env"),
+        ("**/*.key", "/d/a.key", "/d/a"),
+        ("~/.ssh/**", os.path.expanduser("~/.ssh/id"), "/d/.ssh/id"),  # As in a stored run.
+    ],
+)
+def test_a_deny_holds_however_it_is_spelled(scope, denied, spared):
+    guard = guard_of(["all"], [f"fs.read:{scope}"])
+    assert refusal(guard.path, "fs.read", denied).fix.count(scope) == 1
+    assert not refusal(guard.path, "fs.read", spared)
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["~/a", "$HOME/a", " a", "'a", "/d/a ", "/d/{a,b}", "/d/a,/b", "file:/a", "/d/[a]\udc80"],
+)
+def test_a_used_entry_can_be_pasted_whatever_the_name(path):
+    used = []
+    guard_of(["all"], used=used).path("fs.read", path)
+    assert not refusal(guard_of([parse_entry(used[0]).text]).path, "fs.read", path)

@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 from urllib.parse import quote, quote_plus
 
@@ -21,6 +22,13 @@ VALUE = 'p/um "é"?>>>~ tree'
         base64.urlsafe_b64encode(VALUE.encode()).decode().rstrip("="),
         json.dumps(VALUE)[1:-1],
         json.dumps(VALUE, ensure_ascii=False)[1:-1],
+        html.escape(VALUE),
+        html.escape(html.escape(VALUE)),
+        html.escape(json.dumps(VALUE)[1:-1]),
+        "p&#x2F;um &#34;&eacute;&#034;?&gt;&GT;&#62;~ tree",
+        "p%2fum%20%22%c3%a9%22%3f%3e%3e%3e%7e%20tree",
+        r"p\/um \u0022\u00E9\u0022?\u003e\u003e\u003e~ tree",
+        VALUE.encode().hex(),
     ],
 )
 def test_each_form_is_masked_in_keys_and_values(open_session, form):
@@ -43,6 +51,23 @@ def test_masking_once_or_twice(open_session, secrets, value, masked):
     session = open_session(secrets=secrets)
     assert session.mask(value) == masked
     assert session.mask(masked) == masked
+
+
+@pytest.mark.parametrize("lead", ["", "a", "ab", "user:"])
+def test_base64_of_a_longer_text_does_not_give_the_value_back(open_session, lead):
+    text = base64.b64encode(f"{lead}{VALUE}!".encode()).decode()
+    masked = open_session(secrets={"K": VALUE}).mask(text)
+    assert len(masked.replace("[secret K]", "")) <= 2 * len(lead) + 6
+
+
+def test_a_short_secret_is_masked_when_escaped(open_session):
+    assert open_session(secrets={"K": "a<b"}).mask("1 a&lt;b 2") == "1 [secret K] 2"
+
+
+@pytest.mark.parametrize("data", [html.escape(VALUE).encode(), VALUE.encode("utf-16")])
+def test_bytes_with_an_escaped_or_wide_secret_are_refused(open_session, data):
+    with pytest.raises(Failed, match="secret K"):
+        open_session(secrets={"K": VALUE}).mask(data)
 
 
 def test_a_secret_across_two_chunks_of_a_blob_is_found(open_session):
