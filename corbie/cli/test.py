@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -32,7 +32,7 @@ def test(
     options: Options,
     secrets: dict[str, str],
     showing: Showing,
-    pool: dict[str, int],
+    pool: dict[str, Any],
     tighten: Annotated[
         bool, Option("--tighten", help="Then print each job's least allow list.")
     ] = False,

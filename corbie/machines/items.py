@@ -9,6 +9,7 @@ result:<stage>:<i>      the item's entry in the stage's output, if anything read
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from corbie.base.limits import MIB, SHARED_BYTES_MIN, WINDOW_ITEMS
 from corbie.base.records import pack
@@ -250,8 +251,13 @@ class Items:
     def _slice(self, first: int, end: int) -> list[Value]:
         if self._each.emitted or self._each.reader:
             return [self._state.get(f"item:{self._name}:{at}")[0] for at in range(first, end)]
-        items: list[Value] | None = self._state.get(f"items:{self._name}")
-        return (self._list_at_path() if items is None else items)[first:end]
+        return self._list[first:end]
+
+    @cached_property
+    def _list(self) -> list[Value]:
+        stored = self._state.get(f"items:{self._name}")
+        items: list[Value] = self._list_at_path() if stored is None else stored
+        return items
 
     def _error_of_row(self, index: int) -> str | None:
         cell = self._state.get(f"item:{self._name}:{index}") if self._each.reader else None
