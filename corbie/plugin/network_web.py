@@ -70,6 +70,7 @@ class Line:
         self._trust = trust
         self._idle = job.shared(_idle_connections)
         self._key = (url.origin, trust)
+        job.reads_from(url.destination)  # For masking: a kept connection does not ask the guard.
         self._endpoint = None
         unresolved = None
         try:

@@ -267,3 +267,12 @@ def test_bad_input_does_nothing(new_job, site, call, url, options):
 def test_failures_leave_the_job_able_to_go_on(job, site, target, options, error):
     assert job.error("http.get", site.url + target, **options).startswith(error)
     assert job("http.get", f"{site.url}/reply?body=next")["body"] == "next"
+
+
+def test_on_kept_connections_only_the_server_that_got_a_secret_is_masked(new_job, site, other_site):
+    job = new_job("net:127.0.0.1", "secret:K@*", secrets={"K": "plum-plum-plum"})
+    told, untold = (f"{each.url}/reply?body=plum-plum-plum" for each in (site, other_site))
+    job("http.get", site.url, headers={"Key": job.secret("K")})
+    for _ in range(2):
+        assert job("http.get", told)["body"] == "[secret K]"
+        assert job("http.get", untold)["body"] == "plum-plum-plum"
