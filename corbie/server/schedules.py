@@ -1,22 +1,18 @@
-"""Schedules as the store keeps them, and the times that a cron line gives."""
+"""Schedules as the store keeps them."""
 
 from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from cronsim import CronSim, CronSimError
 from msgspec.structs import asdict
 
-from corbie.base.clock import zone_named
 from corbie.base.errors import UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.runs.local.store import Store
 from corbie.runs.model import format_time, now_ms
+from corbie.server.cron import next_time_ms
 from corbie.server.forms import Plan, Schedule
 from corbie.server.tenants import Tenant
-
-_CRON_ADVICE = 'write minute, hour, day, month and weekday, like "30 7 * * mon-fri"'
 
 
 class Due(NamedTuple):
@@ -24,23 +20,6 @@ class Due(NamedTuple):
     name: str
     due_ms: int
     last_run: str | None
-
-
-def next_time_ms(cron: str, zone: str, after_ms: int) -> int | None:
-    """The first time after `after_ms`, if there is one. Raises `UsageError`."""
-    try:
-        start = datetime.fromtimestamp(after_ms // 1000, zone_named(zone))
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    try:
-        if len(cron.split()) != 5 or not cron.isascii():
-            raise CronSimError("it must have five fields")
-        # From within an hour that the clocks repeat, a fixed time in it comes out as past.
-        times = (round(time.timestamp()) * 1000 for time in CronSim(cron, start))
-        return next((ms for ms in times if ms > after_ms), None)
-    except (CronSimError, ValueError) as error:
-        text = f"{quote(cron)} is not a cron line: {str(error).lower()}; {_CRON_ADVICE}"
-        raise UsageError(text) from None
 
 
 class Schedules:
