@@ -34,6 +34,7 @@ def remove_directory(directory: Path) -> None:
     """Remove it with all its contents, even while another process removes some of them."""
     while True:
         with suppress(FileNotFoundError):
-            return shutil.rmtree(directory)
+            shutil.rmtree(directory)
+            return
         if not os.path.lexists(directory):
             return

@@ -89,9 +89,16 @@ def ls(store: StorePath = None, as_json: AsJson = False) -> None:
 @group.command()
 def rm(name: Name, store: StorePath = None, as_json: AsJson = False) -> None:
     """Remove a tenant for good, with its runs, blobs, secrets, machines and schedules."""
-    with _opened(store) as (tenants, _):
+    from corbie.server.tenants import CLUSTER_FILE
+
+    with _opened(store) as (tenants, opened):
         tenants.remove(name)
     answer({"name": name}, f"removed {name}", as_json=as_json)
+    if (opened.directory / CLUSTER_FILE).exists():
+        tell(
+            "The server removes its runs and data from the Temporal cluster, now or at its next"
+            " start. So does `corbie gc`, given the server's --store, --temporal and --blobs."
+        )
 
 
 @group.command()

@@ -1,4 +1,4 @@
-"""What the server does unasked: start scheduled runs, report stuck ones, collect old ones."""
+"""What the server does unasked: start scheduled runs, report stuck ones, remove what is over."""
 
 import asyncio
 import time
@@ -11,14 +11,16 @@ from corbie.base.errors import QuotaPassed, UnknownName
 from corbie.runs.model import new_run_id, now_ms
 from corbie.server import starting
 from corbie.server.call import Work
+from corbie.server.cron import next_time_ms
 from corbie.server.errors import Rejected
 from corbie.server.forms import MACHINE_LABEL, SCHEDULE_LABEL, Plan
 from corbie.server.host import Host
 from corbie.server.log import log, log_fault
-from corbie.server.schedules import Due, next_time_ms
+from corbie.server.schedules import Due
 
 _TICK_S = 1
 _COLLECT_S = 300
+_AFTER_FAULT_S = 10
 _MISSED_MS = 60_000  # A time that is later than this was missed.
 
 
@@ -29,6 +31,7 @@ async def do_chores(host: Host) -> None:
     await _start_due_runs(host)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_keep_collecting(host))
+        tasks.create_task(_keep_clearing_removed_tenants(host))
         while True:
             await asyncio.sleep(_TICK_S - time.time() % _TICK_S)
             await _start_due_runs(host)
@@ -44,6 +47,29 @@ async def _keep_collecting(host: Host) -> None:
             tenants = [tenant.id for tenant in host.tenants.all()]
             log("collected", **asdict(await asyncio.to_thread(host.engine.collect, tenants)))
         await asyncio.sleep(_COLLECT_S)
+
+
+async def _keep_clearing_removed_tenants(host: Host) -> None:
+    """At the start and after each removal, and then ever more rarely.
+
+    A request or a job that was under way may still store something after its tenant has gone.
+    """
+    known: set[str] = set()
+    due_s, pause_s = 0.0, _TICK_S
+    while True:
+        try:
+            removed = await asyncio.to_thread(host.tenants.removed)
+            if removed != known:
+                known, due_s, pause_s = removed, 0, _TICK_S
+            if removed and time.monotonic() >= due_s:
+                for clear in (host.engine.remove_tenants, host.tenants.remove_leftovers):
+                    for id in await asyncio.to_thread(clear, removed):
+                        log("cleared", tenant=id)
+                due_s, pause_s = time.monotonic() + pause_s, min(2 * pause_s, _COLLECT_S)
+        except Exception as error:
+            log_fault(error)
+            await asyncio.sleep(_AFTER_FAULT_S)
+        await asyncio.sleep(_TICK_S)
 
 
 async def _start_due_runs(host: Host) -> None:

@@ -55,6 +55,9 @@ class Engine(Protocol):
     def collect(self, tenants: list[str]) -> Collected:
         """Remove what has expired, of these tenants at least."""
 
+    def remove_tenants(self, removed: set[str]) -> list[str]:
+        """Remove what these tenants have outside the store; give the IDs of those that had any."""
+
     def drain(self, seconds: float) -> None: ...
 
     def close(self) -> None: ...
@@ -104,6 +107,9 @@ class LocalEngine:
 
     def collect(self, tenants: list[str]) -> Collected:
         return collect(self._store)
+
+    def remove_tenants(self, removed: set[str]) -> list[str]:
+        return []
 
     def drain(self, seconds: float) -> None:
         self._driver.drain(seconds)

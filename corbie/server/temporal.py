@@ -1,15 +1,18 @@
 """Tenants' runs on a Temporal cluster, whose own workers drive them."""
 
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 
 from msgspec.structs import astuple, replace
 
 from corbie import api
-from corbie.base.errors import UnknownName
-from corbie.base.records import pack
+from corbie.base.errors import StoreError, UnknownName
+from corbie.base.records import pack, unpack
 from corbie.base.values import Blob
 from corbie.blobs.shared import blob_key
 from corbie.definitions.model import Definition
@@ -22,8 +25,16 @@ from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.store import Store
 from corbie.runs.local.usage import Usage
 from corbie.runs.model import Collected, Order
+from corbie.runs.temporal.cluster import HEARTBEAT_S, recent_heartbeats
+from corbie.runs.temporal.collect import remove_tenant, tenants_with_data
 from corbie.runs.temporal.runs import TemporalRuns
 from corbie.runs.temporal.shelf import at_once, key_of
+from corbie.server.log import log_fault
+from corbie.server.tenants import CLUSTER_FILE
+
+_WATCH_S = 10
+_REST_PER_WORK = 10  # With many live runs, watching them takes about a tenth of the time.
+_MISSED_HEARTBEATS_MAX = 3
 
 
 class TemporalEngine:
@@ -43,14 +54,19 @@ class TemporalEngine:
         self._policy_of = policy_of
         self._checker = Driver(store, forker, policy_of=policy_of, protected=api.own_paths())
         self._tenants: dict[str, _MeteredRuns] = {}
+        self._faults: dict[str, Exception] = {}
+        self._closed = threading.Event()
+        with suppress(OSError):  # It only serves a notice of `corbie tenant rm`.
+            (store.directory / CLUSTER_FILE).touch()
+        threading.Thread(target=self._watch_runs, name="watcher", daemon=True).start()
 
     def runs(self, tenant: str) -> "_MeteredRuns":
-        if tenant not in self._tenants:
+        if not (runs := self._tenants.get(tenant)):
             runs = self._cluster.for_tenant(tenant, self._policy_of)
             runs.starting = threading.Lock()
             runs.measure()
-            self._tenants.setdefault(tenant, runs)
-        return self._tenants[tenant]
+            runs = self._tenants.setdefault(tenant, runs)
+        return runs
 
     reader = runs
 
@@ -70,10 +86,11 @@ class TemporalEngine:
         return self.runs(tenant).usage()
 
     def jobs(self) -> tuple[int, int]:
-        return 0, 0
+        running = self._cluster.running_jobs()
+        return sum(count for tenant, count in running.items() if tenant in self._tenants), 0
 
     def faults(self) -> dict[str, Exception]:
-        return {}
+        return self._faults
 
     def collect(self, tenants: list[str]) -> Collected:
         removed = [(0, 0, 0)]
@@ -82,12 +99,42 @@ class TemporalEngine:
             runs.measure()
         return Collected(*map(sum, zip(*removed, strict=True)))
 
+    def remove_tenants(self, removed: set[str]) -> list[str]:
+        left = self._cluster.tenants_with_data(removed)
+        for tenant in left:
+            runs = self._tenants.get(tenant)
+            with runs.starting if runs else nullcontext():
+                self._cluster.remove_tenant(tenant)
+        for tenant in removed:
+            self._tenants.pop(tenant, None)
+        return left
+
     def drain(self, seconds: float) -> None:
         """No job runs here."""
 
     def close(self) -> None:
+        self._closed.set()
         self._checker.close()
         self._cluster.close()
+
+    def _watch_runs(self) -> None:
+        """Ask the cluster about each live run, again and again. After an error, the last answers
+        stand."""
+        suspects: dict[str, Exception] = {}
+        pause_s: float = _WATCH_S
+        while not self._closed.wait(pause_s):
+            began_s = time.monotonic()
+            try:
+                found: dict[str, Exception] = {}
+                for runs in list(self._tenants.values()):
+                    found |= runs.troubles()
+                # A run that is just starting or ending has no running workflow either.
+                self._faults = {id: error for id, error in found.items() if id in suspects}
+                suspects = found
+            except Exception as error:
+                if not self._closed.is_set():
+                    log_fault(error)
+            pause_s = max(_WATCH_S, (time.monotonic() - began_s) * _REST_PER_WORK)
 
 
 class _MeteredRuns(TemporalRuns):
@@ -108,6 +155,32 @@ class _MeteredRuns(TemporalRuns):
 
     def usage(self) -> Usage:
         return replace(self._measured, live_runs=len(self._shelf.names("live")))
+
+    def running_jobs(self) -> Counter[str]:
+        """By tenant, over all workers."""
+        store = self._shelf.store
+        keys = list(recent_heartbeats(store, _MISSED_HEARTBEATS_MAX * HEARTBEAT_S))
+        running = Counter[str]()
+        for load in filter(None, at_once(store.read, keys)):
+            running.update(unpack(load))
+        return running
+
+    def troubles(self) -> dict[str, Exception]:
+        """Why a live run's workflow cannot go on, by the run's ID."""
+        roots = self._shelf.names("live")
+        troubles = at_once(partial(self._cluster.trouble, self.tenant), roots)
+        # These are logged, so a worker's own error, which follows the colon, is left out.
+        return {
+            root: StoreError(f"the run cannot go on: {trouble.partition(':')[0]}")
+            for root, trouble in zip(roots, troubles, strict=True)
+            if trouble and not self._shelf.get(f"ended/{root}")
+        }
+
+    def tenants_with_data(self, tenants: set[str]) -> list[str]:
+        return tenants_with_data(self._shelf.store, tenants)
+
+    def remove_tenant(self, tenant: str) -> None:
+        remove_tenant(self._shelf.store, self._cluster, tenant)
 
     def run_with_key(self, idempotency_key: str) -> str | None:
         id = self._shelf.get(f"keys/{key_of(idempotency_key)}")

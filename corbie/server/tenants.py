@@ -4,15 +4,17 @@ import hashlib
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import msgspec
 
-from corbie.base.errors import CorbieError, UnknownName, UsageError
+from corbie.base.errors import CorbieError, StoreError, UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.limits import CANCEL_WAIT_S
+from corbie.base.listing import entries_in
+from corbie.blobs.store import sync_directory
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.entries import parse_entry
 from corbie.permissions.layers import Layer
@@ -22,6 +24,11 @@ from corbie.runs.model import LIVE, format_time, now_ms
 from corbie.server.quotas import Quotas
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$(?!\n)"
+CLUSTER_FILE = "served-on-temporal"
+"""A file in the store. It exists once the store has been served on a Temporal cluster."""
+# An empty file for each removed tenant. It stays for good, since the store may be served on a
+# cluster much later, or on several.
+_TOMBSTONES = "removed-tenants"
 
 
 class Tenant(msgspec.Struct, frozen=True):
@@ -116,20 +123,33 @@ class Tenants:
     def remove(self, name: str) -> None:
         """With all that it has. If this is cut off, the tenant is locked out; call it again."""
         id = self.named(name).id
+        self._write_tombstone(id)
         with self._store.transaction() as db:
             for table in ("tokens", "schedules"):
                 db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
-        runs = LocalRuns(self._store, None, id)
-        while live := runs.ls(statuses=LIVE):
-            for run in live:
-                runs.cancel(run.id)
-            if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
-                raise CorbieError(f"{name} is locked out, but its runs have yet to stop; try again")
+        try:
+            self._remove_data(id)
+        except CorbieError as error:
+            raise CorbieError(f"{name} is locked out, but {error}; try again") from None
         with self._store.transaction() as db:
-            for table in ("trees", "holds", "secrets", "usage"):
-                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
             db.execute("DELETE FROM tenants WHERE id = ?", (id,))
-        shutil.rmtree(self._store.blobs(id).directory, ignore_errors=True)  # Or else `gc` will.
+
+    def removed(self) -> set[str]:
+        """The IDs of the tenants that were removed from this store.
+
+        Only these may lose their data on a cluster. An unknown ID there may be another server's.
+        """
+        ids = tombstones_in(self._store.directory)
+        # A removal may be unfinished, or undone by restoring a backup of the database.
+        return ids and ids - {id for (id,) in self._store.query("SELECT id FROM tenants")}
+
+    def remove_leftovers(self, removed: set[str]) -> list[str]:
+        """Remove what requests that were under way stored afterwards; give those tenants' IDs."""
+        rows = self._store.query("SELECT tenant FROM usage UNION SELECT tenant FROM secrets")
+        left = sorted(removed & {*(id for (id,) in rows), *self._store.tenants_with_blobs()})
+        for id in left:
+            self._remove_data(id)
+        return left
 
     def add_token(self, name: str) -> tuple[str, str]:
         """A new token's ID, and the token, which starts with it and is not kept."""
@@ -151,9 +171,40 @@ class Tenants:
                 raise UnknownName(f"{name} has no such token; see: corbie tenant token ls {name}")
             db.execute("DELETE FROM tokens WHERE tenant = ? AND id = ?", (self.named(name).id, id))
 
+    def _write_tombstone(self, id: str) -> None:
+        folder = self._store.directory / _TOMBSTONES
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            (folder / id).touch()
+            sync_directory(folder)
+            sync_directory(folder.parent)
+        except OSError as error:
+            raise StoreError(f"cannot write in {folder}: {error.strerror}") from None
+
+    def _remove_data(self, id: str) -> None:
+        runs = LocalRuns(self._store, None, id)
+        while live := runs.ls(statuses=LIVE):
+            for run in live:
+                runs.cancel(run.id)
+            if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
+                raise CorbieError("its runs have yet to stop")
+        with self._store.transaction() as db:
+            for table in ("trees", "holds", "secrets", "usage"):
+                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
+            db.execute("DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)")
+        self._store.blobs(id).remove_all()
+
     def _select(self, rest: str, *parameters: object) -> list[Tenant]:
         rows = self._store.query(f"SELECT body FROM tenants {rest}", *parameters)
         return [_decoded(body) for (body,) in rows]
+
+
+def tombstones_in(store: Path) -> set[str]:
+    """The IDs of the tenants whose removal was ever begun in the store in this directory."""
+    try:
+        return {entry.name for entry in entries_in(store / _TOMBSTONES)}
+    except OSError as error:
+        raise StoreError(f"cannot list {store / _TOMBSTONES}: {error.strerror}") from None
 
 
 def check_entries(entries: list[str]) -> None:

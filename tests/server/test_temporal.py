@@ -1,29 +1,27 @@
 """The same API, with the runs on a Temporal cluster."""
 
-import os
-
+import httpx
 import pytest
 
 from tests.support.command import eventually
-from tests.support.server import ASKING, Server, script
-from tests.support.temporal import temporal_server, worker
+from tests.support.server import ASKING, SPIN, Server, script
+from tests.support.temporal import on_cluster, private_temporal_server, worker
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("temporal")
-    (directory / "temporal.toml").touch()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
-            patch.delenv(name)
-        patch.setenv("TEMPORAL_CONFIG_FILE", str(directory / "temporal.toml"))
-        with (
-            temporal_server(directory) as address,
-            Server(directory, "--temporal", address) as server,
-            worker(address, server.store),
-        ):
-            yield server
-            assert [line for line in server.log() if line["event"] == "fault"] == []
+def address(tmp_path_factory):
+    with private_temporal_server(tmp_path_factory.mktemp("temporal")) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def server(address, tmp_path_factory):
+    with (
+        Server(tmp_path_factory.mktemp("server"), "--temporal", address) as server,
+        worker(address, server.store),
+    ):
+        yield server
+        assert [line for line in server.log() if line["event"] == "fault"] == []
 
 
 def test_a_run_has_its_tenants_blobs_secrets_and_ceiling_and_is_hidden_from_others(server, client):
@@ -55,3 +53,26 @@ def test_keys_tickets_and_quotas_hold(server):
     assert client.ok("GET", "/tickets", machine="asking")["runs"][0]["open_tickets"] == [ticket]
     client.ok("POST", f"/runs/{id}/reply", {"ticket": ticket["value"], "answer": 7})
     assert client.ok("GET", f"/runs/{id}", wait=60)["output"] == 7
+
+
+def shows(server, line):
+    return f"{line}\n" in httpx.get(f"{server.url}/metrics", trust_env=False).text
+
+
+def test_metrics_count_the_jobs_on_workers(server, client):
+    id = client.start(SPIN)["id"]
+    eventually(lambda: shows(server, 'corbie_jobs{state="running"} 1.0'))
+    client.ok("POST", f"/runs/{id}/cancel", {})
+    eventually(lambda: shows(server, 'corbie_jobs{state="running"} 0.0'))
+
+
+def test_a_run_whose_workflow_was_terminated_is_reported_as_stuck(address, tmp_path):
+    with Server(tmp_path, "--temporal", address) as server:
+        client = server.tenant()
+        id, _ = (client.start(ASKING)["id"] for _ in range(2))
+        [(tenant,)] = server.sql("SELECT id FROM tenants")
+        on_cluster(address, lambda c: c.get_workflow_handle(f"corbie/{tenant}/{id}").terminate())
+        eventually(lambda: shows(server, "corbie_stuck_runs 1.0"), 60)
+        (fault,) = eventually(lambda: [line for line in server.log() if line["event"] == "fault"])
+    assert fault["run"] == id
+    assert fault["error"] == "the run cannot go on: its workflow was terminated"

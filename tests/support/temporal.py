@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -58,7 +59,7 @@ def running(command, log, **options):
 
 
 @contextmanager
-def temporal_server(directory, *settings, port=None, database=None):
+def temporal_server(directory, *settings, port=None, database=None, namespace=None):
     """Gives its address."""
     port = port or free_ports(1)[0]
     address, temporal = f"127.0.0.1:{port}", program("temporal")
@@ -66,10 +67,24 @@ def temporal_server(directory, *settings, port=None, database=None):
     start = [temporal, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port]
     if database:
         flags += ["--db-filename", database]
+    if namespace:
+        flags += ["--namespace", namespace]
     log = directory / "temporal.log"
     with running([*start, *flags], log, stdout=subprocess.PIPE, text=True) as server:
         assert any(f":{port}" in line for line in server.stdout), log.read_text()
         yield address
+
+
+@contextmanager
+def private_temporal_server(directory):
+    """Also hides the Temporal settings of whoever runs the tests."""
+    (directory / "temporal.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+            patch.delenv(name)
+        patch.setenv("TEMPORAL_CONFIG_FILE", str(directory / "temporal.toml"))
+        with temporal_server(directory) as address:
+            yield address
 
 
 @contextmanager
@@ -95,14 +110,21 @@ def s3_server(directory, bucket):
     def has_bucket():
         try:
             made = httpx.post(folder, trust_env=False).status_code in (201, 409)
-            # A new server answers well before it can store anything.
-            probe = made and httpx.put(f"{folder}probe", content=bytes(4096), trust_env=False)
-            return probe and probe.is_success and bool(httpx.get(endpoint, trust_env=False))
+            return made and bool(httpx.get(endpoint, trust_env=False))
         except httpx.TransportError:
             return False
 
+    @cache
     def variables():
+        from obstore.store import S3Store
+
         eventually(has_bucket, 60)
+        # A new server may take one write at once, and then hold the next for many seconds.
+        settings = {name.lower(): value for name, value in keys.items()}
+        options = {"allow_http": True, "timeout": "60s"}
+        store = S3Store(bucket, endpoint=endpoint, client_options=options, **settings)
+        for number in range(3):
+            store.put(f"probes/{number}", bytes(4096), mode="create")
         return {**keys, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1"}
 
     with running(command, directory / "weed.log", cwd=directory, env={**os.environ, **keys}):

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
@@ -15,9 +16,10 @@ from corbie.blobs.bucket import part_bytes
 from corbie.blobs.shared import SharedStore, Unreachable
 from corbie.runs.model import Order, new_run_id
 from corbie.runs.temporal import collect
+from corbie.runs.temporal.client import ClusterClient
 from tests.support.command import eventually
 from tests.support.proxy import Fault, proxy_to
-from tests.support.temporal import worker
+from tests.support.temporal import free_ports, temporal_server, worker
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -201,3 +203,21 @@ def test_a_download_is_resumed_as_often_as_it_gets_further(impatient, proxy):
 def test_an_upload_keeps_to_the_parts_that_s3_allows(size):
     assert 5 * MIB <= part_bytes(size) <= 5 * GIB
     assert part_bytes(size) * 10_000 >= size
+
+
+# The cluster
+
+
+def test_a_missing_namespace_is_not_a_missing_workflow(no_real_services, tmp_path):
+    port, shared = free_ports(1)[0], SharedStore(str(tmp_path / "shared"))
+    with temporal_server(tmp_path, port=port, namespace="lost") as address:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TEMPORAL_NAMESPACE", "lost")
+            client = ClusterClient(address, shared)
+        assert client.trouble("", "run") == "the cluster does not have its workflow"
+    with (
+        closing(client),
+        temporal_server(tmp_path, port=port),
+        pytest.raises(corbie.StoreError, match="Namespace lost is not found"),
+    ):
+        client.terminate("", "run")

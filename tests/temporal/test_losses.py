@@ -1,5 +1,6 @@
 """Losing a worker, the cluster or the shared store in the middle of a run."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -142,12 +143,33 @@ def a_restart_of_the_cluster_repeats_no_job_and_ends_no_wait(_runs, _address, di
     assert marks(directory) == 1
 
 
+def a_cancel_just_after_a_restart_of_the_cluster_reaches_the_worker(_runs, _address, directory):
+    place = {"port": free_ports(1)[0], "database": directory / "temporal.db"}
+    store = directory / "store"
+    with ExitStack() as stack:
+        with temporal_server(directory, **place) as address:
+            process = stack.enter_context(worker(address, store))
+            with corbie.open_temporal(address, store=store) as runs:
+                id = start_marking(runs, directory)
+            process.send_signal(signal.SIGSTOP)  # So it has not polled again by the cancel.
+        with (
+            temporal_server(directory, **place),
+            corbie.open_temporal(address, store=store) as runs,
+        ):
+            runs.cancel(id)
+            assert runs.show(id).is_live
+            process.send_signal(signal.SIGCONT)
+            assert runs.wait(id, 60).status == "cancelled"
+            assert [job["status"] for job in fields_of(runs, id, "job_ended")] == ["cancelled"]
+
+
 LOSSES = [
     killing_one_of_two_workers_loses_nothing,
     a_dead_worker_is_noticed_by_a_run_that_keeps_continuing_as_new,
     a_terminated_worker_hands_back_its_jobs_and_counts_as_gone,
     a_job_runs_once_though_its_result_cannot_be_stored_at_first,
     a_restart_of_the_cluster_repeats_no_job_and_ends_no_wait,
+    a_cancel_just_after_a_restart_of_the_cluster_reaches_the_worker,
 ]
 
 

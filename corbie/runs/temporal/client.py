@@ -4,10 +4,12 @@ import asyncio
 import threading
 import time
 from collections.abc import Coroutine
+from concurrent.futures import CancelledError
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio.api.enums.v1 import EventType, TaskQueueType
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -16,6 +18,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from corbie.base.errors import StoreError
 from corbie.blobs.shared import SharedStore
 from corbie.runs.temporal import cluster
 from corbie.runs.temporal.messages import TreeCheckpoint, TreeMail
@@ -32,7 +35,9 @@ class ClusterClient:
         self._store = store
         self._queue = cluster.main_queue(store)
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="corbie", daemon=True)
+        self._closing = threading.Lock()
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._serve, name="corbie", daemon=True)
         self._thread.start()
         try:
             self._client = self._call(cluster.connect(address, store))
@@ -41,9 +46,11 @@ class ClusterClient:
             raise
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        """Calls that other threads are waiting for raise `StoreError`."""
+        with self._closing:
+            self._is_closed = True
+            self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
-        self._loop.close()
 
     def start(self, first: TreeCheckpoint) -> bool:
         """False if the tree's workflow was started before."""
@@ -81,6 +88,7 @@ class ClusterClient:
         return self._call(_or_if_absent(self._trouble(self._handle(tenant, root)), absent))
 
     def has_worker(self) -> bool:
+        """False only if neither the cluster nor the shared store has heard from one lately."""
         request = DescribeTaskQueueRequest(
             namespace=self._client.namespace,
             task_queue=TaskQueue(name=self._queue),
@@ -92,7 +100,7 @@ class ClusterClient:
             time.time() - poller.last_access_time.seconds < _POLL_S
             and not self._store.stat(cluster.farewell_key(poller.identity))
             for poller in pollers
-        )
+        ) or any(cluster.recent_heartbeats(self._store, _POLL_S))
 
     async def _trouble(self, handle: WorkflowHandle[Any, Any]) -> str | None:
         described = await handle.describe(rpc_timeout=_ANSWER)
@@ -108,12 +116,23 @@ class ClusterClient:
                     cause = None
         return f"its workers keep failing: {cause}" if cause else None
 
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):  # It cancels what is left at the end.
+            self._loop.run_forever()
+
     def _handle(self, tenant: str, root: str) -> WorkflowHandle[Any, Any]:
         return self._client.get_workflow_handle(_workflow_id(tenant, root))
 
     def _call(self, call: Coroutine[Any, Any, _T]) -> _T:
         try:
-            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+            with self._closing:
+                if self._is_closed:
+                    call.close()
+                    raise CancelledError
+                answer = asyncio.run_coroutine_threadsafe(call, self._loop)
+            return answer.result()
+        except CancelledError:
+            raise StoreError(f"the connection to {self._address} has been closed") from None
         except RPCError as error:
             raise cluster.cluster_error(self._address, error) from None
 
@@ -130,6 +149,8 @@ async def _or_if_absent(call: Coroutine[Any, Any, _T], otherwise: _T) -> _T:
     try:
         return await call
     except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
+        if error.status != RPCStatusCode.NOT_FOUND or any(
+            detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in error.grpc_status.details
+        ):
             raise
         return otherwise

@@ -1,7 +1,8 @@
 """Reaching a cluster: the connection, the names of queues, and how messages become payloads."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ from corbie.base.limits import KIB
 from corbie.base.records import pack, unpack
 from corbie.blobs.shared import SharedStore
 from corbie.runs.temporal.messages import TreeCheckpoint, TreeMessage
-from corbie.runs.temporal.shelf import FAREWELLS, key_of, parcels_of
+from corbie.runs.temporal.shelf import FAREWELLS, HEARTBEATS, key_of, parcels_of
 
 WORKFLOW = "corbie"
+HEARTBEAT_S = 10
 _CONNECT_S = 5
 _CONNECT_PAUSE_S = 0.2
 # A workflow task may schedule a thousand activities, and Temporal takes 4 MB in one request.
@@ -56,6 +58,23 @@ def jobs_queue(main: str, tags: Iterable[str]) -> str:
 def farewell_key(identity: str) -> str:
     """Where a worker notes that it has stopped: the cluster lists it for minutes more."""
     return f"{FAREWELLS}/{key_of(identity)}"
+
+
+def heartbeat_key(identity: str) -> str:
+    """Where a worker notes every few seconds that it is running, and how many jobs it has.
+
+    The cluster keeps its list of workers only in memory, so that is empty after a restart.
+    """
+    return f"{HEARTBEATS}/{key_of(identity)}"
+
+
+def recent_heartbeats(store: SharedStore, within_s: float) -> Iterator[str]:
+    """The keys of those that were written lately, by workers that have not stopped since."""
+    since_ms = (time.time() - within_s) * 1000
+    for name in set(store.names(HEARTBEATS)).difference(store.names(FAREWELLS)):
+        found = store.stat(key := f"{HEARTBEATS}/{name}")
+        if found and found.modified_ms > since_ms:
+            yield key
 
 
 async def connect(address: str, store: SharedStore) -> Client:

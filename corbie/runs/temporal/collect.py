@@ -1,22 +1,30 @@
-"""Removing from the shared store what has passed its `keep:`. Safe beside live runs.
+"""Removing from the shared store what has passed its `keep:`, and all that removed tenants had.
 
-A tree goes whole, by its top run's `keep:`. The record of a live run is never trimmed.
+It is safe beside live runs. A tree goes whole, by its top run's `keep:`.
+The record of a live run is never trimmed.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import compress
 
-from corbie.base.limits import BLOB_GRACE_MS
+from corbie.base.limits import BLOB_GRACE_MS, CANCEL_WAIT_S
 from corbie.blobs.directory import DRAFTS
+from corbie.blobs.shared import SharedStore
+from corbie.machines.messages import CancelRun
 from corbie.runs.model import Collected, format_time, now_ms
-from corbie.runs.temporal.messages import RunView
-from corbie.runs.temporal.shelf import FAREWELLS, Shelf, at_once
+from corbie.runs.temporal.client import ClusterClient
+from corbie.runs.temporal.messages import RunView, TreeMail
+from corbie.runs.temporal.shelf import FAREWELLS, HEARTBEATS, TENANTS, Shelf, at_once, home_of
 
-# For what is stored but not yet mentioned, and for clocks that differ.
+_CANCEL_POLL_S = 0.1
 
 
 def collect(shelf: Shelf, terminate: Callable[[str], None]) -> Collected:
     """`terminate(root)` ends a workflow that has shown its end but has not closed yet."""
     now, runs = now_ms(), 0
+    # The grace is for what is stored but not yet mentioned, and for clocks that differ.
     old_ms = now - BLOB_GRACE_MS
     holds = [name.split("/") for name in shelf.names("holds")]
     gone = set()
@@ -43,9 +51,33 @@ def collect(shelf: Shelf, terminate: Callable[[str], None]) -> Collected:
         if found and found.modified_ms < old_ms and not _is_wanted(shelf, digest, old_ms):
             shelf.store.remove(f"{blobs}/{name}")
             freed.append(found.size)
-    for folder in (DRAFTS, FAREWELLS, f"{shelf.home}/wanted"):
+    for folder in (DRAFTS, HEARTBEATS, FAREWELLS, f"{shelf.home}/wanted"):
         at_once(shelf.store.remove, _older(shelf, folder, old_ms))
     return Collected(runs, len(freed), sum(freed))
+
+
+def tenants_with_data(store: SharedStore, tenants: Iterable[str]) -> list[str]:
+    """Those of these tenants that have anything in the shared store."""
+    by_home = {home_of(tenant): tenant for tenant in tenants}
+    homes = [f"{TENANTS}/{name}" for name in store.folders(TENANTS)] if by_home else []
+    return [by_home[home] for home in homes if home in by_home]
+
+
+def remove_tenant(store: SharedStore, cluster: ClusterClient, tenant: str) -> None:
+    """End a tenant's runs, and remove all that it has. If this is cut off, call it again."""
+    assert tenant, "the owner is not a tenant that can be removed"
+    home = home_of(tenant)
+    store.remove_folder(f"{home}/secrets")  # First, since this needs no cluster.
+    # A cancel stops running jobs at once. After only a terminate, they would go on for a while.
+    if (live := store.names(f"{home}/live")) and cluster.has_worker():
+        mails = [TreeMail(tenant, root, root, CancelRun()) for root in live]
+        stopping = set(compress(live, at_once(cluster.post, mails)))
+        until_s = time.monotonic() + CANCEL_WAIT_S
+        while stopping.intersection(store.names(f"{home}/live")) and time.monotonic() < until_s:
+            time.sleep(_CANCEL_POLL_S)
+    # A workflow that outlived its payloads would fail on the workers for ever.
+    at_once(partial(cluster.terminate, tenant), store.folders(f"{home}/trees"))
+    store.remove_folder(home)
 
 
 def _is_wanted(shelf: Shelf, digest: str, since_ms: int) -> bool:

@@ -33,8 +33,10 @@ from corbie.runs.model import Ticket
 from corbie.runs.temporal.messages import Publication, RunView
 from corbie.runs.vault import Vault
 
-FAREWELLS = "farewells"
-"""A folder beside the tenants' own."""
+TENANTS = "tenants"
+"""The folder that holds each tenant's own, except the owner's."""
+HEARTBEATS, FAREWELLS = "heartbeats", "farewells"
+"""Folders beside it, in which workers note that they are running, and that they have stopped."""
 
 _ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{10}")
 _VIEWS = ("ended", "live", "children")
@@ -50,7 +52,8 @@ def key_of(text: str) -> str:
 
 
 def home_of(tenant: str) -> str:
-    return f"tenants/{re.sub('[^a-z0-9]', '_', tenant)[:40]}-{key_of(tenant)}" if tenant else "own"
+    readable = re.sub("[^a-z0-9]", "_", tenant)[:40]
+    return f"{TENANTS}/{readable}-{key_of(tenant)}" if tenant else "own"
 
 
 def parcels_of(tenant: str, root: str) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -14,6 +16,8 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.worker import Worker
 
 from corbie.base.errors import CorbieError, StoreError, UsageError
+from corbie.base.records import pack
+from corbie.blobs.shared import SharedStore
 from corbie.jobs.forker import Forker
 from corbie.jobs.policy import Policy
 from corbie.runs.local.store import OWN_TENANT
@@ -66,7 +70,7 @@ async def work(
         graceful_shutdown_timeout=timedelta(seconds=_GOODBYE_S),
     )
     with closing(Forker()) as forker:
-        activities = Activities(
+        activities = _CountedActivities(
             shared, vault, forker, queue=queue, own=own, protected=[*ours, *protected]
         )
         workers = [
@@ -92,6 +96,9 @@ async def work(
             ),
         ]
         _allow_long_steps(workers[0])
+        heartbeat = _Heartbeat(shared, identity, activities.load)
+        await heartbeat.write()
+        beating = asyncio.ensure_future(heartbeat.keep_writing())
         running = [asyncio.ensure_future(worker.run()) for worker in workers]
         stopping = asyncio.ensure_future(stop.wait())
         on_ready(main)
@@ -102,15 +109,54 @@ async def work(
                 )
                 activities.stop_forsaken()
         finally:
+            beating.cancel()
             activities.close()
         for task in filter(asyncio.Future.done, running):
             raise cluster.cluster_error(address, task.exception())
         with suppress(TimeoutError):
             await asyncio.wait_for(activities.handed_back(), _GOODBYE_S)
-        farewell = asyncio.to_thread(shared.write, cluster.farewell_key(identity), b"")
+        farewell = asyncio.to_thread(heartbeat.say_farewell)
         leaving = asyncio.gather(farewell, *map(Worker.shutdown, workers))
         with suppress(TimeoutError, StoreError):
             await asyncio.wait_for(leaving, _GOODBYE_S)
+
+
+class _CountedActivities(Activities):
+    def load(self) -> dict[str, int]:
+        """How many jobs are running here, for each tenant that has some."""
+        running = Counter[str]()
+        for (tenant, _), pool in self._pools.items():
+            running[tenant] += pool.load[0]
+        return dict(+running)
+
+
+class _Heartbeat:
+    """Notes in the shared store that this worker is running, and its load whenever that changes."""
+
+    def __init__(
+        self, store: SharedStore, identity: str, load: Callable[[], dict[str, int]]
+    ) -> None:
+        self._store = store
+        self._identity = identity
+        self._load = load
+        self._written: dict[str, int] = {}
+        self._due_s = 0.0
+
+    async def write(self) -> None:
+        load, key = self._load(), cluster.heartbeat_key(self._identity)
+        if load != self._written or time.monotonic() >= self._due_s:
+            with suppress(StoreError):  # The activities report an outage.
+                await asyncio.to_thread(self._store.write, key, pack(load))
+                self._written, self._due_s = load, time.monotonic() + cluster.HEARTBEAT_S
+
+    async def keep_writing(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_S)
+            await self.write()
+
+    def say_farewell(self) -> None:
+        self._store.write(cluster.farewell_key(self._identity), b"")
+        self._store.remove(cluster.heartbeat_key(self._identity))
 
 
 def _send_warnings_to(tell: Callable[[str], None]) -> None:
