@@ -67,6 +67,11 @@ def status_at(real: str) -> os.stat_result | None:
         return None
 
 
+def is_plain_word(value: str) -> bool:
+    """Whether any text might hold this value by chance."""
+    return len(value) <= _PLAIN_WORD_CHARACTERS_MAX and value.isalpha()
+
+
 def inode_place(status: os.stat_result) -> str:
     """The time of the last write tells a file from a later one that reuses its number."""
     return f"inode:{status.st_ino}:{status.st_mtime_ns}"
@@ -81,7 +86,7 @@ class Places:
         self.trees: set[str] = set()
         self._hosts: set[str] = set()
         self._periods: dict[int, float] = {}
-        self._is_plain_word = len(value) <= _PLAIN_WORD_CHARACTERS_MAX and value.isalpha()
+        self._is_plain_word = is_plain_word(value)
 
     def add(self, place: str) -> None:
         self.texts.add(place)

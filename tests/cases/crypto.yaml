@@ -19,8 +19,9 @@ no-data-plugin-takes-a-handle:
   expect: { output: [bad_input] }
 decoding-does-not-unmask:
   script: |
-    const hex = "706c756d2d706c756d2d706c756d"
+    const args = ["-c", 'printf $K | od -An -tx1 | tr -d " " | sed s/6d/6D/']
+    const hex = exec.run("sh", { args, env: { K: secrets.get("K") } }).out
     try { crypto.decode(hex, { from: "hex" }) } catch (e) { return [e.code, crypto.decode(hex, { from: "hex", as: "text" })] }
   secrets: { K: plum-plum-plum }
-  allow: ["secret:K@*"]
+  allow: [exec, "secret:K@*"]
   expect: { output: [failed, "[secret K]"] }

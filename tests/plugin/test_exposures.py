@@ -239,6 +239,14 @@ def test_a_host_is_masked_in_any_spelling_and_through_a_redirect(run_jobs, sites
     assert run_jobs(send_to(a), later, more=["network"]) == [WORD, MASK, MASK, MASK, MASK]
 
 
+def test_a_kept_connection_is_masked_by_its_own_host(run_jobs, sites):
+    a, b = sites
+    a.canned = b.canned = WORD.encode()
+    urls = [f"{site.url}/canned" for site in (a, b, a, b)]
+    script = f"{send_to(a)} return {urls}.map((url) => http.get(url).body)"
+    assert run_jobs(script, more=["network"]) == [MASK, WORD, MASK, WORD]
+
+
 def test_a_host_that_a_redirect_gave_the_secret_is_masked(run_jobs, sites):
     a, b = sites
     b.canned = WORD.encode()
