@@ -1,7 +1,9 @@
 """Agents: their model and their tools."""
 
 import re
+from contextlib import suppress
 
+from corbie.base.errors import BadInput
 from corbie.base.jsontext import quote
 from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
 from corbie.base.services import ADDRESSES, service_of
@@ -18,7 +20,6 @@ from corbie.definitions.spots import Spot
 from corbie.permissions.entries import check_secret_name
 from corbie.reading.shapes import check_shape, declared_names, is_json_schema
 
-_PORTS = {"http": 80, "https": 443}
 # With any of these, a schema can declare names that its `properties` do not list.
 _OPEN_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties")
 
@@ -84,12 +85,12 @@ def _endpoint(address: str) -> tuple[str, str]:
     """The scheme of a service's address, and its `host:port`."""
     if re.match(r"[^/]*//[^/?]*@", address):
         raise ValueError('the address cannot hold credentials; name the key in "secret"')
-    pattern = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?][^\s#]*)?"
-    if found := re.fullmatch(pattern, address):
-        scheme = found[1].lower()
-        endpoint = f"{found[2].lower()}:{found[3] or _PORTS[scheme]}"
-        if not entry_fault(f"net:{endpoint}"):
-            return scheme, endpoint
+    from corbie.plugin.network_urls import parse_url, with_port
+
+    with suppress(BadInput):
+        url = parse_url(address)
+        if "#" not in address and not entry_fault(f"net:{(host := with_port(url.host, url.port))}"):
+            return url.scheme, host
     raise ValueError("expected an http or https URL, such as http://localhost:8080")
 
 

@@ -19,7 +19,6 @@ def _built_in(name: str, body: str) -> Script:
 
 
 BLOB_SCRIPT = Script("(blob)", {"(blob)": ""})
-ITEMS_SCRIPT = _built_in("items", 'for (const item of blobs.items(...input)) emit("item", item)')
 TURN_SCRIPT = _built_in(
     "turn",
     """\

@@ -17,7 +17,7 @@ from corbie.definitions.scripts import BLOB_SCRIPT
 from corbie.jobs.model import Cost, Outcome, Script
 from corbie.jobs.policy import Policy
 from corbie.jobs.wire import Job
-from corbie.machines.messages import End, RunScript, Start, StartChild
+from corbie.machines.messages import OWN_KEY_PREFIX, End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
 from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.model import Order, Run, format_time
@@ -239,7 +239,7 @@ class EmitKeys:
     def key_for(self, name: str, value: Value, given: str | None) -> tuple[str, int | None]:
         """The `key` and `position` of an `Emitted`."""
         if given is not None:
-            return f"={blake3(pack((name, given))).hexdigest(12)}", None
+            return OWN_KEY_PREFIX + blake3(pack((name, given))).hexdigest(12), None
         digest = blake3(pack((name, value))).hexdigest(12)
         self._seen[digest] = count = self._seen.get(digest, 0) + 1
         self._position += 1

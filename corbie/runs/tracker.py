@@ -41,6 +41,8 @@ class JobTracker:
 
     def on_begin(self, **fields: Value) -> None:
         self.used, self.emit_count = [], 0
+        if self.command.is_helper:
+            return
         fields = rules.job_started_fields(self.command) | fields
         if self._inherits_request:
             fields["request"] = self.command.request
@@ -72,6 +74,9 @@ class JobTracker:
 
     def record_end(self, outcome: Outcome, cost: Cost) -> None:
         """Alone for a job that was cancelled, whose machine waits for no event."""
+        if self.command.is_helper:  # Its rows would fill the record. Its failure is its stage's.
+            self.run.add_cost(replace(cost, jobs=0))
+            return
         self.run.add_cost(cost)
         fields = rules.job_ended_fields(self.command, outcome, cost, self.used)
         if self.emit_count:

@@ -11,7 +11,8 @@ import re
 import cbor2
 
 from corbie.base.errors import LimitPassed
-from corbie.base.limits import EXPRESSION_FUEL, EXPRESSION_MEMORY_BYTES
+from corbie.base.limits import EXPRESSION_FUEL, EXPRESSION_MEMORY_BYTES, MIB
+from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.sandbox import web
 from corbie.sandbox.host import ExpressionError, Meter, ScriptError
@@ -23,6 +24,8 @@ __all__ = ["ExpressionError", "evaluate"]
 _SHARED_COUNT_MIN = 12  # Freezing costs as much as this many fresh instances.
 _MAY_CATCH = r"\b(catch|finally)\b"  # It could swallow the error that freezing causes.
 _SMALL_COUNT_MAX = 32  # A list or map of more items is sent only if the expression reads it.
+_TOO_LARGE = "is too large to hold whole"  # From wasm/prelude/data.js.
+_SLICE_BYTES = 8 * MIB
 
 
 def evaluate(
@@ -67,8 +70,54 @@ def evaluate(
 def _evaluate_alone(
     scope: dict[str, Value], now_ms: int, source: str, row: dict[str, Value], seed: int
 ) -> Value:
-    """The cost follows what the expression reads, not the size of the scope."""
     names = _named_in(source, scope) | row
+    try:
+        return _evaluate_whole(names, now_ms, source, seed)
+    except (Thrown, LimitPassed) as error:
+        # Encoding a large result can exceed the memory limit before it is seen to be too large.
+        if isinstance(error, Thrown) and _TOO_LARGE not in error.message:
+            raise
+        if len(pack(names)) < _SLICE_BYTES:
+            raise
+        if (found := _evaluate_in_slices(names, now_ms, source, seed)) is None:
+            raise
+        return found
+
+
+def _evaluate_in_slices(
+    names: dict[str, Value], now_ms: int, source: str, seed: int
+) -> list[Value] | None:
+    """A list that is too large for one message, such as a large stage's filtered output.
+
+    None if the result is no list, or outgrows the data that it read by more than the limit.
+    """
+    bytes_left = len(pack(names)) + EXPRESSION_MEMORY_BYTES
+    with _Evaluator(now_ms) as guest:
+        guest.set_scope(names, is_shared=False)
+        keep = f"Array.isArray(globalThis.result = ({source}\n)) && globalThis.result.length"
+        length = guest.perform("expression", keep, {}, seed)
+        found: list[Value] = []
+        count = 1
+        while len(found) < length:
+            take = "globalThis.result.slice(first, end)"
+            try:
+                row = {"first": len(found), "end": len(found) + count}
+                part = guest.perform("expression", take, row, seed)
+            except Thrown as thrown:
+                if count == 1 or _TOO_LARGE not in thrown.message:
+                    raise
+                count = 1
+                continue
+            size = len(pack(part))
+            if type(part) is not list or not part or (bytes_left := bytes_left - size) < 0:
+                return None
+            found += part
+            count = max(1, min(2 * count, count * _SLICE_BYTES // size))
+    return found or None
+
+
+def _evaluate_whole(names: dict[str, Value], now_ms: int, source: str, seed: int) -> Value:
+    """The cost follows what the expression reads, not the size of the scope."""
     with _Evaluator(now_ms) as lazy:
         lazy.set_scope(
             {name: lazy.lightened(item) for name, item in names.items()}, is_shared=False

@@ -59,7 +59,7 @@ def runs(driver, tmp_path):
         ('for (let n = 0; n < 40; n++) fs.write(`${n}`, { text: "x".repeat(1e5) })', "scratch"),
         ("for (let n = 0; ; n++) fs.mkdir(`${n}`)", "scratch"),
         ('for (let n = 0; n < 9; n++) blobs.make(n + "x".repeat(5e5))', "scratch"),
-        ('for (;;) log("x")', "1MB for its record, with 1MB of log lines"),
+        ('for (;;) log("x")', "of log lines"),
         ("for (let n = 0; ; n++) emit('n', n)", "of emits"),
         ('return "x".repeat(2 << 20)', "2MB of outputs"),
         ('return "x".repeat(20 << 20)', "use a blob"),

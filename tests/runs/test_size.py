@@ -123,3 +123,18 @@ def test_a_store_on_a_network_disk_is_refused(tmp_path, monkeypatch, type):
     with pytest.raises(corbie.StoreError, match=rf"network disk \({type}\).*--store"):
         corbie.open_store(tmp_path / "store")
     assert not (tmp_path / "store/corbie.db").exists()
+
+
+def test_a_stage_iterates_over_a_computed_list_larger_than_any_one_value(runs, tmp_path):
+    machine = f"""
+        flow: f
+        stages:
+          made: {{ each: {list(range(30))}, job: {{ script: ./big.js, input: "${{item}}" }} }}
+          read:
+            each: ${{stages.made.output.filter((each) => each.item > 0)}}
+            job: {{ script: ./size.js, input: "${{item.output}}" }}
+        output: ${{stages.read.output.length}}
+    """
+    files = {"f.yaml": machine, "big.js": "return 'x'.repeat(1e7)", "size.js": "return 1"}
+    run = runs.run(lay_out(tmp_path, files) / "f.yaml")
+    assert (run.error, run.output) == (None, 29)

@@ -164,7 +164,7 @@ class Tree(LiveTree[LocalRun]):
         )
 
     def _count_usage(self, db: sqlite3.Connection, policy: Policy) -> None:
-        if (cost := self.new_cost).jobs:
+        if (cost := self.new_cost).time_ms:
             db.execute(
                 "UPDATE usage SET jobs = jobs + ?, time_ms = time_ms + ?, fuel = fuel + ?"
                 " WHERE tenant = ?",

@@ -14,7 +14,7 @@ from blake3 import blake3
 from corbie.base.records import Record, pack, tagged, unpack
 from corbie.base.values import Value
 from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
-from corbie.machines.messages import RunScript, StartChild
+from corbie.machines.messages import OWN_KEY_PREFIX, RunScript, StartChild
 from corbie.permissions.layers import Layer
 from corbie.runs.model import Row
 
@@ -192,7 +192,8 @@ class _Reader:
             self._open[key], self._emit_counts[key] = job, 0
         earlier = self._jobs.pop(job.request, None)
         if earlier and row.fingerprint:  # It runs again, and an emit with a key is not repeated.
-            job.emits = {key: emit for key, emit in earlier.emits.items() if key[:1] == b"="}
+            own = OWN_KEY_PREFIX.encode()
+            job.emits = {key: emit for key, emit in earlier.emits.items() if key.startswith(own)}
         self._jobs[job.request] = job
 
     def _ended(self, job: PastJob, emit_count: int, row: Row, fields: dict[str, Value]) -> None:
