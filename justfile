@@ -27,6 +27,10 @@ bench *arguments:
 test *arguments:
     {{bin}}/pytest -n auto --dist loadgroup "$@"
 
+# Test the wheel on conda-forge's Python, the lowest dependencies and the oldest SQLite.
+compatibility:
+    .ci/compatibility
+
 # Kill a run at 50 random moments, where `test` does so at a few.
 crash:
     CORBIE_TEST_KILLS=50 {{bin}}/pytest -n auto tests/runs/test_crashes.py
