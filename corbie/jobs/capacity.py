@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from corbie.base.limits import MIB
@@ -38,7 +38,7 @@ class Slots:
         self.most = most
         self.taken = 0
         self._unreserved = unreserved(most)
-        self._held: Counter[Hashable] = Counter()
+        self._held: defaultdict[Hashable, int] = defaultdict(int)
         self._waiting: dict[Callable[[], bool], Hashable] = {}
 
     def has_room_for(self, tenant: Hashable) -> bool:
@@ -60,13 +60,15 @@ class Slots:
 
     def serve(self) -> None:
         while self._waiting and self.taken < self.most:
-            fitting = [entry for entry in self._waiting.items() if self.has_room_for(entry[1])]
-            if not fitting:
+            first, fewest = None, self.most
+            for start_one, tenant in self._waiting.items():
+                if self._held[tenant] < fewest and self.has_room_for(tenant):
+                    first, fewest = start_one, self._held[tenant]
+            if not first:
                 return
-            start_one, tenant = min(fitting, key=lambda entry: self._held[entry[1]])
-            del self._waiting[start_one]
-            if start_one():
-                self.queue(tenant, start_one)
+            tenant = self._waiting.pop(first)
+            if first():
+                self.queue(tenant, first)
 
 
 class Capacity:

@@ -62,21 +62,21 @@ class Forker:
         """A private directory that is removed when this process ends, however it ends."""
         return Path(self._root)
 
-    def restore_root(self) -> None:
-        """See that `root` exists. It moves if another user took its name. Raises OSError."""
+    def restored_root(self) -> Path:
+        """`root`, made again if need be. It moves if another user took its name. Raises OSError."""
         with self._lock:
-            if temporary.is_private(self._root):
-                return
-            if not temporary.remake_root(self._root):
-                self._root = temporary.make_root()
-            lock = _lock_against_cleaners(self._root)
-            os.close(self._root_lock)
-            self._root_lock = lock
+            if not temporary.is_private(self._root):
+                if not temporary.remake_root(self._root):
+                    self._root = temporary.make_root()
+                lock = _lock_against_cleaners(self._root)
+                os.close(self._root_lock)
+                self._root_lock = lock
+            return self.root
 
     def fork(self, protected: list[str], policy: Policy) -> Child:
         """A new worker. No job of it reaches the paths in `protected`. Raises OSError."""
         with self._lock:
-            self.restore_root()
+            self.restored_root()
             self._template.read_news()
             if self._template.has_ended or self._template.root != self._root:
                 self._restart()

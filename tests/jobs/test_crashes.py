@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -15,7 +13,7 @@ from corbie.jobs.forker import Forker
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.jobs.probe import start_failure
 from corbie.permissions.layers import Layer
-from tests.support.command import descendants, eventually, is_running
+from tests.support.command import descendants, eventually, is_running, started
 from tests.support.files import lay_out
 
 HOSTED = Policy(ceiling=Layer(kind="ceiling", name="the ceiling", allow=DEFAULT_CEILING))
@@ -59,17 +57,16 @@ def test_a_kill_for_lack_of_memory_is_told_apart(tmp_path, monkeypatch):
     assert run.error == "the worker process was killed by the kernel, which ran out of memory"
 
 
-def test_a_tethered_group_dies_with_a_process_that_nobody_cleans_up_after():
-    program = (
-        "import subprocess; from corbie.base.processes import Tether; tether = Tether();"
-        " subprocess.run(['sh', '-c', 'sleep 60; true'], start_new_session=True,"
-        " preexec_fn=tether.attach)"
-    )
-    with subprocess.Popen([sys.executable, "-c", program]) as process:
-        eventually(lambda: len(descendants(process.pid)) == 2)
-        group = descendants(process.pid)
-        process.kill()
-    eventually(lambda: not any(map(is_running, group)), 10)
+def test_a_program_dies_when_all_of_corbie_is_killed_at_once(tmp_path):
+    lay_out(tmp_path, {"a.js": PROGRAMS.replace("setsid ", "")})
+    with started("test", tmp_path / "a.js", "--allow", "exec", env={"TMPDIR": tmp_path}) as process:
+        eventually(lambda: len(descendants(process.pid)) == 6)
+        below = descendants(process.pid)
+        ours, programs = [process.pid, *below[: WORKER + 1]], below[WORKER + 1 :]
+        for how in (signal.SIGSTOP, signal.SIGKILL):  # Stopped first, none of them can clean up.
+            for pid in reversed(ours):
+                os.kill(pid, how)
+    eventually(lambda: not any(map(is_running, programs)), 10)
 
 
 @pytest.fixture
