@@ -18,6 +18,7 @@ from corbie.definitions.scopes import Scope, anything, one_of
 from corbie.definitions.scripts import TURN_SCRIPT, add_script
 from corbie.definitions.spots import Spot
 from corbie.permissions.entries import check_secret_name
+from corbie.permissions.hosts import with_port
 from corbie.reading.shapes import check_shape, declared_names, is_json_schema
 
 # With any of these, a schema can declare names that its `properties` do not list.
@@ -85,7 +86,7 @@ def _endpoint(address: str) -> tuple[str, str]:
     """The scheme of a service's address, and its `host:port`."""
     if re.match(r"[^/]*//[^/?]*@", address):
         raise ValueError('the address cannot hold credentials; name the key in "secret"')
-    from corbie.plugin.network_urls import parse_url, with_port
+    from corbie.plugin.network_urls import parse_url
 
     with suppress(BadInput):
         url = parse_url(address)

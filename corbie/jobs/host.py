@@ -1,7 +1,6 @@
 """One job, inside its worker: what the sandbox's requests mean."""
 
 import os
-import posixpath
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from corbie.base import limits
-from corbie.base.errors import BadInput, CallError, Denied, Failed, JobStopped, NotFound
+from corbie.base.errors import BadInput, CallError, Denied, Failed, JobStopped
 from corbie.base.jsontext import quote
 from corbie.base.media import BYTES_TYPE
 from corbie.base.records import unpack
@@ -18,7 +17,8 @@ from corbie.base.values import Blob, Value
 from corbie.blobs.job import JobBlobs
 from corbie.jobs import wire
 from corbie.jobs.ledger import RunLedger
-from corbie.jobs.model import REQUIRE_ENDINGS, Script, Unplayable
+from corbie.jobs.model import Script, Unplayable
+from corbie.jobs.modules import Modules
 from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
@@ -44,6 +44,8 @@ class JobHost:
     ) -> None:
         self._job = job
         self._script = script
+        modules = Modules(script)
+        self.resolve, self.load = modules.resolve, modules.load
         self._line = line
         self._scratch = scratch_in(directory)
         self._meter = Meter(job.memory, job.fuel)
@@ -173,22 +175,6 @@ class JobHost:
             self._line.send(self._progress_held)
             self._progress_held = None
             self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
-
-    def resolve(self, from_path: str, request: str) -> str:
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(from_path), request))
-        for ending in REQUIRE_ENDINGS:
-            if path + ending in self._script.sources or path + ending in self._script.data:
-                return path + ending
-        raise NotFound(
-            f"require: {quote(request)} is not one of the job's files; list it in files:"
-        )
-
-    def load(self, path: str) -> tuple[bool, Value]:
-        if path in self._script.sources:
-            return True, self._script.sources[path]
-        if path in self._script.data:
-            return False, self._script.data[path]
-        raise NotFound(f"require: {quote(path)} is not one of the job's files")
 
     # What passes to and from the pool
 

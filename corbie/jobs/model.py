@@ -7,8 +7,6 @@ from corbie.base.records import Record, tagged
 from corbie.base.values import Blob, Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
-REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
-"""What `require` adds to a path, in order, until it names a file."""
 
 
 @tagged("Script")

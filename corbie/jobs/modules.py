@@ -6,9 +6,11 @@ from collections.abc import Callable
 from corbie.base.errors import NotFound
 from corbie.base.jsontext import quote
 from corbie.base.values import Value
-from corbie.jobs.model import REQUIRE_ENDINGS, Script
+from corbie.jobs.model import Script
 from corbie.sandbox.host import BUILT_IN
 
+REQUIRE_ENDINGS = ("", ".js", ".json", "/index.js")
+"""What `require` adds to a path, in order, until it names a file."""
 ADVICE_KEY = f"/{BUILT_IN}advice"
 """In a bare script's `data`: how to give it a missing file, which depends on how it was started.
 

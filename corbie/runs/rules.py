@@ -19,6 +19,7 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.wire import Job
 from corbie.machines.messages import OWN_KEY_PREFIX, End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
+from corbie.plugin.secrets import placeholder
 from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.model import Order, Run, format_time
 from corbie.runs.quotas import over_queued as over_queued
@@ -120,7 +121,7 @@ def build_job(
             )
             return Outcome("error", error=f"the secret {name} is not set; pass {advice}")
         secrets[name] = value
-    others = (name for name in secrets_to_mask(definition, layers) if name not in secrets)
+    others = set(secrets_to_mask(definition, layers, command.input)) - secrets.keys()
     masked = {
         name: text for name in others if (text := run_secrets.get(name) or stored_secret(name))
     }
@@ -151,8 +152,13 @@ def _shown_variables(environ: dict[str, str], secrets: Mapping[str, str]) -> dic
     """`--secret-env` leaves a value in the environment, where a job without the secret may look."""
     if environ and secrets:
         from corbie.plugin.masking import Masker
+        from corbie.plugin.places import is_plain_word
 
-        environ = Masker(dict(secrets), lambda _: ()).value(environ)
+        # Another variable may hold a plain word by chance, as PGUSER=postgres does.
+        distinct = {name: text for name, text in secrets.items() if not is_plain_word(text)}
+        environ = Masker(distinct, lambda _: ()).value(environ)
+        for name in environ.keys() & secrets.keys():
+            environ[name] = environ[name].replace(secrets[name], placeholder([name]))
     return {_well_formed(name): _well_formed(text) for name, text in environ.items()}
 
 

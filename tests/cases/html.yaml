@@ -24,7 +24,10 @@ runaway-pages-are-refused:
     return [reopened, "<div>".repeat(200000)].map((page) => { try { html.parse(page) } catch (e) { return e.code } })
   expect: { output: [bad_input, bad_input] }
 a-secret-behind-entities-is-masked:
-  script: return html.parse("<p title='&#112;lum-plum-plum'>&#112;lum-<b>plum</b>-plum").all("p").map((p) => [p.text, p.attrs.title])
+  script: |
+    const body = "<p title='&#112;lum-plum-plum'>&#112;lum-<b>plum</b>-plum"
+    const page = http.get("http://@A@/reply", { query: { body, key: secrets.get("K") } }).body
+    return html.parse(page).all("p").map((p) => [p.text, p.attrs.title])
   secrets: { K: plum-plum-plum }
-  allow: ["secret:K@*"]
+  allow: ["net:@A@", "secret:K@*"]
   expect: { output: [["[secret K]", "[secret K]"]] }

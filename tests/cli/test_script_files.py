@@ -29,6 +29,12 @@ def test_python_gives_only_the_files_that_are_named(runs, shop):
     assert runs.run(load("shop/price.js", files=files)).output == 100
 
 
+def test_the_error_says_how_to_give_the_file(runs):
+    assert "give it to the script in files=" in runs.run("shop/price.js").error
+    [run] = corbie_json("test", "shop/price.js", status=1)
+    assert "give it to the script with --file" in run["error"]
+
+
 def test_a_link_is_required_by_its_own_name(runs, shop):
     (shop / "rates.yaml").rename(shop / "2031.yaml")
     (shop / "rates.yaml").symlink_to("2031.yaml")

@@ -270,7 +270,7 @@ def test_a_script_gets_its_code_and_only_the_data_in_files(assistant):
     assistant.write({"given.js": script, "twice.js": "module.exports = (n) => 2 * n"})
     assistant.write({"n.json": "21"})
     assert "needs --file n.json" in assistant.call("check", path="given.js")
-    assert "not one of the job's files" in assistant.call("test", path="given.js", fails=True)
+    assert "the argument `files`" in assistant.call("test", path="given.js", fails=True)
     assert "output: 42" in assistant.call("test", path="given.js", files=["n.json"])
     outside = assistant.call("test", path="given.js", files=["../private/notes.yaml"], fails=True)
     assert "not in or below" in outside

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
+import corbie
 from corbie.definitions.load import load_definition
 from corbie.permissions.layers import Layer
 from corbie.plugin import registry
@@ -355,3 +356,30 @@ def test_a_plugin_that_was_given_a_secret_is_masked_in_later_calls(open_session,
     connection = job.call("vault", "connect", [job.call("secrets", "get", ["K"]), {"host": host}])
     assert job.call("yaml", "parse", [WORD]) == WORD
     assert [job.invoke(connection, "last", []), job.call("vault", "last", [])] == [MASK, MASK]
+
+
+def test_a_job_with_no_entry_is_masked_when_it_unpacks_such_a_blob(run_jobs):
+    first = "withKey('printf $K$K$K | gzip > a.gz'); return fs.read(`${D}/a.gz`, { as: 'blob' })"
+    later = "return compress.gunzip(input, { as: 'text' })"
+    assert run_jobs(first, later, allow={1: []}) == MASK * 3
+
+
+def test_only_the_secrets_own_variable_is_masked(run_script, monkeypatch):
+    monkeypatch.setenv("K", WORD)
+    monkeypatch.setenv("PGUSER", WORD)
+    script = 'return [env.get("K"), env.get("PGUSER")]'
+    assert run_script(script, allow=["env"], secrets={"K": WORD}).output == [MASK, WORD]
+
+
+def test_a_variable_that_quotes_a_secret_is_masked(run_script, monkeypatch):
+    monkeypatch.setenv("DB_URL", "pg://app:s3cr3t-4711@db")
+    run = run_script('return env.get("DB_URL")', allow=["env"], secrets={"K": "s3cr3t-4711"})
+    assert run.output == f"pg://app:{MASK}@db"
+
+
+def test_a_replay_leaves_alone_what_never_met_the_secret(tmp_path):
+    script = 'fs.write("k", { secret: secrets.get("K") }); return [fs.read("k"), fs.read(input)]'
+    lay_out(tmp_path, {"a.js": script, "conf": USERS_TEXT})
+    options = {"allow": ["disk", "secret:K@*"], "secrets": {"K": WORD}}
+    corbie.test(tmp_path / "a.js", input=f"{tmp_path}/conf", record=tmp_path / "rec", **options)
+    assert corbie.test(tmp_path / "a.js", replay=tmp_path / "rec").output == [MASK, USERS_TEXT]

@@ -11,6 +11,7 @@ from corbie.jobs.task import JobTask
 from corbie.jobs.wire import Job
 from corbie.permissions.layers import may_use_network
 from corbie.runs import rules
+from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.local.tree import LocalRun
 from corbie.runs.tracker import JobTracker
 
@@ -26,7 +27,10 @@ class LocalJob(JobTask):
         self._tracker = tracker
         self._run = run
         self._policy = policy
-        self._secrets = run.tree.secrets if command.allow else {}
+        needs_secrets = command.allow or secrets_to_mask(
+            run.tree.definition, tracker.layers, command.input
+        )
+        self._secrets = run.tree.secrets if needs_secrets else {}
         self._emit_keys = rules.EmitKeys()
         self._has_begun = False
         self.lane = run.tree.root, run.setup.machine, command.node

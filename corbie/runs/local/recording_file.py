@@ -24,6 +24,7 @@ from corbie.jobs.model import Outcome
 from corbie.jobs.tape import CUT, Tape, TapedCall, TapedClock, TapedHandle, TapedObject
 from corbie.permissions.layers import Layer
 from corbie.plugin.masking import Masker
+from corbie.plugin.places import is_plain_word
 from corbie.runs.model import Order, Source
 
 _FORMAT_VERSION = 1
@@ -81,6 +82,8 @@ def write_recording(
     """Write the file whole, or leave what was there. `blobs` has a reader for each hash."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
+        # A plain word is already masked where it met the secret. Elsewhere it is the user's text.
+        secrets = {name: value for name, value in secrets.items() if not is_plain_word(value)}
         masker = Masker(secrets, lambda _: iter(()))
         index = pack(_masked(recording, masker) if secrets else recording)
         if len(index) > _INDEX_BYTES_MAX:
@@ -160,7 +163,7 @@ def _checked(data: bytes, expected: Any) -> Any:
 
 
 def _masked(value: Any, masker: Masker) -> Any:
-    """A job's replies are masked only for its own secrets, and it may have read another's."""
+    """A recording is shared, so it is masked even where a value did not come from the secret."""
     match value:
         case Recording():  # Its keys find jobs again, and a short secret may be a word in one.
             return replace(

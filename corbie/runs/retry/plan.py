@@ -57,7 +57,8 @@ def would_repeat(stage: str, count: int, why: str, *, can_keep: bool = True) -> 
 
 def check_secrets(exposed: Sequence[str], available: Sequence[str]) -> None:
     """What an earlier run sent somewhere has to be masked in its retry, which takes the value."""
-    if missing := sorted(set(exposed) - set(available)):
+    names = {key for key in exposed if not key.startswith("blob:")}  # See corbie.plugin.exposures.
+    if missing := sorted(names - set(available)):
         raise UsageError(
             f"the earlier run used the secret {missing[0]}, which was erased when it ended;"
             f" pass it again with --secret {missing[0]} or --secret-env {missing[0]}"
