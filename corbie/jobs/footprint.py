@@ -1,7 +1,16 @@
-"""About how much memory CBOR would take once decoded, found without decoding it.
+"""Bounds the memory that a worker's message would take once decoded, without decoding it.
 
 Its length says little: an empty map is one byte, and over seventy in Python.
 """
+
+from corbie.base.limits import MIB
+from corbie.base.units import format_size
+from corbie.jobs.policy import Policy
+from corbie.jobs.wire import FRAME_BYTES_MAX
+
+_FRAME_BYTES_MIN = 16 * MIB  # However small the quotas, a loaded definition has to fit.
+_MEMORY_TO_FRAME = 8  # The driver makes several copies of a value as it stores it.
+_FOOTPRINT_TO_FRAME = 5  # Rows of a table take about this many times their packed size in memory.
 
 _UNSIGNED, _NEGATIVE, _BYTES, _TEXT, _ARRAY, _MAP, _TAG, _SIMPLE = range(8)
 _SLOT_BYTES = 16  # For each item of a list, and each key and value of a map.
@@ -10,6 +19,28 @@ _NUMBER_BYTES = 32  # Python shares only small integers.
 _TABLE_BYTES = 96  # A map that is not empty has a hash table.
 _INLINE_MAX = 23  # The greatest argument that fits in an item's first byte.
 _KEYS_REMEMBERED = 4096
+
+
+class SizeLimit:
+    """How large one message from a worker may be, packed and in memory, under a policy."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.frame_bytes = FRAME_BYTES_MAX
+        self.footprint_bytes: int | None = None
+        self._source = ""
+        if record := policy.record_bytes_max:
+            most, quota = record, f"record ({format_size(record)})"
+            if (memory := policy.memory_max) and memory // _MEMORY_TO_FRAME < record:
+                most, quota = memory // _MEMORY_TO_FRAME, f"memory ({format_size(memory)})"
+            self.frame_bytes = min(max(most, _FRAME_BYTES_MIN), FRAME_BYTES_MAX)
+            self.footprint_bytes = _FOOTPRINT_TO_FRAME * self.frame_bytes
+            self._source = f", which the quota {quota} sets"
+
+    def refusal(self, *, in_memory: bool) -> str:
+        most = format_size(self.frame_bytes)
+        if in_memory:
+            most = f"{format_size(self.footprint_bytes or 0)} in the server's memory"
+        return f"a value exceeded the limit of {most}{self._source}; use a blob"
 
 
 def _item(major: int, argument: int) -> tuple[int, int, int]:
@@ -30,7 +61,7 @@ _INLINE = [_item(head >> 5, head & 31) if head & 31 <= _INLINE_MAX else None for
 
 
 def footprint(data: bytes, bytes_max: int) -> int:
-    """The estimate, or any number over `bytes_max` as soon as it is known to be over.
+    """About how much memory the CBOR takes decoded, or any number over `bytes_max` once it is over.
 
     Raises ValueError for an item of indefinite length, which Corbie never writes.
     """

@@ -13,16 +13,15 @@ import cbor2
 import msgspec
 
 from corbie.base.errors import CorbieError, Refusal
-from corbie.base.limits import MIB
 from corbie.base.processes import wants_processor
 from corbie.base.records import blobs_packed, pack
-from corbie.base.units import format_duration, format_size
+from corbie.base.units import format_duration
 from corbie.base.values import Blob
 from corbie.blobs.store import chunks_of
 from corbie.jobs import crashes, wire
 from corbie.jobs.crashes import Crash
 from corbie.jobs.deadline import LIMIT, Countdown
-from corbie.jobs.footprint import footprint
+from corbie.jobs.footprint import SizeLimit, footprint
 from corbie.jobs.forker import OUT_OF_TIME, Forker
 from corbie.jobs.link import Link
 from corbie.jobs.model import Computed, Outcome, Script
@@ -30,8 +29,7 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.task import ComputeTask, JobTask, Task
 
 _BRIEF_S = 0.1
-_FRAME_BYTES_MIN = 16 * MIB  # However small the record, a loaded definition has to fit.
-_FOOTPRINT_TO_FRAME = 5  # Rows of a table take about this many times their packed size in memory.
+_FOOTPRINT_PACE_S = 4  # A job may send its size limit's worth of values in this time.
 _LAST_FRAME_S = 2  # For the rest of a frame that is arriving when the time is up.
 _CAUSE_POLL_S = 0.005
 _CAUSE_POLLS_MAX = 1000
@@ -53,18 +51,15 @@ class RemoteWorker:
         self._on_free = on_free
         self._child = forker.fork(protected, policy)
         self.policy = policy
-        self._frame_bytes_max = max(
-            policy.record_bytes_max or wire.FRAME_BYTES_MAX, _FRAME_BYTES_MIN
-        )
+        self._sizes = SizeLimit(policy)
         self._link = Link(
             self._child.connection,
             loop,
             self._on_frame,
             self._on_lost,
-            self._on_oversize,
-            self._frame_bytes_max,
+            partial(self._fail, "error", self._sizes.refusal(in_memory=False)),
+            self._sizes.frame_bytes,
         )
-        self._footprint_bytes = 0
         self._script: Script | None = None
         self._given: object = None
         self._reachable: dict[str, Blob] | None = None
@@ -111,7 +106,7 @@ class RemoteWorker:
         self.task = task
         self.tasks_run += 1
         self._reachable = None
-        self._paid_until_s = self._footprint_bytes = 0
+        self._paid_until_s = 0
         self._is_overdue = False
         try:
             self._link.send(LIMIT.pack(task.timeout_ms / 1000) + wire.frame(message))
@@ -189,37 +184,28 @@ class RemoteWorker:
     def _on_crash(self, crash: Crash) -> None:
         self._fail("error", crash.told(self.policy) if self.task else "")
 
-    def _on_oversize(self) -> None:
-        self._refuse_size(f"a value exceeded the limit of {format_size(self._frame_bytes_max)}")
-
-    def _refuse_size(self, what: str) -> None:
-        quota = self.policy.record_bytes_max
-        source = f", which the quota record ({format_size(quota)}) sets" if quota else ""
-        self._fail("error", f"{what}{source}; use a blob")
-
-    def _pace(self, per_s: int) -> None:
-        """A job may send a second's worth of messages at once, and from then on `per_s`."""
+    def _pace(self, cost_s: float) -> None:
+        """A job may send a second's worth of messages at once. Then each takes its `cost_s`."""
         now_s = time.monotonic()
-        self._paid_until_s = max(self._paid_until_s, now_s - 1) + 1 / per_s
+        self._paid_until_s = max(self._paid_until_s, now_s - 1) + cost_s
         if self._paid_until_s > now_s:
             self._link.rest(self._paid_until_s - now_s)
 
     def _on_frame(self, payload: bytes) -> None:
         if crash := crashes.read_report(payload):
             return self._on_crash(crash)
-        if self.policy.messages_per_s_max:
-            self._pace(self.policy.messages_per_s_max)
-        most = _FOOTPRINT_TO_FRAME * self._frame_bytes_max
+        most = self._sizes.footprint_bytes
         try:
-            size = footprint(payload, most) if self.policy.record_bytes_max else 0
-            if self._footprint_bytes + size > most:
-                what = f"the results exceeded the limit of {format_size(most)} in memory"
-                return self._refuse_size(what)
+            share = footprint(payload, most) / most if most else 0
+            if share > 1:
+                return self._fail("error", self._sizes.refusal(in_memory=True))
             report = wire.read_report(payload, self._admit)
         except ValueError as error:
             return self._fail("error", f"the worker process sent a malformed message: {error}")
-        if isinstance(report, wire.Emit):  # The run may hold all of a job's emits at once.
-            self._footprint_bytes += size
+        if per_s := self.policy.messages_per_s_max:
+            # Large emits must not pile up faster than the driver checks them against the quotas.
+            weight_s = share * _FOOTPRINT_PACE_S if isinstance(report, wire.Emit) else 0
+            self._pace(max(1 / per_s, weight_s))
         if self._is_overdue and self.task and not isinstance(report, wire.Ended | wire.Answered):
             return self._time_out()
         self._take(report)

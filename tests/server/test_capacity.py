@@ -61,16 +61,17 @@ def test_a_free_slot_goes_to_whoever_holds_fewest_and_then_in_turn():
     "upload",
     [
         script("return Array(4e6).fill({})"),
+        script("return Array(40).fill('x'.repeat(1e6))"),
         script("emit('e', Array(4e6).fill([]))"),
         definition(
             "flow: f\nstages: { a: { job: ./a.js } }\noutput: ${Array(4e6).fill([])}", a="1"
         ),
     ],
-    ids=["result", "emit", "expression"],
+    ids=["result", "text", "emit", "expression"],
 )
-def test_many_tiny_containers_are_refused_before_they_are_built(tmp_path, upload):
+def test_a_large_value_is_refused_before_it_is_built(tmp_path, upload):
     with Server(tmp_path) as server:
-        assert "the quota record (32MB)" in server.tenant().run(upload)["error"]
+        assert "the quota memory (256MB)" in server.tenant().run(upload)["error"]
         status = Path(f"/proc/{server.process.pid}/status").read_text()
     assert int(status.partition("VmHWM:")[2].split()[0]) < 150_000
 
