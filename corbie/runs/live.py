@@ -19,8 +19,7 @@ from corbie.machines.messages import (
 )
 from corbie.machines.state import State
 from corbie.permissions.layers import Layer
-from corbie.runs.model import Row as Row
-from corbie.runs.model import Run
+from corbie.runs.model import Row, Run
 from corbie.runs.retry.history import History
 
 

@@ -22,8 +22,6 @@ from corbie.permissions.layers import Layer, secret_names, visible_variables
 from corbie.plugin.secrets import placeholder
 from corbie.runs.exposures import secrets_to_mask
 from corbie.runs.model import Order, Run, format_time
-from corbie.runs.quotas import over_queued as over_queued
-from corbie.runs.quotas import over_stored as over_stored
 
 SEED_BYTES = 32
 

@@ -35,7 +35,7 @@ class Schedules:
             # A time that has just come is kept, so that replacing a schedule loses no run.
             db.execute(
                 "INSERT INTO schedules (tenant, name, machine, due_ms, body)"
-                " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+                " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, name) DO UPDATE"
                 " SET machine = ?3, body = ?5, due_ms = iif(due_ms <= ?6, due_ms, ?4)",
                 (tenant.id, name, plan.machine, due_ms, msgspec.json.encode(plan), now_ms()),
             )

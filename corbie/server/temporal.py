@@ -19,7 +19,7 @@ from corbie.definitions.model import Definition
 from corbie.jobs.forker import Forker
 from corbie.jobs.model import Cost, LoadFiles
 from corbie.jobs.policy import Policy
-from corbie.runs import rules
+from corbie.runs import quotas
 from corbie.runs.local.driver import Driver
 from corbie.runs.local.loading import load_in_worker
 from corbie.runs.local.store import Store
@@ -55,6 +55,7 @@ class TemporalEngine:
         self._checker = Driver(store, forker, policy_of=policy_of, protected=api.own_paths())
         self._tenants: dict[str, _MeteredRuns] = {}
         self._faults: dict[str, Exception] = {}
+        self._queued_jobs = 0
         self._closed = threading.Event()
         with suppress(OSError):  # It only serves a notice of `corbie tenant rm`.
             (store.directory / CLUSTER_FILE).touch()
@@ -87,7 +88,8 @@ class TemporalEngine:
 
     def jobs(self) -> tuple[int, int]:
         running = self._cluster.running_jobs()
-        return sum(count for tenant, count in running.items() if tenant in self._tenants), 0
+        ours = sum(count for tenant, count in running.items() if tenant in self._tenants)
+        return ours, self._queued_jobs
 
     def faults(self) -> dict[str, Exception]:
         return self._faults
@@ -126,8 +128,11 @@ class TemporalEngine:
             began_s = time.monotonic()
             try:
                 found: dict[str, Exception] = {}
+                queued = 0
                 for runs in list(self._tenants.values()):
                     found |= runs.troubles()
+                    queued += runs.queued_jobs()
+                self._queued_jobs = queued
                 # A run that is just starting or ending has no running workflow either.
                 self._faults = {id: error for id, error in found.items() if id in suspects}
                 suspects = found
@@ -164,6 +169,10 @@ class _MeteredRuns(TemporalRuns):
         for load in filter(None, at_once(store.read, keys)):
             running.update(unpack(load))
         return running
+
+    def queued_jobs(self) -> int:
+        views = at_once(self._shelf.get, [f"live/{id}" for id in self._shelf.names("live")])
+        return sum(view.queued_jobs for view in views if view)
 
     def troubles(self) -> dict[str, Exception]:
         """Why a live run's workflow cannot go on, by the run's ID."""
@@ -206,7 +215,7 @@ class _MeteredRuns(TemporalRuns):
             if idempotency_key and (earlier := self.run_with_key(idempotency_key)):
                 return earlier
             if most is not None and self.usage().live_runs >= most:
-                raise rules.over_queued(most)
+                raise quotas.over_queued(most)
             self._count(len(pack((definition, order, secrets))), runs=1)
             return super().submit(id, definition, order, secrets, idempotency_key=idempotency_key)
 
@@ -231,7 +240,7 @@ class _MeteredRuns(TemporalRuns):
         with self._counting:
             now = self._measured
             if most is not None and size > 0 and now.stored_bytes + size > most:
-                raise rules.over_stored(most)
+                raise quotas.over_stored(most)
             self._measured = replace(
                 now, runs=now.runs + runs, stored_bytes=now.stored_bytes + size
             )

@@ -132,7 +132,8 @@ def test_runs_stopped_at_each_kind_of_work_come_to_the_right_end(stopped):
     with midway.model(), corbie.open_store(stopped) as runs:
         runs.resume()
         for name, output in midway.OUTPUTS.items():
-            assert len(listed := runs.ls(labels={"is": name})) > 5
+            listed = runs.ls(labels={"is": name})
+            assert len(listed) > 5
             for run in listed:
                 while (run := runs.wait(run.id, 0.05)).is_live:
                     for ticket in runs.tickets(run.id):

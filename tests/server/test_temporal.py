@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.support.command import eventually
-from tests.support.server import ASKING, SPIN, Server, script
+from tests.support.server import ASKING, SPIN, Server, definition, script
 from tests.support.temporal import on_cluster, private_temporal_server, worker
 
 
@@ -64,6 +64,13 @@ def test_metrics_count_the_jobs_on_workers(server, client):
     eventually(lambda: shows(server, 'corbie_jobs{state="running"} 1.0'))
     client.ok("POST", f"/runs/{id}/cancel", {})
     eventually(lambda: shows(server, 'corbie_jobs{state="running"} 0.0'))
+
+
+def test_metrics_count_the_jobs_that_no_worker_takes(server, client):
+    flow = "flow: f\nstages: { a: { each: [1, 2, 3], job: { script: ./a.js, tags: [gpu] } } }"
+    id = client.start(definition(flow, a="1"))["id"]
+    eventually(lambda: shows(server, 'corbie_jobs{state="queued"} 3.0'), 60)
+    client.ok("POST", f"/runs/{id}/cancel", {})
 
 
 def test_a_run_whose_workflow_was_terminated_is_reported_as_stuck(address, tmp_path):

@@ -13,6 +13,7 @@ from typing import Any
 
 from corbie.base.disks import network_type_of
 from corbie.base.errors import StoreError, UsageError
+from corbie.base.listing import entries_in
 from corbie.base.records import unpack
 from corbie.blobs.store import BlobStore, sync_directory
 from corbie.definitions.model import Definition
@@ -79,7 +80,12 @@ class Store:
         return BlobStore(self.directory / "blobs" / f"@{tenant}", durable=self.durable)
 
     def tenants_with_blobs(self) -> list[str]:
-        return [path.name[1:] for path in self.directory.glob("blobs/@*")]
+        try:
+            folders = entries_in(self.directory / "blobs")
+        except OSError as error:
+            cause = error.strerror
+            raise StoreError(f"cannot list the blobs in {self.directory}: {cause}") from None
+        return [folder.name[1:] for folder in folders if folder.name.startswith("@")]
 
     def hold(self, tenant: str, holder: str, digest: str, size: int) -> None:
         """Inside a transaction: keep a blob for as long as `holder` is kept."""

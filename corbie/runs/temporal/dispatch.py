@@ -132,6 +132,13 @@ class Dispatcher:
     def is_idle(self) -> bool:
         return not self._batches
 
+    @property
+    def queued_count(self) -> int:
+        """The jobs that wait here, or in a batch that no worker has taken."""
+        sent = (job for batch in self._batches if not batch.worker for job in batch.jobs.values())
+        waiting = sum(len(lane.waiting) for lane in self._lanes.values())
+        return waiting + sum(not job.is_cancelled for job in sent)
+
     def submit(self, run: LiveRun, command: RunScript) -> None:
         job = _Job(run, command, self._tree)
         if job.tracker.take_past_result():

@@ -173,6 +173,8 @@ class RunView(Record, frozen=True, kw_only=True):
     expires_ms: int | None = None
     execution_ms: int = 0
     """When the workflow started, or last continued as new."""
+    queued_jobs: int = 0
+    """Those of the whole tree that no worker has started."""
 
 
 @tagged("Publication")

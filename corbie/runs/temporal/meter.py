@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
-from corbie.runs import rules
+from corbie.runs import quotas
 from corbie.runs.temporal.shelf import Shelf
 
 _FRESH_S = 60
@@ -26,7 +26,7 @@ class Meter:
         for chunk in chunks:
             if bytes_max is not None and not self._add(len(chunk), bytes_max):
                 self._add(-size, math.inf)
-                raise rules.over_stored(bytes_max)
+                raise quotas.over_stored(bytes_max)
             size += len(chunk)
             yield chunk
 

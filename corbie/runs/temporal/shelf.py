@@ -28,8 +28,7 @@ from corbie.blobs.shared import SharedStore, blob_key
 from corbie.blobs.store import chunks_of
 from corbie.definitions.model import Definition
 from corbie.machines.messages import Replied
-from corbie.runs.live import Row
-from corbie.runs.model import Ticket
+from corbie.runs.model import Row, Ticket
 from corbie.runs.temporal.messages import Publication, RunView
 from corbie.runs.vault import Vault
 

@@ -112,7 +112,7 @@ class WorkflowTree(LiveTree[WorkflowRun]):
             quotas.add_use(use, filler, 1, len(row.fields) + RECORD_ENTRY_BYTES)
         return use
 
-    def take_publication(self) -> Publication:
+    def take_publication(self, queued_jobs: int) -> Publication:
         top = self.top
         top_view = replace(
             top.view(),
@@ -123,6 +123,7 @@ class WorkflowTree(LiveTree[WorkflowRun]):
             ],
             expires_ms=None if top.ended_ms is None else top.ended_ms + top.machine.keep_ms,
             execution_ms=round(workflow.info().workflow_start_time.timestamp() * 1000),
+            queued_jobs=queued_jobs,
         )
         children = [run.view() for run in self.changed.values() if run is not top]
         publication = Publication(self.tenant, self.root, self.rows, children, top_view)

@@ -218,7 +218,7 @@ class TreeWorkflow:
             )
         activity = workflow.start_activity(
             "publish",
-            self._tree.take_publication(),
+            self._tree.take_publication(self._jobs.queued_count),
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=SILENCE,
             retry_policy=KEEP_TRYING,
