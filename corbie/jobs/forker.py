@@ -56,6 +56,7 @@ class Forker:
             raise CorbieError(f"cannot start workers: {error.filename}: {error.strerror}") from None
         self._root = self._template.root
         self._root_lock = _lock_against_cleaners(self._root)
+        self._parent_owner = self.root.parent.stat().st_uid
 
     @property
     def root(self) -> Path:
@@ -66,7 +67,7 @@ class Forker:
         """`root`, made again if need be. It moves if another user took its name. Raises OSError."""
         with self._lock:
             if not temporary.is_private(self._root):
-                if not temporary.remake_root(self._root):
+                if not temporary.remake_root(self._root, self._parent_owner):
                     self._root = temporary.make_root()
                 lock = _lock_against_cleaners(self._root)
                 os.close(self._root_lock)

@@ -27,13 +27,17 @@ def is_private(path: str) -> bool:
     return is_ours and not found.st_mode & 0o022
 
 
-def remake_root(root: str) -> bool:
-    """Make it again, with `TMPDIR` if that went too. False if someone else has taken its name."""
+def remake_root(root: str, parent_owner: int) -> bool:
+    """Make it again, with `TMPDIR` if that went too. False if someone else has taken its name.
+
+    Raises OSError if `TMPDIR` has become a link, or belongs neither to us nor to its first owner.
+    """
     parent = os.path.dirname(root)
     if not os.path.lexists(parent):
         os.mkdir(parent, 0o700)
-    if os.path.realpath(parent) != parent or os.stat(parent).st_uid not in (0, os.geteuid()):
-        raise PermissionError(0, "it was replaced by another user's", parent)
+    is_trusted = os.lstat(parent).st_uid in (parent_owner, os.geteuid())
+    if not is_trusted or os.path.realpath(parent) != parent:
+        raise PermissionError(0, "it was replaced by a link or by another user's directory", parent)
     try:
         os.mkdir(root, 0o700)
     except FileExistsError:

@@ -63,6 +63,15 @@ def test_a_job_says_why_there_is_no_directory_and_the_next_recovers(cleaned):
     assert run() == "kept"
 
 
+def test_a_link_in_place_of_tmpdir_is_not_followed(cleaned, tmp_path):
+    root, run = cleaned
+    shutil.rmtree(root.parent)
+    (tmp_path / "bait").mkdir()
+    root.parent.symlink_to(tmp_path / "bait")
+    assert "it was replaced by a link" in run()
+    assert not list((tmp_path / "bait").iterdir())
+
+
 def test_the_root_has_the_lock_that_systemd_honours(cleaned):
     descriptor = os.open(cleaned[0], os.O_RDONLY)
     with pytest.raises(BlockingIOError):
