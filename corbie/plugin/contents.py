@@ -121,7 +121,8 @@ def decode(
     """
     if form == "bytes":
         return data
-    charset = charset_of(data, type, encoding)
+    # Only JSON's byte order mark counts: servers call it text/html, and a string may hold a <meta>.
+    charset = charset_of(data[:4] if form == "json" else data, type, encoding)
     with within_memory(job) if len(data) > _HARMLESS_BYTES_MAX else nullcontext():
         if form == "text":
             return text_of(job, data, charset, lossy=lossy)

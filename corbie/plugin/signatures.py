@@ -134,6 +134,8 @@ def _parameter(keyword: str, hint: Any, defaults: dict[str, Value]) -> Parameter
         _check_argument_type(hint, grant)
         if grant and defaults.get(keyword) is not None:
             raise TypeError("its default would skip the check of permissions; make it None")
+        if isinstance(defaults.get(keyword), str) and _is_number(hint):
+            raise TypeError("its default reaches the body unconverted, so it must be a number")
         check = check_for(hint)
     except TypeError as error:
         raise TypeError(f"{keyword}: {error}") from None
@@ -204,6 +206,8 @@ def _parts_of(
 
 
 def _may_be_text(key: Any) -> bool:
+    if get_origin(key) in (Union, UnionType):
+        return any(map(_may_be_text, get_args(key)))
     if get_origin(key) is Literal:
         return all(isinstance(word, str) for word in get_args(key))
     return key in (Any, object) or not isinstance(key, type) or issubclass(key, str)

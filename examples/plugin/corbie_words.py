@@ -10,7 +10,7 @@ return words.count("note.txt", { unique: true })
 
 from typing import Annotated
 
-from corbie.plugin.api import Context, Doc, NotFound, Plugin, ReadPath, gather
+from corbie.plugin.api import Context, Doc, Encoding, NotFound, Plugin, ReadPath, in_form
 
 plugin = Plugin("words", __doc__)
 
@@ -21,7 +21,8 @@ def count(
     path: ReadPath,  # The job needs fs.read for it, which is checked before this body runs.
     *,
     unique: Annotated[bool, Doc("counts each word once")] = False,
+    encoding: Encoding = None,
 ) -> int:
     """The number of words in a file."""
-    words = gather(job, path.chunks()).split()
+    words = in_form(job, path.chunks(), "text", encoding=encoding).split()
     return len(set(words) if unique else words)

@@ -1,6 +1,7 @@
 """Reads the body of a response in the form that the script asked for."""
 
 import re
+from codecs import BOM_UTF8
 from email.message import Message
 
 from corbie.base.media import essence_of, with_charset
@@ -66,7 +67,7 @@ def _text_or_data(
     job: Context, data: bytes, form: Form, type: str, encoding: str | None, *, is_success: bool
 ) -> Formed:
     if form == "json":
-        if not data or data.isspace():
+        if not data.removeprefix(BOM_UTF8).strip():
             return None
         try:
             return decode(job, data, "json", type=type, encoding=encoding)

@@ -90,7 +90,9 @@ def make(
         return Blob(contents.value.hash, contents.size, type)
     if isinstance(contents.value, str):  # It is stored as UTF-8, whatever it or `type` declares.
         head = contents.value[:HEAD_BYTES].encode(errors="ignore")
-        type = type if charset_of(head, type) is UTF8 else with_charset(type, "utf-8")
+        # `html.parse` and `xml.parse` heed a document's declaration under any type.
+        if charset_of(head, with_charset("text/html", charset_in(type))) is not UTF8:
+            type = with_charset(type, "utf-8")
     return job.blobs.make(contents.chunks(), type)
 
 

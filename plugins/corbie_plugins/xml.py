@@ -54,6 +54,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 from lxml import etree
 
 from corbie.base.limits import NESTING_MAX, WHOLE_BYTES_MAX
+from corbie.base.media import charset_in, with_charset
 from corbie.plugin.api import (
     BadInput,
     Between,
@@ -67,6 +68,7 @@ from corbie.plugin.api import (
     number_text,
     quote,
 )
+from corbie.plugin.charsets import UTF8, charset_of
 from corbie.plugin.memory import parsing, tree_bytes
 
 plugin = Plugin("xml", __doc__)
@@ -185,12 +187,12 @@ def _xhtml_entities() -> str:
 
 
 def _root_of(job: Context, contents: Contents, encoding: str | None) -> etree._Element:
-    data, is_decoded = contents.read(), isinstance(contents.value, str)
-    if not is_decoded and (encoding is not None or "charset=" in contents.type.lower()):
-        data = str(decode(job, data, "text", type=contents.type, encoding=encoding)).encode()
-        is_decoded = True
+    data, type = contents.read(), with_charset("text/xml", charset_in(contents.type))
+    if not isinstance(contents.value, str) and charset_of(data, type, encoding) is not UTF8:
+        data = str(decode(job, data, "text", type=type, encoding=encoding)).encode()
     parser = etree.XMLParser(
-        encoding="utf-8" if is_decoded else None,
+        # UTF-16 with no byte order mark is told by its first "<", as the XML standard describes.
+        encoding=None if b"\0" in data[:2] else "utf-8",
         load_dtd=True,  # From the resolver below, which opens nothing.
         resolve_entities="internal",
         no_network=True,

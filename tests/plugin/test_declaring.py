@@ -168,6 +168,8 @@ def declared(source):
         ("def f(a: set[str]): ...", "of the type set"),
         ("def f(a: Dated): ...", "of the type datetime"),
         ("def f(a: dict[int, str]): ...", "the keys of a map are text, not int"),
+        ("def f() -> dict[int | None, str]: ...", "the keys of a map are text"),
+        ("def f(*, a: Seconds = '5s'): ...", "a: its default reaches the body unconverted"),
         ("def f(a: Annotated[str, Between(1)]): ...", "Between is for a number"),
         ("def f(a: Annotated[int, Between(2, 1)]): ...", "no number is between 2 and 1"),
         ("def f(a: list[ReadPath]): ...", "permissions are checked only"),
@@ -261,7 +263,7 @@ def test_another_package_adds_a_plugin(tmp_path):
     subprocess.run(build, cwd=example, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    (tmp_path / "note.txt").write_text("row row row your boat")
+    (tmp_path / "note.txt").write_text("row row row your boat", encoding="utf-8-sig")
     (tmp_path / "a.js").write_text(f'return words.count("{tmp_path}/note.txt", {{ unique: true }})')
 
     def run(*flags):

@@ -78,3 +78,7 @@ def test_a_document_counts_against_memory_and_its_text_does_not(new_job):
     with pytest.raises(LimitPassed):
         for _ in range(10):
             job("html.parse", page)
+
+
+def test_a_blob_made_of_text_is_not_decoded_by_its_meta_tag(job):
+    assert job("html.text", job("blobs.make", "<meta charset=koi8-r><p>да")) == "да"

@@ -141,6 +141,8 @@ def test_json_and_the_status(get, status, body, value):
         ("text/csv;charset=utf-8", b"caf\xe9", {"encoding": "latin1"}, "café"),
         ("text/html", b"<meta charset=koi8-r>\xc4\xc1", {}, "<meta charset=koi8-r>да"),
         ("text/plain", "<meta charset=koi8-r>é".encode(), {}, "<meta charset=koi8-r>é"),
+        ("text/html", '"<meta charset=l1>é"'.encode(), {"as_": "json"}, "<meta charset=l1>é"),
+        ("application/json", "\ufeff\n".encode(), {"as_": "json"}, None),
         ("text/html", "café".encode() + b"\xff", {}, "café\ufffd"),
         ("application/json;charset=koi8-r", b'"\xc4\xc1"', {"as": "json"}, "да"),
         ("application/json", '"é"'.encode("utf-16"), {"as": "json"}, "é"),

@@ -27,8 +27,23 @@ def test_names_and_text(job):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1", "windows-1252"])
 def test_files_as_they_are_saved(job, encoding):
     text = f'<?xml version="1.0" encoding="{encoding}"?>\r\n<a>café\r\n</a>\r\n'
-    for contents in (text, "\ufeff" + text, text.encode(encoding)):
+    blobs = [job("blobs.make", text, type=type) for type in (None, "text/xml")]
+    for contents in (text, "\ufeff" + text, text.encode(encoding), *blobs):
         assert job("xml.parse", contents) == element("a", "café\n")
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("Shift_JIS", "cp932", "①"),
+        ("ISO-8859-1", "cp1252", "5 €"),
+        ("UTF-16", "utf-16-be", "é"),
+        ("UTF-16", "utf-8", "é"),  # As .NET writes it.
+    ],
+)
+def test_a_declared_encoding_means_what_it_does_in_other_calls(job, label, codec, text):
+    data = f'<?xml version="1.0" encoding="{label}"?><a>{text}</a>'.encode(codec)
+    assert job("xml.parse", data)["text"] == text
 
 
 @pytest.mark.parametrize(
