@@ -1,5 +1,6 @@
 """Values with expressions in them, checked against the names that their place can read."""
 
+import math
 from collections.abc import Callable, Collection
 
 from corbie.base.jsontext import quote
@@ -114,9 +115,14 @@ class Scope:
     def _template(self, node: Node, place: str, step: str | int | None = None) -> Template:
         value: Value = node.value
         kind = type(value)
-        if kind is not dict and kind is not list and not (kind is str and "${" in value):
+        is_faulty = kind is float and not math.isfinite(value)
+        if not (kind is dict or kind is list or is_faulty or (kind is str and "${" in value)):
             return value
         place = place if step is None else below(place, step)
+        if is_faulty:
+            cause = "JSON cannot hold NaN or Infinity; write null or a number, or quote it as text"
+            self._loading.report(node.file, node.line, place, cause)
+            return None
         if kind is dict:
             return {key: self._template(item, place, key) for key, item in value.items()}
         if kind is list:

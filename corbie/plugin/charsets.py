@@ -85,7 +85,8 @@ def _named(label: str) -> Charset | None:
     if not label or not label.isascii():
         return None
     if (charset := webencodings.lookup(label)) and charset.name != "replacement":
-        return charset
+        # Browsers read GB2312 and GBK as their superset, so documents that say so hold all of it.
+        return webencodings.lookup("gb18030") if charset.name == "gbk" else charset
     try:
         name = codecs.lookup(label).name.removesuffix("-sig")
         "".encode(name)  # Refuses the codecs that are not about text, such as zlib.

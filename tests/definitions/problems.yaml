@@ -27,6 +27,7 @@
   "output: '${values} ${values[input.k]} ${run.name}'": ["output: values.NAME", "output: values.NAME", "output: part of run"]
   "output: '${stages[input.k].output}'": "output: computed"
   "output: '${stages.a.outptu}'": 'output: did you mean "output"'
+  "output: { a: [1.5, -.inf], b: .nan }": ["output.a[1]: Infinity", "output.b: NaN"]
   "output: '${1 +}'": "output: syntax error"
   "output: '${input'": "output: closing brace"
   "allow: [disk, 'fs.reed:x', 5]": ["allow[1]: fs.reed", "allow[2]: expected text"]

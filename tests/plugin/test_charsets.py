@@ -27,6 +27,7 @@ def job(open_session):
         (b"\x80\x81\xe9", "text/plain;charset=iso-8859-1", None, "€\x81é"),
         (b"\x80\x81\xe9", "", "latin-1", "€\x81é"),
         (b"\x82", "", "cp850", "é"),
+        ("价€😀".encode("gb18030"), "text/plain; charset=gb2312", None, "价€😀"),
         ("é".encode(), "", "utf-8-sig", "é"),
         ("é".encode(), "text/plain; charset=nonsense", None, "é"),
         (META + b"\xc4\xc1", "text/html", None, META.decode() + "да"),
