@@ -8,7 +8,8 @@ result:<stage>:<i>      the item's entry in the stage's output, if anything read
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from corbie.base.limits import MIB, SHARED_BYTES_MIN, WINDOW_ITEMS
@@ -16,14 +17,14 @@ from corbie.base.records import pack
 from corbie.base.values import Value
 from corbie.definitions.model import Expression, Flow
 from corbie.jobs.model import Outcome
-from corbie.machines.building import ELEMENT_BYTES, Memo
+from corbie.machines.building import ELEMENT_BYTES, Builder, Memo
 from corbie.machines.cells import NodeProgress, Owner, StageLinks, StageState
 from corbie.machines.jobs import job_templates
 from corbie.machines.pages import Pages
 from corbie.machines.requests import open_requests
 from corbie.machines.sharing import Interner
 from corbie.machines.stepper import STEP_BYTES, Stepper
-from corbie.machines.stops import error_of, run_error
+from corbie.machines.stops import Over, error_of, run_error
 from corbie.machines.templates import UNKNOWN, expressions_in, look_up, part_read
 from corbie.reading.places import kind_of
 
@@ -131,6 +132,7 @@ class Items:
             if (error := self._error_of_row(index)) is not None:
                 self._run.jobs.fail_unstarted(owner, error)
             elif (values := self._values_for(index, scope | {"item": item})) is not None:
+                self._state.pop(f"computed:{self._name}:{index}")
                 self._run.jobs.start(self._job, owner, iter(self._build(item, values)))
             else:
                 return False
@@ -141,11 +143,22 @@ class Items:
             self._run.requests.set_timer(self._run.now_ms, Owner(self._name, "", handle=more))
         return True
 
+    def coming_inputs(self, first: int) -> Iterator[tuple[int, Value]]:
+        """The index and input of each unstarted item from `first` on, while they are at hand."""
+        scope, memo = self._run.scope(self._expressions), Memo()
+        for index in range(max(first, self._stage.items_started), self._loaded):
+            if self._error_of_row(index) is None:
+                (item,) = self._slice(index, index + 1)
+                if (values := self._values_for(index, scope | {"item": item})) is None:
+                    return
+                with suppress(Over):  # It fails the run when its turn comes.
+                    yield index, Builder(None).build([self._job.input], values, memo)[0]
+
     def _values_for(self, index: int, scope: dict[str, Value]) -> list[Value] | None:
         """Those of the job's expressions. None if a worker has yet to give some."""
         values = self._known_values(scope)
         if UNKNOWN in values:
-            computed = self._state.pop(f"computed:{self._name}:{index}")
+            computed = self._state.get(f"computed:{self._name}:{index}")
             if computed is None:
                 return None
             for at, value in computed.items():

@@ -144,6 +144,7 @@ class ChartStepper(Stepper[Statechart]):
         jobs = self.machine.states[visit.state].jobs
         if jobs:
             self.node(job).status = "done" if outcome.status == "ok" else "failed"
+        self._count_end(job, has_failed=outcome.status != "ok")
         if visit.has_failed:
             return
         if outcome.status != "ok":
@@ -156,6 +157,14 @@ class ChartStepper(Stepper[Statechart]):
         if not visit.jobs_left:
             parts = {name: self.state.pop(f"part:{name}")[0] for name in jobs or [job]}
             self._finish(visit, parts if jobs else parts[job])
+
+    def _count_end(self, job: str, *, has_failed: bool) -> None:
+        """Once a job has failed its node counts its runs, so that a later success hides nothing."""
+        node = self.node(job)
+        node.failed += has_failed
+        if node.failed:
+            total: int = self.state.get(f"count:{job}")
+            node.total, node.done = total, total - node.failed
 
     def _finish(self, visit: Visit, output: Value) -> None:
         self.state.put(f"output:{visit.state}", [output])

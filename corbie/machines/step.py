@@ -1,8 +1,12 @@
 """One step of a run of any type. It does no I/O, reads no clock and runs no JavaScript."""
 
+from collections.abc import Iterator
+
+from corbie.base.values import Value
 from corbie.definitions.model import Definition, Flow, Statechart
 from corbie.machines.building import Builder
 from corbie.machines.flow import FlowStepper
+from corbie.machines.items import Items
 from corbie.machines.messages import Command, Event, Request
 from corbie.machines.requests import open_requests
 from corbie.machines.state import State
@@ -38,3 +42,8 @@ def step(
 def outstanding(state: State) -> list[Request]:
     """What a driver must issue again after a crash, oldest first."""
     return [entry.request for entry in open_requests(state)]
+
+
+def coming_inputs(flow: Flow, state: State, stage: str, first: int) -> Iterator[tuple[int, Value]]:
+    """Between steps, `Items.coming_inputs` of a stage with `each`."""
+    return Items(FlowStepper(flow, state, 0, Builder(None), {}), stage).coming_inputs(first)

@@ -1,12 +1,19 @@
 """Counts the failures that a run handled, for its summary."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from msgspec.structs import replace
 
-from corbie.definitions.model import Agent, Machine
+from corbie.definitions.model import Agent, Flow, Machine, Statechart
 from corbie.machines.view import NodeProgress
 from corbie.runs.model import Handled
+
+_COUNTED: dict[type, Literal["items", "calls", "jobs"]] = {
+    Flow: "items",
+    Agent: "calls",
+    Statechart: "jobs",
+}
 
 
 def handled_in(machine: Machine, nodes: Mapping[str, NodeProgress]) -> list[Handled]:
@@ -14,10 +21,7 @@ def handled_in(machine: Machine, nodes: Mapping[str, NodeProgress]) -> list[Hand
     found = []
     for name, node in nodes.items():
         if node.failed:
-            of_calls = isinstance(machine, Agent)
-            found.append(
-                Handled(name, node.failed, node.total or 0, "calls" if of_calls else "items")
-            )
+            found.append(Handled(name, node.failed, node.total or 0, _COUNTED[type(machine)]))
         elif node.status == "failed":
             found.append(Handled(name, 1, 1, "jobs"))
     return found

@@ -18,7 +18,12 @@ class Shop:
         self.runs, self.directory = runs, directory
 
     def write(
-        self, *, each='{ items: "${stages.list.output}", serial: true }', keep="1h", **scripts
+        self,
+        *,
+        each='{ items: "${stages.list.output}", serial: true }',
+        keep="1h",
+        input="item",
+        **scripts,
     ):
         machine = f"""
             flow: shop
@@ -30,7 +35,7 @@ class Shop:
                 each: {each}
                 job:
                   script: ./mail.js
-                  input: {{ n: "${{item}}", to: {self.directory} }}
+                  input: {{ n: "${{{input}}}", to: {self.directory} }}
                   allow: ["fs.write:{self.directory}/sent"]
               ship: {{ follows: mail, job: ./ship.js }}
         """
@@ -119,6 +124,74 @@ def test_items_are_found_again_in_a_list_that_has_a_new_order(shop):
     assert shop.retry(first, each=each, list="return [9, 3, 1, 2]").status == "done"
     assert sorted(shop.sent()) == ["1", "2", "3", "9"]
     assert len(set(shop.sent(1))) == 4
+
+
+@pytest.mark.parametrize("input", ["item", "item + 0"])
+def test_a_new_item_is_not_taken_for_one_that_comes_later(shop, input):
+    first = shop.run(input=input, mail=FAILS_AT_3)
+    again = shop.retry(first, {"keep": ["mail"]}, input=input, list="return [8, 9, 1, 2, 3]")
+    assert again.status == "done"
+    assert shop.sent() == ["1", "2", "8", "9", "3"]
+    assert len(set(shop.sent(1))) == 5
+
+
+def test_a_renamed_stage_stops_a_retry(shop):
+    first = shop.run(ship=SLIP)
+    path = shop.write()
+    path.write_text(path.read_text().replace("mail:", "post:").replace("s: mail", "s: post"))
+    with pytest.raises(corbie.UsageError, match=r"3 finished jobs of mail .* renamed"):
+        shop.runs.retry(first.id)
+    assert shop.runs.wait(shop.runs.retry(first.id, redo=["mail"]), 60).status == "done"
+    assert shop.sent() == ["1", "2", "3"] * 2
+
+
+def orders(directory, numbers, mail):
+    machine = f"""
+        flow: outer
+        stages:
+          order:
+            each: {{ items: {numbers}, serial: true }}
+            job:
+              input: ${{item}}
+              machine:
+                flow: inner
+                stages:
+                  mail:
+                    job:
+                      script: ./mail.js
+                      input: {{ n: "${{input}}", to: {directory} }}
+                      allow: [disk]
+    """
+    return lay_out(directory, {"m.yaml": machine, "mail.js": mail}) / "m.yaml"
+
+
+def test_keeping_a_mended_script_does_not_skip_the_child_of_a_new_item(shop):
+    first = shop.runs.wait(shop.runs.start(orders(shop.directory, [1, 3], FAILS_AT_3)), 60)
+    orders(shop.directory, [7, 3], SEND)
+    stopped = shop.runs.wait(shop.runs.retry(first.id, keep=["mail"]), 60)
+    assert "the input of mail changed" in stopped.error
+
+
+def test_the_child_of_a_new_item_does_not_inherit_a_request(shop):
+    loses_reply = f"{SEND}; if (input.n === 3) {SLIP}"
+    first = shop.runs.wait(shop.runs.start(orders(shop.directory, [3], loses_reply)), 60)
+    orders(shop.directory, [7], loses_reply)
+    assert shop.runs.wait(shop.runs.retry(first.id), 60).status == "done"
+    assert shop.sent() == ["3", "7"]
+    assert len(set(shop.sent(1))) == 2
+
+
+def test_a_chart_counts_a_failure_that_a_later_visit_made_good(runs, tmp_path):
+    machine = """
+        statechart: again
+        initial: ask
+        states:
+          ask: { job: ./ask.js, on: { failed: ask, done: over } }
+          over: { end: done }
+    """
+    lay_out(tmp_path, {"m.yaml": machine, "ask.js": f"if (job.name !== 'ask#3') {SLIP}"})
+    run = runs.wait(runs.start(tmp_path / "m.yaml"), 60)
+    assert list(map(str, run.handled)) == ["2 of 3 jobs failed in ask"]
 
 
 def test_a_changed_input_stops_a_retry_before_the_job_starts(shop):

@@ -8,8 +8,9 @@ jobs to choose from. An item is found by its input too, since its list may have 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from corbie.definitions.model import Agent
+from corbie.definitions.model import Agent, Flow
 from corbie.machines.messages import RunScript, StartChild
+from corbie.machines.step import coming_inputs
 from corbie.runs import rules
 from corbie.runs.retry import past
 from corbie.runs.retry.past import DIGEST_BYTES, PastJob, is_item, stage_of, without_attempt
@@ -68,7 +69,10 @@ class History:
             if is_item(job.name):
                 self._choose(job, self._by_input.get((key, stage_of(job.name), job.input_digest)))
         for job in left:
-            self._choose(job, self._by_name.get((key, job.name)), has_new_input=True)
+            if not job.is_decided:
+                named = self._by_name.get((key, job.name), ())
+                free = [p for p in named if p.claim is None and not job.precedes(p)]
+                self._choose(job, free, has_new_input=True)
 
     def _choose(
         self, job: "_Claimant", candidates: list[PastJob] | None, *, has_new_input: bool = False
@@ -82,8 +86,18 @@ class History:
             return self._claim(job, kept)
         if not job.is_model_turn and (repeated := next((p for p in free if p.had_effect), None)):
             return self._stop(job, repeated, has_new_input)
-        if not (has_new_input and is_item(job.name)):
+        if not (has_new_input and (is_item(job.name) or self._is_in_changed_item(job.run))):
             self._claim(job, next((p for p in free if p.status == "unfinished"), None))
+
+    def _is_in_changed_item(self, run: "LiveRun") -> bool:
+        """Whether `run`, or a run above it, has taken the place of an item with another input."""
+        if run.parent is None or not (start := run.parent.requests.get(run.setup.request or 0)):
+            return False
+        assert isinstance(start, StartChild)
+        claimed = self.claimed_by(run.parent, start) if is_item(start.name) else None
+        if claimed and claimed.input_digest not in (None, past.digest(start.input)):
+            return True
+        return self._is_in_changed_item(run.parent)
 
     def _claim(self, job: "_Claimant", claimed: PastJob | None) -> None:
         if claimed:
@@ -111,6 +125,14 @@ class History:
         return claimed.request if claimed else run.id
 
 
+class _Coming:
+    """The inputs of a stage's items that have been looked at ahead of their start."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self.digests: set[bytes] = set()
+
+
 class _Claimant:
     def __init__(self, run: "LiveRun", command: Started) -> None:
         self.run = run
@@ -126,6 +148,17 @@ class _Claimant:
         )
         self._fingerprint = past.fingerprint(command, self._layers)
         self.input_digest = self._fingerprint[:DIGEST_BYTES]
+
+    def precedes(self, job: PastJob) -> bool:
+        """Whether this is an item, and a later one has the input that `job` had."""
+        flow, state, stage = self.run.machine, self.run.state, self.command.node
+        if not (isinstance(flow, Flow) and is_item(self.name)):
+            return False
+        coming: _Coming = state.cached(f"coming:{stage}", _Coming)
+        for index, input in coming_inputs(flow, state, stage, coming.end):
+            coming.end = index + 1
+            coming.digests.add(past.digest(input))
+        return job.input_digest in coming.digests
 
     def can_keep(self, job: PastJob, has_new_input: bool) -> bool:
         assert isinstance(self.command, RunScript)

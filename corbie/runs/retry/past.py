@@ -84,20 +84,20 @@ def is_item(name: str) -> bool:
 def fingerprint(command: RunScript | StartChild, layers: list[Layer]) -> bytes:
     """A digest of a job's input, followed by one of its script and permissions."""
     if isinstance(command, StartChild):
-        return _digest(command.input) + bytes(DIGEST_BYTES)
-    return _digest(command.input) + _digest((command.script, command.files, _lists(layers)))
+        return digest(command.input) + bytes(DIGEST_BYTES)
+    return digest(command.input) + digest((command.script, command.files, _lists(layers)))
 
 
 def format_1_fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> bytes:
     name = without_attempt(command.name)
-    return _digest((lineage, name, command.script, command.files, command.input, _lists(layers)))
+    return digest((lineage, name, command.script, command.files, command.input, _lists(layers)))
 
 
 def _lists(layers: list[Layer]) -> list[object]:
     return [(layer.allow, layer.deny) for layer in layers if layer.kind != "ceiling"]
 
 
-def _digest(value: object) -> bytes:
+def digest(value: object) -> bytes:
     return blake3(pack(value)).digest(DIGEST_BYTES)
 
 

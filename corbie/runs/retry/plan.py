@@ -8,7 +8,7 @@ from corbie.base.errors import UsageError
 from corbie.base.jsontext import quote
 from corbie.definitions.model import Definition
 from corbie.runs.model import Order
-from corbie.runs.retry.past import PastJob, blocks_of, is_item, script_at
+from corbie.runs.retry.past import PastJob, block_at, blocks_of, is_item, script_at
 
 
 def apply_choices(jobs: list[PastJob], definition: Definition, order: Order) -> None:
@@ -24,7 +24,8 @@ def apply_choices(jobs: list[PastJob], definition: Definition, order: Order) -> 
             job.emits = {}
         elif job.status == "finished" and _is_named(job, order.keep):
             # An item with a new input may be new work, so it takes a second choice to skip it.
-            job.keep = "name" if job.is_disputed or not is_item(job.name) else "input"
+            job.keep = "name" if job.is_disputed or not is_item(job.path) else "input"
+    _check_renamed(jobs, definition)
     script_now = cache(partial(script_at, definition))
     usable = {
         job.path
@@ -63,6 +64,20 @@ def check_secrets(exposed: Sequence[str], available: Sequence[str]) -> None:
             f"the earlier run used the secret {missing[0]}, which was erased when it ended;"
             f" pass it again with --secret {missing[0]} or --secret-env {missing[0]}"
         )
+
+
+def _check_renamed(jobs: list[PastJob], definition: Definition) -> None:
+    """Jobs are found by name, so a stage that has a new one would do all its work again."""
+    blocks = [pair for each in definition.machines.values() for pair in blocks_of(each).items()]
+    counts = Counter((job.stage, job.script) for job in jobs if job.had_effect and job.script)
+    for (stage, script), count in counts.items():
+        if block_at(definition, stage):
+            continue
+        stages = {job.stage for job in jobs}
+        others = {each.rpartition("/")[2] for each in stages if block_at(definition, each)}
+        if any(block.script == script and name not in others for name, block in blocks):
+            why = "the stage has been renamed or moved (undo that to keep the results)"
+            raise UsageError(would_repeat(stage, count, why, can_keep=False))
 
 
 def _is_named(job: PastJob, names: list[str]) -> bool:
