@@ -1,4 +1,4 @@
-"""What a path in a deny list stands for. In doubt, a deny covers more."""
+"""What a line of a deny list stands for. In doubt, a deny covers more."""
 
 import os
 import re
@@ -7,19 +7,36 @@ from msgspec.structs import replace
 
 from corbie.permissions.entries import Entry
 
+# What a shell would expand or a glob would match: `?`, a range such as `[0-9]`, and `$USER`.
+_UNKNOWN_PART = r"\?|\[(?:\w-\w)+\]|\$[A-Z_]+(?=/|$)"
+
 
 def widened(entry: Entry) -> list[Entry]:
     """The entries that a line of a deny list is judged as. Each keeps the line's text."""
-    if (scope := entry.scope) is None or entry.host or entry.kinds == ("env",):
+    if (scope := entry.scope) is None or entry.host:
         return [entry]
-    if "/" not in scope and "exec" in (*entry.kinds, entry.destination):
-        return [entry]
+    if entry.kinds == ("env",):  # As in `$HOME` or `HOME, PATH`.
+        scopes = {scope, *re.findall(r"[^\s,$\"']+", scope.partition("=")[0])}
+    elif "exec" in (*entry.kinds, entry.destination):
+        scopes = {each for program in _programs(scope) for each in _program_scopes(program)}
+    else:
+        scopes = _path_scopes(scope)
+    return [replace(entry, scope=each) for each in sorted(scopes)]
+
+
+def _programs(scope: str) -> set[str]:
+    """Arguments are never judged, so `git push` must deny `git`. `rm,curl` denies both."""
+    commands = (command.split() for command in scope.split(","))
+    return {scope, *(words[0].rstrip("/") or "/" for words in commands if words)}
+
+
+def _program_scopes(program: str) -> set[str]:
+    return _path_scopes(program) if "/" in program else {program}
+
+
+def _path_scopes(scope: str) -> set[str]:
     scope = re.sub(r"(?:^|(?<=/))\*\*(?=[^/*])", "**/*", scope)  # As in `**.key`.
     # A new entry cannot start with `~`, but a stored one may.
-    scopes = {scope, scope.replace("?", "*"), os.path.expanduser(scope)}
+    scopes = {scope, re.sub(f"(?:{_UNKNOWN_PART})+", "*", scope), os.path.expanduser(scope)}
     scopes |= {f"/{each}" for each in scopes if re.match(r"\*\*/+[^/*]|\*\*/+\*[^/*]", each)}
-    return [replace(entry, scope=_with_all_below(each)) for each in sorted(scopes)]
-
-
-def _with_all_below(scope: str) -> str:
-    return scope if os.path.basename(scope) == "**" else os.path.join(scope, "**")
+    return {each if os.path.basename(each) == "**" else os.path.join(each, "**") for each in scopes}

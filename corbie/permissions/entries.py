@@ -25,6 +25,7 @@ _is_plain = re.compile(r"[A-Za-z0-9_/.-]*").fullmatch
 _MISLEADING_STARTS = {
     r"~[\w.-]*(?:/|$)": "~ is not expanded; write the whole path, such as /home/NAME/...",
     r"\$\w+(?:/|$)": "a variable is not expanded; write the whole path",
+    r"\$\(|`": "a command is not run; write the whole path",
     r"file:/": "its scope is a URL; write the path alone",
     r"""["'\s]""": "its path starts with a space or a quotation mark; if the name does, add ./",
 }

@@ -35,6 +35,7 @@ from corbie.permissions.wildcards import matches, matches_segments
         ("exec:~ann/bin/tool", "~ is not expanded"),
         ("secret:K@fs.write:~/key", "~ is not expanded"),
         ("fs.write:$HOME/notes", "a variable is not expanded"),
+        ("fs.read:$(pwd)/private", "a command is not run"),
         ("fs.read: /etc/**", "starts with a space"),
         ("fs.read:/etc/** ", "ends in a space"),
         ("fs.read:'/etc/**'", "quotation mark"),

@@ -225,6 +225,9 @@ def test_a_second_spelling_of_one_file_shows_that_case_is_ignored(tmp_path):
         ("/d/*/", "/d/a/b", "/d"),
         ("/d/**.key", "/d/a/b.key", "/d/a/b.txt"),
         ("/d/id_rs?", "/d/id_rsa", "/d/id"),
+        ("/d/20[0-9][0-9]", "/d/2031/a", "/d/1999"),
+        ("/d/[user-id]", "/d/[user-id]/a", "/d/a"),
+        ("/home/$USER/.ssh", "/home/ann/.ssh/id", "/home/ann/a"),
         ("**/.env", "/d/a/.env", "/d/a/env"),
         ("**/*.key", "/d/a.key", "/d/a"),
         ("~/.ssh/**", os.path.expanduser("~/.ssh/id"), "/d/.ssh/id"),  # As in a stored run.
@@ -236,9 +239,34 @@ def test_a_deny_holds_however_it_is_spelled(scope, denied, spared):
     assert not refusal(guard.path, "fs.read", spared)
 
 
+@pytest.mark.parametrize("scope", ["$TOKEN", " TOKEN", "KEY, TOKEN", "'TOKEN'", "TOKEN=HOME"])
+def test_a_deny_of_a_variable_holds_however_it_is_spelled(scope):
+    guard = guard_of(["env"], [f"env:{scope}"])
+    assert refusal(guard.variable, "TOKEN")
+    assert not refusal(guard.variable, "HOME")
+
+
+@pytest.mark.parametrize("scope", ["git push", "rm,git", "rm -r, git", "git/"])
+def test_a_deny_of_a_program_holds_however_it_is_spelled(scope):
+    guard = guard_of(["exec"], [f"exec:{scope}"])
+    assert refusal(guard.program, "git")
+    assert not refusal(guard.program, "push")
+
+
 @pytest.mark.parametrize(
     "path",
-    ["~/a", "$HOME/a", " a", "'a", "/d/a ", "/d/{a,b}", "/d/a,/b", "file:/a", "/d/[a]\udc80"],
+    [
+        "~/a",
+        "$HOME/a",
+        "$(a)",
+        " a",
+        "'a",
+        "/d/a ",
+        "/d/{a,b}",
+        "/d/a,/b",
+        "file:/a",
+        "/d/[a]\udc80",
+    ],
 )
 def test_a_used_entry_can_be_pasted_whatever_the_name(path):
     used = []
