@@ -10,6 +10,7 @@ from corbie.plugin.spellings import Escapes, encodings_of, within_base64
 
 MASKED_BYTES_MIN = 3  # Shorter values would be found in any text.
 _DISTINCT_BYTES_MIN = 8  # From here a match is no accident, even encoded or among raw bytes.
+_SHORT_BYTES_MIN = 4  # From here the same holds for data that is known to have met the secret.
 _ESCAPE_BYTES_MAX = 16  # The most that one escaped character takes.
 
 Names = tuple[str, ...]
@@ -20,21 +21,25 @@ class Masker:
     """Replaces each known form of the given secrets. `chunks_of` reads a blob.
 
     `has_met` says whether the data at hand may have got a secret's value from the secret, rather
-    than hold the same text by chance. It is asked only when a form is found.
+    than hold the same text by chance. It is asked only when a form is found. Without it all data
+    counts, but a short value is not looked for in bytes or numbers.
     """
 
     def __init__(
         self,
         secrets: dict[str, str],
         chunks_of: Callable[[Blob], Iterable[bytes]],
-        has_met: Callable[[str], bool] = lambda _: True,
+        has_met: Callable[[str], bool] | None = None,
     ) -> None:
         self._chunks_of = chunks_of
-        self._has_met = has_met
+        self._has_met = has_met or (lambda _: True)
+        self._raw_bytes_min = _SHORT_BYTES_MIN if has_met else _DISTINCT_BYTES_MIN
         self._met: dict[str, bool] = {}  # The answers of `has_met` for the data at hand.
         self._owners: dict[str, list[Names]] = {}
         self._forms: list[str] = []  # Longest first.
         self._forbidden: dict[bytes, str] = {}  # To the form that has these bytes.
+        # Refused in bytes but not in a blob, which the script can read only through a mask.
+        self._short: dict[bytes, str] = {}
         self._escapes: list[tuple[str, Escapes]] = []
         self._numbers: dict[float, str] = {}
         self._clean_blobs: set[str] = set()
@@ -95,7 +100,7 @@ class Masker:
         self._met.clear()
         self._learn_escapes_in_bytes(data)
         if not as_text:
-            for found, form in self._forbidden.items():
+            for found, form in (self._forbidden | self._short).items():
                 if max(_straddling(data, found, start), _straddling(data, found, end)) >= 0:
                     self._refuse(form)
             return data[start:end]
@@ -122,6 +127,9 @@ class Masker:
             return (value in self._numbers and self._shown(self._numbers[value])) or value
         if kind is bytes or kind is bytearray:
             self._refuse_in((value,))
+            for found, form in self._short.items():
+                if found in value:
+                    self._refuse(form)
             on_opaque(value)
         elif kind is Blob:
             is_unread = self._forbidden and value.hash not in self._clean_blobs
@@ -182,16 +190,20 @@ class Masker:
         core = value.strip() if len(value.strip()) >= _DISTINCT_BYTES_MIN else value
         if not (core.isascii() and core.isalnum()):
             self._escapes.append((value, Escapes(core)))
-        if size < _DISTINCT_BYTES_MIN:
+        if size < self._raw_bytes_min:
             return
         for form in encodings_of(value):
             self.learn(form, names)
+        digits = value.strip()
+        if len(digits) >= self._raw_bytes_min and re.fullmatch("[1-9][0-9]{0,99}", digits):
+            self._numbers[int(digits)] = value  # JSON and YAML would read it as a number.
+        if size < _DISTINCT_BYTES_MIN:
+            self._short[to_bytes(value)] = value
+            return
         self._forbidden[in_utf16(value)] = value
         for line in value.splitlines():
             if len(to_bytes(line.strip())) >= _DISTINCT_BYTES_MIN:
                 self._add_form(line.strip(), names)
-        if re.fullmatch(r"\s*[1-9][0-9]{7,99}\s*", value, re.ASCII):
-            self._numbers[int(value)] = value  # JSON and YAML would read it as a number.
 
     def _learn_escapes_in(self, text: str) -> None:
         for value, escapes in self._escapes:

@@ -16,6 +16,8 @@ def encodings_of(value: str) -> Iterator[str]:
     yield from (value, value.strip())
     yield from (encode_text(value, "url"), encode_text(value, "json"), json.dumps(value)[1:-1])
     yield from (to_bytes(value).hex(), to_bytes(value).hex().upper())
+    for reference in ("&#{};", "&#x{:x};", "&#x{:X};"):  # `Escapes` takes letters as they are.
+        yield "".join(reference.format(ord(character)) for character in value)
     standard = encode_text(value, "base64")
     yield from (encode_text(standard, "url"), encode_text(standard, "base64"))
     for text in (standard, _url_safe(standard)):

@@ -218,6 +218,26 @@ def test_a_blob_with_a_short_secret_is_masked_when_it_is_parsed(run_jobs):
     assert run_jobs(first, "return input", later, secret="fig") == [MASK, "fig"]
 
 
+@pytest.mark.parametrize("secret", ["4938", "4938172"])
+def test_a_short_secret_does_not_come_back_as_bytes_or_a_number(run_jobs, secret):
+    first = f"{WRITE} fs.write(`${{D}}/own`, {{ text: '{secret}' }})"
+    later = """
+        const attempt = (read) => { try { return read() } catch (error) { return error.code } }
+        return [`${D}/in/k`, `${D}/own`].map((path) => {
+            const blob = fs.read(path, { as: "blob" })
+            return [
+                () => fs.read(path, { as: "json" }),
+                () => crypto.encode(blob, { as: "hex" }),
+                () => fs.read(path, { as: "bytes" }).length,
+                () => blobs.read(blob, { as: "bytes", from: 1, length: 1 }).length,
+            ].map(attempt)
+        })
+    """
+    pin, own = run_jobs(first, later, secret=secret)
+    assert pin == [MASK, MASK, "failed", "failed"]
+    assert own[::2] == [int(secret), len(secret)]
+
+
 @pytest.fixture(scope="module")
 def sites():
     with serve() as a, serve() as b:

@@ -29,6 +29,8 @@ VALUE = 'p/um "é"?>>>~ tree'
         "p%2fum%20%22%c3%a9%22%3f%3e%3e%3e%7e%20tree",
         r"p\/um \u0022\u00E9\u0022?\u003e\u003e\u003e~ tree",
         VALUE.encode().hex(),
+        "".join(f"&#{ord(character)};" for character in VALUE),
+        "".join(f"&#x{ord(character):X};" for character in VALUE),
     ],
 )
 def test_each_form_is_masked_in_keys_and_values(open_session, form):
@@ -45,6 +47,8 @@ def test_each_form_is_masked_in_keys_and_values(open_session, form):
         ({"A": "abcde", "B": "defghijk"}, "abcdefghijk", "abc[secret B]"),
         ({"K": "secret"}, "a secret", "a [secret K]"),
         ({"K": "12345678"}, [12345678, 1], ["[secret K]", 1]),
+        ({"K": "4938"}, [4938, 49380], ["[secret K]", 49380]),
+        ({"K": "200"}, [200], [200]),
     ],
 )
 def test_masking_once_or_twice(open_session, secrets, value, masked):
