@@ -86,7 +86,7 @@ def test_csv_report(here):
     [
         *[
             (f"1 May,tea,10\n2 May,Tea ,5.5\n3 May,jam,4\n{totals},19.50", ["tea", 15.5])
-            for totals in ("Total,", ",Grand total:", ",", "Итого,", "31 May,TOTAL")
+            for totals in ("Total,", "Total,3 rows", ",Grand total:", ",", "Итого,", "31 May,TOTAL")
         ],
         ("1 May,tea,10\n,tea Total,10\n2 May,jam,4\n,jam Total,4\n,Sum,14", ["tea", 10]),
         ("1 May,Total,10\n2 May,Total,10\n3 May,tea,15", ["Total", 20]),

@@ -9,11 +9,13 @@ exports.totalsFinder = () => {
   let counted = 0
 
   function isTotals(row, number, group, amount) {
-    if (group !== "" && !LABEL.test(group)) return false
+    const addsUp = [sum, subtotal].some((above) => Math.abs(above - amount) < 0.011)
+    if (group !== "" && !LABEL.test(group)) {
+      return addsUp && counted > 1 && LABEL.test(Object.values(row)[0].trim())
+    }
     const texts = Object.values(row).map((cell) => cell.trim()).filter((cell) => isNaN(cell))
     const isBare = texts.length < 2 && !/^\d/.test(texts[0] ?? "") // No date, and no description.
     const isLabelled = texts.some((text) => LABEL.test(text))
-    const addsUp = [sum, subtotal].some((above) => Math.abs(above - amount) < 0.011)
     if (!isLabelled) return isBare && addsUp && counted > 1
     if (!isBare) return addsUp && counted > 1
     if (group === "" || addsUp) return true
