@@ -88,6 +88,10 @@ class DiskFiles:
         except ValueError:
             raise Unreadable("is not a path") from None
 
+    def target(self, path: str) -> str:
+        """The path that `path` leads to through its links."""
+        return os.path.relpath(_real(self.context / path), self.context)
+
     def shown(self, path: str) -> str:
         if path == self.main:
             return self._given

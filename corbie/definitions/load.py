@@ -94,14 +94,15 @@ def load_script(
     """
     if faults := list(filter(None, map(entry_fault, (*allow, *deny)))):
         raise UsageError("\n".join(faults))
+    target: Callable[[str], str]
     if contents is None:
         disk = DiskFiles(path, Path(), root, is_script=True)
-        loading, main = Loading(disk), disk.main
+        loading, main, target = Loading(disk), disk.main, disk.target
     else:
-        loading, main = Loading(MemoryFiles(contents)), str(path)
+        loading, main, target = Loading(MemoryFiles(contents)), str(path), str
     paths = _read_given(loading, main, files)
-    if may_find:
-        paths = read_required(loading, paths, may_find)
+    if may_find:  # A link with a script's name may lead to a data file.
+        paths = read_required(loading, paths, lambda p: may_find(p) and may_find(target(p)))
     script = bundle(loading, main, paths, advice)
     loading.raise_problems()
     job = JobBlock(

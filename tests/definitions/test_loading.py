@@ -231,3 +231,12 @@ def test_a_plain_definition_loads_no_heavy_library(tmp_path):
         "print({'tree_sitter', 'jsonschema', 'difflib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"set()\n"
+
+
+def test_a_link_does_not_pass_a_data_file_off_as_a_bare_scripts_code(tmp_path):
+    source = 'require("./code.js"); require("./data.js")'
+    lay_out(tmp_path, {"main.js": source, "lib/a.js": "", "keys.yaml": "password: plum"})
+    (tmp_path / "code.js").symlink_to("lib/a.js")
+    (tmp_path / "data.js").symlink_to("keys.yaml")
+    [script] = load_script(tmp_path / "main.js", may_find=is_script).scripts.values()
+    assert list(script.sources) == ["main.js", "code.js"]
