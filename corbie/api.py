@@ -106,7 +106,13 @@ def open_temporal(
 
 
 def temporary_under(policy: Policy) -> LocalRuns:
-    return _driven(lambda forker: Store(forker.root / "store", durable=False), policy)
+    def store_for(forker: Forker) -> Store:
+        def directory() -> Path:
+            return forker.restored_root() / "store"
+
+        return Store(directory(), durable=False, restore=directory)
+
+    return _driven(store_for, policy)
 
 
 def test(

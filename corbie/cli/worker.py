@@ -10,9 +10,11 @@ from typer import Option
 
 from corbie import api
 from corbie.base.errors import needing_extra
+from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
 from corbie.cli.terminal import answer, tell
+from corbie.jobs.capacity import default_jobs_max
 from corbie.permissions.layers import Layer
 from corbie.runs.orders import checked_entries
 
@@ -44,6 +46,7 @@ def worker(
     with needing_extra("temporal"):
         from corbie.runs.temporal.worker import work
 
+    pool.setdefault("workers", min(default_jobs_max(), WORKERS_MAX_DEFAULT))
     own = replace(api.policy_for(**pool), ceiling=_ceiling(ceiling) if ceiling else None)
 
     def on_ready(queue: str) -> None:

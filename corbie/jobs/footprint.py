@@ -3,6 +3,8 @@
 Its length says little: an empty map is one byte, and over seventy in Python.
 """
 
+import re
+
 from corbie.base.limits import MIB
 from corbie.base.units import format_size
 from corbie.jobs.policy import Policy
@@ -19,6 +21,10 @@ _NUMBER_BYTES = 32  # Python shares only small integers.
 _TABLE_BYTES = 96  # A map that is not empty has a hash table.
 _INLINE_MAX = 23  # The greatest argument that fits in an item's first byte.
 _KEYS_REMEMBERED = 4096
+# One emoji makes Python hold a whole text at four bytes a character, and encoding it takes as much.
+_WIDE = re.compile(rb"[\xf0-\xf4][\x80-\xbf]{3}")
+_WIDE_TEXT_FACTOR = 8
+_LONG_TEXT_BYTES = 1024
 
 
 class SizeLimit:
@@ -85,6 +91,8 @@ def footprint(data: bytes, bytes_max: int) -> int:
                 continue
             if len(keys) < _KEYS_REMEMBERED:
                 keys.add(key)
+        if length > _LONG_TEXT_BYTES and head >> 5 == _TEXT and _WIDE.search(data, start, at):
+            size *= _WIDE_TEXT_FACTOR
         total += size
         if inside:
             if left:

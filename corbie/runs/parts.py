@@ -22,6 +22,11 @@ _DEPTH_MAX = 5
 _PIECES_MAX = 500
 
 
+def holds_input(key: str) -> bool:
+    """Whether a cell may hold a job's input. None that does is changed in place."""
+    return key.startswith(("request:", "input", "computed:"))
+
+
 class Part(NamedTuple):
     value: Value
     body: bytes
@@ -46,6 +51,12 @@ class Parts:
         if isinstance(holder, RunScript | StartChild | Start):
             return replace(holder, input=self._split(holder.input, 0, hashes))
         return self._split(holder, 0, hashes)
+
+    def added_bytes(self, holder: Value) -> int:
+        """What `holder` takes when stored, less the parts that are known already."""
+        known, hashes = set(self.known), list[bytes]()
+        size = len(pack(self.split(holder, hashes)))
+        return size + sum(len(self.known[hash].body) for hash in set(hashes) - known)
 
     def join(self, body: bytes, fetch: Callable[[bytes], bytes], hashes: list[bytes]) -> Value:
         """Unpack what was split. `fetch` gives the body of a part that is not known yet."""

@@ -54,3 +54,12 @@ def test_no_value_hides_what_follows_it(value):
 def test_an_item_without_a_length_is_refused():
     with pytest.raises(ValueError, match="no length"):
         footprint(b"\x9f\xa0\xa0\xff", 1000)
+
+
+def test_a_text_that_one_emoji_widens_weighs_more():
+    assert (
+        footprint(pack("x" * 10**6), 10**9)
+        < 1.1e6
+        < 4e6
+        < footprint(pack("🌊" + "x" * 10**6), 10**9)
+    )

@@ -87,3 +87,14 @@ def test_temporary_runs_make_blobs_after_their_directory_was_removed(tmp_path):
         blob = runs.run(tmp_path / "a.js", input="after").output
         assert b"".join(runs.read_blob(blob)) == b"after"
     assert not root.exists()
+
+
+def test_temporary_runs_store_no_blob_through_a_link(tmp_path):
+    (bait := tmp_path / "bait").mkdir()
+    with corbie.open_temporary() as runs:
+        shutil.rmtree(root := runs.store.directory.parent)
+        root.symlink_to(bait)
+        blob = runs.put_blob([b"private"], "text/plain")
+        assert b"".join(runs.read_blob(blob)) == b"private"
+    root.unlink()
+    assert not list(bait.iterdir())

@@ -133,3 +133,20 @@ def test_tags_choose_workers_and_each_worker_has_its_ceiling(alone, address, wri
     assert ended == [("one", "small"), ("both", "large"), ("fenced", None)]
     assert (run.refused, run.layer) == ("env:OTHER", "the ceiling of the worker")
     assert "--ceiling env:WHO --ceiling env:OTHER" in run.fix
+
+
+def test_a_value_that_items_share_is_stored_once(cluster, store, write):
+    machine = f"""
+        flow: f
+        stages:
+          table: {{ job: ./table.js }}
+          pick:
+            each: {{ items: {list(range(60))}, concurrency: 3 }}
+            job: {{ script: ./pick.js, input: ["${{stages.table.output}}", "${{item}}"] }}
+        output: ${{stages.pick.output[59].output}}
+    """
+    table = "return Array.from({ length: 5000 }, (_, n) => `${n}`.padEnd(100))"
+    run = cluster.run(write(machine, table=table, pick="return input[0][input[1]].trim()"))
+    assert run.output == "59"
+    stored = sum(file.stat().st_size for file in store.glob(f"**/{run.id}/**/*") if file.is_file())
+    assert 500_000 < stored < 6_000_000  # A copy for each item would take 30 MB.

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -32,10 +32,14 @@ _BUSY_SLICE_S = 0.4  # ...in waits short enough to heed Ctrl-C between them.
 class Store:
     """Safe to use from any thread, and beside other processes.
 
-    Without `durable` the database is a temporary one, and only blobs go in `directory`.
+    Without `durable` the database is a temporary one, and only blobs go in `directory`. A cleaner
+    of /tmp may remove that, so `restore` is asked for a safe directory before each use.
     """
 
-    def __init__(self, directory: Path, *, durable: bool = True) -> None:
+    def __init__(
+        self, directory: Path, *, durable: bool = True, restore: Callable[[], Path] | None = None
+    ) -> None:
+        self._restore = restore
         self.directory = Path(os.path.realpath(directory))
         self.durable = durable
         self._lock = threading.RLock()
@@ -77,6 +81,13 @@ class Store:
 
     def blobs(self, tenant: str) -> BlobStore:
         self.check_open()
+        if self._restore:
+            try:
+                self.directory = self._restore()
+            except OSError as error:
+                raise StoreError(
+                    f"cannot keep blobs in {error.filename}: {error.strerror}"
+                ) from None
         return BlobStore(self.directory / "blobs" / f"@{tenant}", durable=self.durable)
 
     def tenants_with_blobs(self) -> list[str]:

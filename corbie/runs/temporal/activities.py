@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import cache, lru_cache
 from typing import TypeVar
@@ -12,7 +13,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from corbie.base.errors import StoreError, UnknownName
-from corbie.base.records import pack, unpack
+from corbie.base.records import pack
 from corbie.blobs.shared import SharedStore, Unreachable
 from corbie.definitions.model import Definition
 from corbie.jobs.capacity import Capacity
@@ -78,12 +79,14 @@ class Activities:
         return await _beating(self._take(assignment), is_cancellable=False)
 
     @activity.defn
-    async def follow(self, inquiry: Inquiry) -> Bulletin:
+    async def follow(self, inquiry: Inquiry) -> RawValue:
         key = inquiry.key
         if not (batch := self._batches.get(key)):
             tree = inquiry.tenant, inquiry.root
-            return Bulletin(*tree, worker=self._queue, key=key, news=[], held=[])
-        return await _beating(batch.follow(inquiry), on_beat=batch.note_asked)
+            return await _encoded(Bulletin(*tree, worker=self._queue, key=key, news=[], held=[]))
+        bulletin = await _beating(batch.follow(inquiry), on_beat=batch.note_asked)
+        # The SDK would upload it without heartbeats, and on a slow link the worker would seem lost.
+        return await _beating(_encoded(bulletin), on_beat=batch.note_asked)
 
     @activity.defn
     async def compute(self, questions: Questions) -> Solutions:
@@ -106,6 +109,13 @@ class Activities:
     @activity.defn
     async def publish(self, publication: Publication) -> None:
         await _beating(asyncio.to_thread(self._shelf(publication.tenant).publish, publication))
+
+    def load(self) -> dict[str, int]:
+        """How many jobs are running here, for each tenant that has some."""
+        running = Counter[str]()
+        for (tenant, _), pool in self._pools.items():
+            running[tenant] += pool.load[0]
+        return dict(+running)
 
     def stop_forsaken(self) -> None:
         for batch in list(self._batches.values()):
@@ -140,8 +150,7 @@ class Activities:
         while True:
             batch.note_asked()
             try:
-                (payload,) = await activity.client().data_converter.encode([bulletin])
-                return RawValue(payload)
+                return await _encoded(bulletin)
             except Unreachable as error:
                 activity.logger.warning("", exc_info=error)
                 await asyncio.sleep(_STORE_PAUSE_S)
@@ -153,7 +162,7 @@ class Activities:
             lambda: shelf.run_secrets(assignment.root) if charter.has_secrets else {}
         )
         stored_secret, jobs = cache(shelf.secret), []
-        for run, layers, command in map(unpack, assignment.jobs):
+        for run, layers, command in assignment.jobs:
             try:
                 job = rules.build_job(
                     command,
@@ -185,6 +194,7 @@ class Activities:
                 if tenant
                 else self._own.workers_max,
                 jobs_per_worker=rules.least(policy.jobs_per_worker, self._own.jobs_per_worker),
+                allows_unconfined_programs=self._own.allows_unconfined_programs,
             )
             self._pools[key] = Pool(
                 self._forker,
@@ -195,6 +205,12 @@ class Activities:
                 tenant=tenant or None,
             )
         return self._pools[key]
+
+
+async def _encoded(bulletin: Bulletin) -> RawValue:
+    """A large one is stored in the shared store."""
+    (payload,) = await activity.client().data_converter.encode([bulletin])
+    return RawValue(payload)
 
 
 def _not_now(why: str) -> ApplicationError:

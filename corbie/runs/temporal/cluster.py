@@ -18,12 +18,14 @@ from temporalio.service import RPCError, RPCStatusCode
 from corbie.base.errors import StoreError
 from corbie.base.jsontext import write_json
 from corbie.base.limits import KIB
-from corbie.base.records import pack, unpack
+from corbie.base.records import pack
 from corbie.blobs.shared import SharedStore
+from corbie.runs.parts import Parts
 from corbie.runs.temporal.messages import TreeCheckpoint, TreeMessage
-from corbie.runs.temporal.shelf import FAREWELLS, HEARTBEATS, key_of, parcels_of
+from corbie.runs.temporal.shelf import FAREWELLS, HEARTBEATS, at_once, key_of, parcels_of
 
 WORKFLOW = "corbie"
+_PART = "part-"  # Before a part's hash, in a payload's metadata and in the store.
 HEARTBEAT_S = 10
 _CONNECT_S = 5
 _CONNECT_PAUSE_S = 0.2
@@ -107,11 +109,18 @@ def cluster_error(address: str, error: BaseException | None) -> StoreError:
 
 
 def _payload_of(value: object) -> Payload:
-    metadata, data = {"encoding": b"binary/cbor"}, pack(value)
-    is_large = len(data) > _INLINE_BYTES_MAX or isinstance(value, TreeCheckpoint)
-    if is_large and isinstance(value, TreeMessage):
+    metadata, parts = {"encoding": b"binary/cbor"}, Parts()
+    if not isinstance(value, TreeMessage):
+        return Payload(metadata=metadata, data=pack(value))
+    data = pack(value.with_parts(lambda holder: parts.split(holder, [])))
+    if parts.known or len(data) > _INLINE_BYTES_MAX or isinstance(value, TreeCheckpoint):
         metadata["folder"] = parcels_of(value.tenant, value.root).encode()
+    metadata |= {_PART + hash.hex(): part.body for hash, part in parts.known.items()}
     return Payload(metadata=metadata, data=data)
+
+
+def _value_of(payload: Payload) -> Any:
+    return Parts().join(payload.data, lambda hash: payload.metadata[_PART + hash.hex()], [])
 
 
 class _Cbor(PayloadConverter):
@@ -121,11 +130,14 @@ class _Cbor(PayloadConverter):
     def from_payloads(
         self, payloads: Sequence[Payload], type_hints: list[type] | None = None
     ) -> list[Any]:
-        return [unpack(payload.data) for payload in payloads]
+        return list(map(_value_of, payloads))
 
 
 class _Parcels(PayloadCodec):
-    """Swaps a payload that names a folder for the key under which the shared store has it."""
+    """A claim check: a payload that names a folder goes there, and history holds only its key.
+
+    Its parts go there too, each under its own hash, so that many payloads share one copy.
+    """
 
     def __init__(self, store: SharedStore) -> None:
         self._store = store
@@ -137,13 +149,25 @@ class _Parcels(PayloadCodec):
         return [await self._fetch(one) if "parcel" in one.metadata else one for one in payloads]
 
     async def _post(self, payload: Payload) -> Payload:
-        data = payload.data
-        key = f"{payload.metadata['folder'].decode()}/{blake3(data).hexdigest()}"
-        await asyncio.to_thread(self._store.write, key, data)
-        return Payload(metadata={"encoding": b"binary/null", "parcel": key.encode()})
+        folder, name = payload.metadata["folder"].decode(), blake3(payload.data).hexdigest()
+        parts = {name: body for name, body in payload.metadata.items() if name.startswith(_PART)}
+        objects = [
+            (f"{folder}/{name}", body) for name, body in (parts | {name: payload.data}).items()
+        ]
+        await asyncio.to_thread(at_once, lambda pair: self._store.write(*pair), objects)
+        metadata = {"encoding": b"binary/null", "parcel": f"{folder}/{name}".encode()}
+        return Payload(metadata=metadata | dict.fromkeys(parts, b""))
 
     async def _fetch(self, payload: Payload) -> Payload:
-        key = payload.metadata["parcel"].decode()
-        if (data := await asyncio.to_thread(self._store.read, key)) is None:
+        folder, _, own = payload.metadata["parcel"].decode().rpartition("/")
+        names = [own, *(name for name in payload.metadata if name.startswith(_PART))]
+        bodies = await asyncio.to_thread(
+            at_once, self._read, [f"{folder}/{name}" for name in names]
+        )
+        parts = dict(zip(names[1:], bodies[1:], strict=True))
+        return Payload(metadata={"encoding": b"binary/cbor", **parts}, data=bodies[0])
+
+    def _read(self, key: str) -> bytes:
+        if (data := self._store.read(key)) is None:
             raise StoreError(f"{key} is missing from {self._store.location}")
-        return Payload(metadata={"encoding": b"binary/cbor"}, data=data)
+        return data

@@ -23,10 +23,11 @@ from temporalio.common import Priority, RetryPolicy
 from temporalio.workflow import ActivityCancellationType
 
 from corbie.base.limits import MIB
-from corbie.base.records import pack, unpack
+from corbie.base.records import unpack
 from corbie.jobs.model import Cost, Outcome
 from corbie.machines.messages import RunScript
 from corbie.runs.live import LiveRun
+from corbie.runs.parts import Parts
 from corbie.runs.temporal.cluster import jobs_queue
 from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry, SavedBatch, SavedJob
 from corbie.runs.temporal.shelf import key_of
@@ -215,15 +216,15 @@ class Dispatcher:
 
     def _take(self, lane: _Lane) -> None:
         jobs: list[_Job] = []
-        packed, size = [], 0
+        parts, size = Parts(), 0
         while lane.waiting and len(jobs) < lane.batch_jobs and size < _BATCH_BYTES_MAX:
             jobs.append(job := lane.waiting.popitem(last=False)[0])
-            packed.append(pack([job.run.id, job.tracker.layers, job.command]))
-            size += len(packed[-1])
+            size += parts.added_bytes(job.command)
+        assigned = [(job.run.id, job.tracker.layers, job.command) for job in jobs]
         tree, batch = self._tree, _Batch(dict(enumerate(jobs)))
         batch.activity = workflow.start_activity(
             "take",
-            Assignment(tree.tenant, tree.root, tree.charter, lane.machine, packed),
+            Assignment(tree.tenant, tree.root, tree.charter, lane.machine, assigned),
             task_queue=lane.queue,
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=SILENCE,

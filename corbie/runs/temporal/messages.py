@@ -3,23 +3,34 @@
 A *tree* is a top run with all the runs below it. It is one workflow.
 """
 
+from collections.abc import Callable
 from typing import Any
+
+from msgspec.structs import replace
 
 from corbie.base.records import Record, tagged
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Computation, Computed
 from corbie.jobs.policy import Policy
-from corbie.machines.messages import Event
+from corbie.machines.messages import Event, RunScript
 from corbie.machines.view import NodeProgress
+from corbie.permissions.layers import Layer
 from corbie.runs.live import Setup
 from corbie.runs.model import Order, Row, Run, Ticket
+from corbie.runs.parts import holds_input
 from corbie.runs.quotas import RecordUse
 from corbie.runs.retry.past import PastJob
+
+Split = Callable[[Any], Any]
 
 
 class TreeMessage(Record, frozen=True):
     tenant: str
     root: str
+
+    def with_parts(self, split: Split) -> "TreeMessage":
+        """With the large pieces of jobs' inputs taken out by `split`, to be stored once."""
+        return self
 
 
 @tagged("Charter")
@@ -91,6 +102,17 @@ class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
     record_use: RecordUse = {}
     child_count: int = 0
 
+    def with_parts(self, split: Split) -> "TreeCheckpoint":
+        runs = [
+            replace(
+                run,
+                cells={k: split(cell) if holds_input(k) else cell for k, cell in run.cells.items()},
+                events=list(map(split, run.events)),
+            )
+            for run in self.runs
+        ]
+        return replace(self, runs=runs)
+
 
 @tagged("TreeMail")
 class TreeMail(TreeMessage, frozen=True):
@@ -107,8 +129,11 @@ class Assignment(TreeMessage, frozen=True):
 
     charter: Charter
     machine: str
-    jobs: list[bytes]
-    """Each is `[run, layers, RunScript]`, packed. Its position here is its number."""
+    jobs: list[tuple[str, list[Layer], RunScript]]
+    """Each with its run's ID. Its position here is its number."""
+
+    def with_parts(self, split: Split) -> "Assignment":
+        return replace(self, jobs=[(run, layers, split(job)) for run, layers, job in self.jobs])
 
 
 @tagged("Inquiry")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -70,7 +69,7 @@ async def work(
         graceful_shutdown_timeout=timedelta(seconds=_GOODBYE_S),
     )
     with closing(Forker()) as forker:
-        activities = _CountedActivities(
+        activities = Activities(
             shared, vault, forker, queue=queue, own=own, protected=[*ours, *protected]
         )
         workers = [
@@ -119,15 +118,6 @@ async def work(
         leaving = asyncio.gather(farewell, *map(Worker.shutdown, workers))
         with suppress(TimeoutError, StoreError):
             await asyncio.wait_for(leaving, _GOODBYE_S)
-
-
-class _CountedActivities(Activities):
-    def load(self) -> dict[str, int]:
-        """How many jobs are running here, for each tenant that has some."""
-        running = Counter[str]()
-        for (tenant, _), pool in self._pools.items():
-            running[tenant] += pool.load[0]
-        return dict(+running)
 
 
 class _Heartbeat:
