@@ -14,6 +14,31 @@ build:
 guest:
     {{bin}}/pip install --quiet --no-deps --editable .
 
+# Run test262 on both builds of the guest. The suite is cloned if the directory does not exist.
+test262 directory="build/test262" *arguments:
+    [ -d "$1" ] || git clone --depth 1 https://github.com/tc39/test262 "$1"
+    {{bin}}/python -m tests.sandbox.conformance "$@"
+
+# Make a directory of QuickJS's source a git repository, with a commit for each patch.
+import-patches directory:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    cd "$1" && git init -q && git add . && git commit -qm upstream && git tag upstream
+    for patch in "{{justfile_directory()}}"/wasm/{glue,speed}/*.patch; do
+        git apply "$patch"
+        { printf '%s\n\n' "${patch##*/wasm/}"; sed '/^--- /,$d' "$patch"; } | git commit -qa -F -
+    done
+
+# Write each commit after that repository's tag `upstream` to the patch that its subject names.
+export-patches directory:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    cd "$1"
+    for commit in $(git rev-list upstream..); do
+        git show -U1 --format=format:%b "$commit" | grep -Ev '^(diff --git|index) ' \
+            >"{{justfile_directory()}}/wasm/$(git show -s --format=%s "$commit")"
+    done
+
 # Rewrite docs/plugins/ from the plugins' declarations.
 docs:
     {{bin}}/python -m corbie.authoring.plugin_pages docs/plugins

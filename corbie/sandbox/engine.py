@@ -27,14 +27,17 @@ class Engine:
 
     def __init__(self) -> None:
         self.serve: Callable[[], int | None] = lambda: None
+        cached = _cached_path()
+        if not cached or not cached.exists():  # It is only saved once this check has succeeded.
+            wasm.verify()
         self.handle: int = wasm.engine_new(_config())
-        module = _load(self.handle)
+        module = _load(self.handle, cached)
         self._host_function = wasm.HostFunction(lambda: self.serve())
         signature = wasm.functype_new(byref(wasm.Vector()), byref(wasm.Vector()))
         linker = wasm.linker_new(self.handle)
         name = (b"corbie", 6, b"host", 4)
         wasm.check(wasm.linker_define(linker, *name, signature, self._host_function, None, None))
-        wasm.check(wasm.linker_trap_the_rest(linker, module))  # What the C library wants of WASI.
+        wasm.check(wasm.trap_the_rest(linker, module))  # The C library's imports from WASI.
         self.linked = c_void_p()
         wasm.check(wasm.linker_link(linker, module, byref(self.linked)))
 
@@ -64,7 +67,7 @@ def _config() -> int:
         native_unwind_info=False,
     )
     pool = wasm.pool_new()
-    wasm.configure_pool(
+    wasm.configure(
         pool,
         total_core_instances=INSTANCES_MAX,
         total_memories=INSTANCES_MAX,
@@ -87,9 +90,8 @@ def _raise_stack_limit() -> int:
     return wanted
 
 
-def _load(engine: int) -> c_void_p:
+def _load(engine: int, cached: Path | None) -> c_void_p:
     """The module from the cache, which is filled if it can be."""
-    cached = _cached_path()
     if cached and (module := _deserialize(engine, cached)):
         return module
     module, binary = c_void_p(), GUEST.read_bytes()
@@ -117,7 +119,7 @@ def _cached_path() -> Path | None:
     is_open = outer.st_mode & 0o002 and not outer.st_mode & 0o1000
     if is_open or outer.st_uid not in (0, os.geteuid()):
         return None
-    return directory / f"{digest}-{os.stat(wasm.LIBRARY_PATH).st_size}.cwasm"
+    return directory / f"{digest}-{wasm.VERSION_KEY}.cwasm"
 
 
 def _deserialize(engine: int, path: Path) -> c_void_p | None:

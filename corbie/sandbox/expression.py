@@ -24,7 +24,6 @@ __all__ = ["ExpressionError", "evaluate"]
 _SHARED_COUNT_MIN = 12  # Freezing costs as much as this many fresh instances.
 _MAY_CATCH = r"\b(catch|finally)\b"  # It could swallow the error that freezing causes.
 _SMALL_COUNT_MAX = 32  # A list or map of more items is sent only if the expression reads it.
-_TOO_LARGE = "is too large to hold whole"  # From wasm/prelude/data.js.
 _SLICE_BYTES = 8 * MIB
 
 
@@ -75,7 +74,7 @@ def _evaluate_alone(
         return _evaluate_whole(names, now_ms, source, seed)
     except (Thrown, LimitPassed) as error:
         # Encoding a large result can exceed the memory limit before it is seen to be too large.
-        if isinstance(error, Thrown) and _TOO_LARGE not in error.message:
+        if isinstance(error, Thrown) and error.code != "too_large":
             raise
         if len(pack(names)) < _SLICE_BYTES:
             raise
@@ -104,7 +103,7 @@ def _evaluate_in_slices(
                 row = {"first": len(found), "end": len(found) + count}
                 part = guest.perform("expression", take, row, seed)
             except Thrown as thrown:
-                if count == 1 or _TOO_LARGE not in thrown.message:
+                if count == 1 or thrown.code != "too_large":
                     raise
                 count = 1
                 continue

@@ -70,7 +70,7 @@ class Meter:
         """Count `n_bytes` more, or raise `LimitPassed`."""
         held = self.held_bytes + n_bytes
         if self.memory is not None and held > self.memory:
-            raise LimitPassed(f"passed the memory limit of {format_size(self.memory)}")
+            raise LimitPassed(f"exceeded the memory limit of {format_size(self.memory)}")
         self.held_bytes = held
         self._most_held_bytes = max(self._most_held_bytes, held)
 
@@ -92,7 +92,7 @@ class ScriptError(CorbieError):
 
 
 class ExpressionError(CorbieError):
-    """An expression threw or passed a limit. `row` and `source` are its indexes in the batch."""
+    """An expression threw or exceeded a limit. `row` and `source` are its indexes in the batch."""
 
     def __init__(self, message: str, row: int, source: int) -> None:
         super().__init__(message)

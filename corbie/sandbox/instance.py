@@ -1,4 +1,4 @@
-"""One fresh instance of the guest: its memory, its fuel and its mailbox (see wasm/system.c)."""
+"""One fresh instance of the guest: its memory, fuel and mailbox (see wasm/glue/system.c)."""
 
 import struct
 from collections.abc import Callable
@@ -25,10 +25,11 @@ _ALL_FUEL = 2**62
 
 
 class Thrown(Exception):
-    """The guest's task ended with a JavaScript error."""
+    """A JavaScript error. `code` is "syntax", "too_large", "missing:" and a global, or empty."""
 
-    def __init__(self, message: str, title: str, stack: str) -> None:
+    def __init__(self, code: str, message: str, title: str, stack: str) -> None:
         super().__init__(message)
+        self.code = code
         self.message = message
         self.title = title
         self.stack = stack
@@ -55,7 +56,7 @@ class Sandbox:
         """Only the host grows the memory, so `memory` always has its true bounds."""
         if error := wasm.memory_grow(self.context, self._memory, pages, byref(c_uint64())):
             wasm.error_delete(error)
-            raise LimitPassed("passed the memory limit of this computer")
+            raise LimitPassed("exceeded the memory of this computer")
         self.memory = self._view()
 
     def close(self) -> None:
@@ -75,7 +76,7 @@ class Sandbox:
         return view
 
     def _find_mailbox(self) -> int:
-        result = (c_uint64 * 2)()
+        result = wasm.RawValue()
         wasm.check(wasm.set_fuel(self.context, _ALL_FUEL))
         wasm.check(wasm.call(self.context, self._export(b"mailbox"), result, 1, byref(c_void_p())))
         return int(result[0]) & 0xFFFFFFFF
@@ -135,15 +136,15 @@ class Instance:
         wasm.get_fuel(context, byref(fuel_left))
         self.meter.fuel_used += fuel - fuel_left.value
         if error or trap:
-            raise self._cause(error, trap)
+            raise self._cause(error, trap, fuel_left.value)
         match self._ending:
             case ["done", value]:
                 return value
-            case ["threw", str(message), str(title), str(stack)]:
-                raise Thrown(message, title, stack)
+            case ["threw", str(code), str(message), str(title), str(stack)]:
+                raise Thrown(code, message, title, stack)
         raise MalformedMessage("no result")
 
-    def _cause(self, error: int | None, trap: c_void_p) -> BaseException:
+    def _cause(self, error: int | None, trap: c_void_p, fuel_left: int) -> BaseException:
         code = c_uint8(255)
         if trap:
             wasm.trap_code(trap, byref(code))
@@ -153,8 +154,8 @@ class Instance:
         cause, self._stopped_by = self._stopped_by, None
         if cause is not None:
             return cause
-        if code.value == wasm.TRAP_OUT_OF_FUEL:
-            return LimitPassed(f"passed the fuel limit of {self.meter.fuel}")
+        if not fuel_left:  # The code of that trap differs between versions of wasmtime.
+            return LimitPassed(f"exceeded the fuel limit of {self.meter.fuel}")
         if code.value == wasm.TRAP_STACK_OVERFLOW:
             return ScriptError("the script nests or recurses too deeply")
         return ScriptError(f"the JavaScript engine stopped on a fault (trap {code.value})")
@@ -194,7 +195,7 @@ class Instance:
         elif kind == MAIL_GROW:
             self.meter.hold(size * _PAGE_BYTES)
             if len(memory) + size * _PAGE_BYTES >= GUEST_MEMORY_BYTES_MAX:
-                raise LimitPassed("passed the memory limit of 4GB, all that a script can address")
+                raise LimitPassed("exceeded the memory limit of 4GB, all a script can address")
             self._sandbox.grow(size)
         elif kind == MAIL_FETCH and size == len(self._waiting) and address + size <= len(memory):
             memory[address : address + size] = self._waiting

@@ -49,12 +49,12 @@ def run_script(
             raise _error(thrown, path, script.sources) from None
 
 
-def check_syntax(source: str, path: str) -> tuple[int, int, str] | None:
+def check_syntax(source: str, path: str, is_required: bool = False) -> tuple[int, int, str] | None:
     """The line, column and text of the first syntax error. Nothing is run."""
     source = _clean(source)
     with Instance(Meter(GIB, 10 * EXPRESSION_FUEL), web.answer, float) as instance:
         try:
-            instance.perform("check", source, path)
+            instance.perform("check", source, path, is_required)
         except Thrown as thrown:
             _, line, column = _place(thrown.stack, {path: source}) or (path, 1, 1)
             return line, column, thrown.message + _advice(thrown, source, line)
@@ -164,7 +164,7 @@ def _line(source: str, number: int) -> str:
 
 def _advice(thrown: Thrown, source: str, line: int) -> str:
     is_module = re.match(r"\s*(import|export)\b", _line(source, line))
-    if is_module and thrown.title.startswith("SyntaxError"):
+    if is_module and thrown.code == "syntax":
         return " (a script is a function's body: use require, exports and return)"
-    missing = re.fullmatch(r"ReferenceError: (\w+) is not defined", thrown.title)
-    return f" ({_INSTEAD[missing[1]]})" if missing and missing[1] in _INSTEAD else ""
+    instead = _INSTEAD.get(thrown.code.removeprefix("missing:"))
+    return f" ({instead})" if instead else ""

@@ -1,4 +1,4 @@
-"""The CBOR that crosses to and from one instance. wasm/encode.c and decode.c are the other end.
+"""The CBOR that crosses to and from one instance. The other end is in wasm/glue/.
 
 Blobs, handles and host objects stay here, in a table. The guest holds only their numbers.
 """
@@ -204,7 +204,7 @@ def _with_nulls(members: dict[str, Value], _: bool) -> dict[str, Value]:
 
 
 def _natural(digits: object) -> int:
-    if type(digits) is not bytes or len(digits) > 1700:  # As in wasm/encode.c.
+    if type(digits) is not bytes or len(digits) > 1700:  # As in wasm/glue/encode.c.
         raise ValueError("a bad bignum")
     return int.from_bytes(digits)
 

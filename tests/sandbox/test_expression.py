@@ -2,6 +2,8 @@ import pytest
 
 from corbie.base.values import Blob
 from corbie.sandbox.expression import ExpressionError, evaluate
+from corbie.sandbox.host import Meter
+from corbie.sandbox.instance import Instance, Thrown
 
 BLOB = Blob("ab" * 32, 3, "text/plain")
 SCOPE = {"input": {"list": list(range(50, 0, -1)), "small": {"n": 2**60}, "blob": BLOB}}
@@ -83,6 +85,21 @@ def test_limits_are_for_each_expression(monkeypatch):
     assert run([count(10_000)], 100) == [[10_000]] * 100
     with pytest.raises(ExpressionError, match="fuel limit"):
         run([count("Infinity")], 20)
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("new Array(2 ** 25)", "too_large"),
+        ("[NaN]", ""),
+        ("(() => { throw new Error('the result is too large to hold whole') })()", ""),
+        ("eval('let 1')", "syntax"),
+    ],
+)
+def test_the_host_is_told_the_kind_of_an_error_by_a_code(source, code):
+    with Instance(Meter(None, None), None, float) as guest, pytest.raises(Thrown) as caught:
+        guest.perform("expression", source, {}, 0)
+    assert caught.value.code == code
 
 
 def test_the_data_read_is_not_counted(monkeypatch):

@@ -331,6 +331,54 @@ def test_check_syntax(source, place):
     assert (problem and problem[:2]) == place
 
 
+def test_check_syntax_of_a_required_file():
+    assert check_syntax("await 1", "a.js") is None
+    assert check_syntax("\nawait 1", "a.js", is_required=True)[:2] == (2, 1)
+    assert check_syntax("typeof module; with (a) {}", "a.js", is_required=True) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(f"if (1) return{end}" for end in ("", " ", " // end", " /* end */")),
+        "await 0; return",
+        "using a = null; return",
+        "do ; while (0) return",
+        "for (;;) break",
+        "a: for (;;) break a",
+        "for (const a of [1]) continue",
+        "debugger",
+        "let a = 0; a++",
+        "'use strict'",
+        "return new.target",
+        "<!-- as old libraries begin\n--> and end",
+    ],
+)
+def test_a_source_is_parsed_as_a_functions_body(sandbox, source):
+    assert sandbox.run(source) is None
+    sandbox.files = {"a.js": source.removeprefix("await ")}
+    assert sandbox.run("return require('./a.js')") == {}
+
+
+@pytest.mark.parametrize("call", ["toReversed()", "toSorted()", "toSpliced()", "with(0, 1)"])
+def test_an_array_too_large_to_address_is_refused(sandbox, call):
+    with pytest.raises(ScriptError, match=r"^out of memory at line 1"):
+        sandbox.run(f"new Array(2 ** 29 + 1).{call}", memory=8 * MIB)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "throw new ReferenceError('fetch is not defined')",
+        "typeof fetch; nope",
+        "process; let process",
+    ],
+)
+def test_advice_does_not_follow_from_a_message(sandbox, source):
+    with pytest.raises(ScriptError, match=r"^\w+ is not \w+ at line 1"):
+        sandbox.run(source)
+
+
 def test_the_compiled_module_is_cached_only_in_private(tmp_path):
     program = (
         "import os; from corbie.sandbox.script import check_syntax;"

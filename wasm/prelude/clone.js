@@ -18,7 +18,7 @@ function kindOf(value) {
   return toString.call(value).slice(8, -1)
 }
 
-// A copy of an object, less the values inside it.
+// An empty object of the same kind, which the caller fills.
 function shellOf(value, clone) {
   if (ArrayBuffer.isView(value)) {
     const View = globalThis[value[Symbol.toStringTag]]

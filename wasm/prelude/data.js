@@ -1,5 +1,5 @@
 // For encode.c: the plain form of built-in objects, and the errors for values that have none.
-const { fail } = corbie
+const { errorWith } = corbie
 const { Map, Set, String } = globalThis
 const { apply } = Reflect
 const { parse, stringify } = JSON
@@ -49,7 +49,10 @@ corbie.refuse = (reason, [index, ...path], message) => {
   const steps = reason === "large" ? [] : path.map(step)
   if (steps.length > 12) steps.splice(6, steps.length - 9, "…")
   const place = steps.length ? ` at ${steps.join("").replace(/^\./, "")}` : ""
-  fail("bad_input", `${nameOfPart(message, index)}${place} ${REASONS[reason] ?? reason}`)
+  const text = `${nameOfPart(message, index)}${place} ${REASONS[reason] ?? reason}`
+  const error = errorWith("bad_input", text)
+  if (reason === "large") corbie.tooLarge = error
+  throw error
 }
 
 const { toISOString } = Date.prototype
@@ -87,7 +90,7 @@ corbie.mapEntries = (map) => {
 
 corbie.errorFields = (error) => ({ name: error.name, message: error.message, ...error })
 
-// Of JSON.rawJSON, whose purpose is to keep every digit of an integer.
+// The value of a JSON.rawJSON. An integer becomes a BigInt, so that it keeps every digit.
 corbie.rawValue = ({ rawJSON }) => (/^-?\d+$/.test(rawJSON) ? BigInt(rawJSON) : parse(rawJSON))
 
 corbie.notData = (value) => {

@@ -7,7 +7,7 @@ function freezeData(value) {
 }
 
 function freezeBuiltIns() {
-  // Its setter writes to the engine, where freezing does not reach.
+  // Its setter changes state inside QuickJS, which freezing would not prevent.
   Object.defineProperty(Error, "stackTraceLimit", { value: Error.stackTraceLimit })
   const found = new Set([globalThis, ...prototypes()])
   for (const object of found) {
@@ -23,7 +23,7 @@ function freezeBuiltIns() {
 let scope
 const compiled = new Map()
 
-// With `isShared`, nothing that outlives one expression can be changed by it.
+// With `isShared`, many expressions use this instance, so all that they share is frozen.
 tasks.scope = (names, isShared) => {
   scope = names
   if (isShared) {

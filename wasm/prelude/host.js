@@ -1,16 +1,16 @@
 // Requests to the host, and the objects that stand for what it keeps.
 // Each file of the prelude is a function body. They share `corbie`, which starts with the natives.
 const { copy, numberOf, reference, request } = corbie
-const { create, defineProperties, defineProperty, freeze, hasOwn } = Object
+const { assign, create, defineProperties, defineProperty, freeze, hasOwn } = Object
 const { isArray } = Array
 const tryDefine = Reflect.defineProperty
 
 const REFERENCE = { blob: 0, handle: 1, object: 2, data: 3 } // As in encode.c.
 
-// It would hand a script the prelude's own functions.
+// Its call sites would expose the prelude's functions to scripts.
 delete Error.prepareStackTrace
 
-// QuickJS lacks these, so a script that counts on them would go on with `undefined`.
+// QuickJS lacks RegExp.$1 and the like. Throw, rather than let a script go on with `undefined`.
 for (const name of [..."123456789&`'"].map((sign) => `$${sign}`).concat("lastMatch")) {
   function get() {
     throw new TypeError(`RegExp.${name} is not supported; use the result of exec or match`)
@@ -24,13 +24,13 @@ corbie.addGlobals = (values) => {
   }
 }
 
+const errorWith = (corbie.errorWith = (code, message) => assign(new Error(message), { code }))
+
 corbie.fail = (code, message) => {
-  const error = new Error(message)
-  error.code = code
-  throw error
+  throw errorWith(code, message)
 }
 
-// A property that is read from the host once, when the script first does.
+// A property whose value is fetched from the host when it is first read.
 function lazy(name, read) {
   function set(value) {
     tryDefine(this, name, { value, writable: true })
@@ -73,7 +73,7 @@ const HANDLE = prototypeWith(null, {
 })
 const secretNames = (corbie.secretNames = new WeakMap())
 
-// The same `next` for every iterator would have to look its batch up for each item.
+// Each iterator gets its own `next`, whose closure holds the batch. That saves a lookup per item.
 function addNext(iterator, number) {
   let batch = []
   let taken = 0
@@ -90,8 +90,8 @@ function addNext(iterator, number) {
   return defineProperty(iterator, "next", { value: next })
 }
 
-// Reads one property of the objects of a class. While the script reads them in the order in which
-// they came, each request asks for twice as many.
+// Reads one property of the objects of a class, with read-ahead: while the script reads objects in
+// order, each request asks for twice as many values as the last.
 function readerOf(name, isData) {
   let first = 0
   let values = []
@@ -128,7 +128,7 @@ function makerOf([properties, methods, isData, isIterator]) {
   }
 }
 
-// By the number that the host gives to each class.
+// A constructor of references for each class, by the number that the host gives the class.
 const makers = [
   (number, type, size) =>
     freeze(
@@ -165,12 +165,15 @@ function callerOf(plugin, call) {
 
 const plugins = create(null)
 
-corbie.findPlugin = (name) => {
+function loadPlugin(name) {
   if (!(name in plugins)) {
     const calls = request(["plugin", name])
     const plugin = calls && {}
     for (const call of calls ?? []) plugin[call] = callerOf(name, call)
     plugins[name] = plugin
   }
+  if (!plugins[name]) corbie.lastMissing = name
   return plugins[name]
 }
+
+corbie.findPlugin = (name) => plugins[name] ?? loadPlugin(name)

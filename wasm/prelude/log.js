@@ -3,10 +3,10 @@ const { NESTING_MAX, request, secretNames } = corbie
 const { Array, ArrayBuffer, Date, Error, Map, Object, RegExp, Set, String } = globalThis
 const { stringify } = JSON
 
-// The host cuts a line much sooner, but only after it has masked secrets in it.
+// The host truncates lines to much less, but has to mask secrets in them first.
 const LINE_CHARACTERS_MAX = 2 ** 21
 
-// The text of what JSON has no form for.
+// The text for a value that JSON cannot express.
 function label(value) {
   if (secretNames.has(value)) return `[secret ${secretNames.get(value).join(" ")}]`
   if (typeof value === "function") return `[function ${value.name || "anonymous"}]`

@@ -2,13 +2,13 @@
 const { attempt, compile, fail, findPlugin, isPromise, log, request, requestData, show } = corbie
 const { runJobs, seed, pluginFinder } = corbie
 const { apply, setPrototypeOf } = Reflect
-const { Error, Object } = globalThis
+const { Error, Object, ReferenceError, SyntaxError } = globalThis
 const { then } = Promise.prototype
 const { toString } = Object.prototype
 
 const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
 const FILE_NAMES = ["module", "exports", "require"]
-// How a library finds out what is loading it. It was written for Node's mode: strict if it says so.
+// A UMD library detects its loader like this. As in Node, it is strict only if it says "use strict".
 const UMD = /\btypeof[ (]+(module|exports|define)\b/
 
 // The key among emit's options, as text, or null.
@@ -45,6 +45,7 @@ function progress(done, total) {
   request(["progress", done, total])
 }
 
+const compileFile = (source, path) => compile(source, path, FILE_NAMES, false, UMD.test(source))
 const modules = Object.create(null)
 
 function load(path) {
@@ -53,8 +54,7 @@ function load(path) {
   if (!isCode) return module
   // Not try...catch, which would lose the place where a string was thrown.
   const thrown = attempt(() => {
-    const body = compile(contents, path, FILE_NAMES, false, UMD.test(contents))
-    apply(body, module.exports, [module, module.exports, requireFrom(path)])
+    apply(compileFile(contents, path), module.exports, [module, module.exports, requireFrom(path)])
   })
   if (!thrown) return module
   delete modules[path]
@@ -71,11 +71,11 @@ const requireFrom = (from) => (name) => {
   return findPlugin(name) ?? fail("not_found", `require: no plugin is named "${name}"; ${advice}`)
 }
 
-// The last value thrown on its way through the prelude, and the stack where it began.
-let passing
+// The last value that the prelude rethrew, and its original stack trace.
+let rethrown
 
 function rethrow(thrown) {
-  if (!passing || passing[0] !== thrown[0]) passing = thrown
+  if (!rethrown || rethrown[0] !== thrown[0]) rethrown = thrown
   throw thrown[0]
 }
 
@@ -112,12 +112,13 @@ const tasks = (corbie.tasks = {
     const body = compile(source, path, SCRIPT_NAMES, true)
     return settle(body(input, job, emit, log, progress, requireFrom(path)))
   },
-  check(source, path) {
-    compile(source, path, SCRIPT_NAMES, true)
+  check(source, path, isRequired) {
+    if (isRequired) compileFile(source, path)
+    else compile(source, path, SCRIPT_NAMES, true)
   },
 })
 
-// Less the constructors of the error's own classes, which are not where it went wrong.
+// The stack trace without the constructors of the error's own classes, so it starts at the `new`.
 function stackOf(error) {
   const classes = []
   for (let type = error.constructor; type?.name; type = Object.getPrototypeOf(type)) {
@@ -128,20 +129,29 @@ function stackOf(error) {
   return frames.join("\n")
 }
 
+// What the host decides by, in place of the message. See `Thrown` in corbie/sandbox/instance.py.
+function codeOf(error, message) {
+  if (error === corbie.tooLarge) return "too_large"
+  if (error instanceof SyntaxError) return "syntax"
+  const isMissing = error instanceof ReferenceError && message.startsWith(`${corbie.lastMissing} `)
+  return isMissing ? `missing:${corbie.lastMissing}` : ""
+}
+
 function report([error, stack]) {
-  if (passing && passing[0] === error) stack = passing[1]
+  if (rethrown && rethrown[0] === error) stack = rethrown[1]
   const isError = error instanceof Error
   const message = isError ? show(error.message) || show(error.name) : show(error)
   const ownStack = isError && typeof error.stack === "string" && stackOf(error)
   const title = isError ? `${show(error.name)}: ${message}` : message
   if (ownStack && ownStack.includes("    at ")) stack = ownStack
-  request(["threw", message, title, typeof stack === "string" ? stack : ""])
+  const code = isError ? codeOf(error, message) : ""
+  request(["threw", code, message, title, typeof stack === "string" ? stack : ""])
 }
 
 corbie.perform = (task) => {
   const thrown = attempt(() => requestData(["done", apply(tasks[task[0]], undefined, task[1])]))
   if (thrown && attempt(() => report(thrown))) {
     const message = "the script threw a value that cannot be shown"
-    request(["threw", message, message, ""])
+    request(["threw", "", message, message, ""])
   }
 }

@@ -34,7 +34,7 @@ function toPair(item) {
   return pair.map(toText)
 }
 
-// Sets a query's pairs from its URL, and says whom to tell of changes.
+// Sets a URLSearchParams' pairs from its URL, and the callback for when they change.
 let follow
 
 class URLSearchParams {

@@ -11,8 +11,11 @@ static JSValue compile_body(JSContext *ctx, const char *source, size_t size, con
     js_parse_init(ctx, &state, source, size, path, 1);
     skip_shebang(&state.buf_ptr, state.buf_end);
     JSFunctionDef *function = js_new_function_def(ctx, NULL, false, false, path, 1, 1);
+    if (!function)
+        return JS_EXCEPTION;
     state.cur_func = function;
-    state.is_module = true; /* The last statement's value is not the result. */
+    state.is_module = true; /* Otherwise the last statement's value would be returned, as by eval. */
+    state.allow_html_comments = function->new_target_allowed = true;
     function->eval_type = JS_EVAL_TYPE_INDIRECT;
     function->func_type = JS_PARSE_FUNC_EXPR;
     function->func_kind = is_async ? JS_FUNC_ASYNC : JS_FUNC_NORMAL;
@@ -64,7 +67,7 @@ NATIVE(native_reference)
     return reference;
 }
 
-/* copy(model, number): a reference like one whose properties all have a getter and a setter. */
+/* copy(model, number): a reference with the shape of `model`, whose properties must all be accessors. */
 NATIVE(native_copy)
 {
     JSObject *model = JS_VALUE_GET_OBJ(args[0]);
@@ -109,7 +112,7 @@ NATIVE(native_run_jobs)
 
 NATIVE(native_is_promise) { return js_bool(JS_IsPromise(args[0])); }
 
-/* attempt(f): undefined, or [what f threw, the stack], which a thrown string has nowhere else. */
+/* attempt(f): undefined, or [what f threw, its stack trace]. `catch` gives no trace for a string. */
 NATIVE(native_attempt)
 {
     JSValue result = JS_Call(ctx, args[0], JS_UNDEFINED, 0, NULL);
@@ -122,7 +125,7 @@ NATIVE(native_attempt)
     return JS_NewArrayFrom(ctx, countof(thrown), thrown);
 }
 
-/* prototypes(): those of every built-in class, some of which no global leads to. */
+/* prototypes(): of every built-in class, including those that cannot be reached from a global. */
 NATIVE(native_prototypes)
 {
     return js_create_array(ctx, ctx->rt->class_count, ctx->class_proto);
@@ -164,7 +167,7 @@ NATIVE(native_collate)
     return js_int32((order > 0) - (order < 0));
 }
 
-/* The global object's prototype. It makes each plugin a global when a script first names it. */
+/* The global object's prototype. It finds a plugin for any global name that is not defined. */
 static int find_global(JSContext *ctx, JSPropertyDescriptor *found, JSValueConst _, JSAtom atom)
 {
     JSValue name = JS_AtomToValue(ctx, atom);

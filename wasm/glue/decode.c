@@ -135,10 +135,9 @@ static JSValue read_list(Reader *reader, uint32_t count)
     if (JS_IsException(list) || !count)
         return list;
     JSObject *array = JS_VALUE_GET_OBJ(list);
-    /* The first test keeps the size in bytes, which QuickJS does not check, within 32 bits. */
-    if (count > INT32_MAX / sizeof(JSValue) || expand_fast_array(ctx, array, count)) {
+    if (expand_fast_array(ctx, array, count)) {
         JS_FreeValue(ctx, list);
-        return JS_ThrowOutOfMemory(ctx);
+        return JS_EXCEPTION;
     }
     while (array->u.array.count < count) {
         JSValue item = read_value(reader);
@@ -222,7 +221,7 @@ static JSValue read_value(Reader *reader)
         return js_float64(fromfp16(argument));
     case CBOR_DOUBLE: {
         double number = uint64_as_float64(argument);
-        return isnan(number) ? JS_NAN : js_number(number); /* Other NaNs stand for pointers. */
+        return isnan(number) ? JS_NAN : js_number(number); /* NaN boxing uses other NaNs as pointers. */
     }
     }
     return malformed(reader, "a value of an unknown type");
@@ -245,7 +244,7 @@ static JSValue receive(JSContext *ctx)
     reader.end = message + size;
     reader.keys_filled = 0;
     size_t threshold = JS_GetGCThreshold(ctx->rt);
-    JS_SetGCThreshold(ctx->rt, SIZE_MAX); /* Nothing that is being read is garbage. */
+    JS_SetGCThreshold(ctx->rt, SIZE_MAX); /* A collection now would find nothing to free. */
     JSValue value = read_value(&reader);
     JS_SetGCThreshold(ctx->rt, threshold);
     if (reader.at != reader.end && !JS_IsException(value)) {

@@ -1,7 +1,7 @@
-/* Skips through `x*`, `x+?` and the search for a match's start, for patches/speed.patch.
+/* A fast path for loops over one character: `x*`, `x+?` and the search for a match's start.
  *
- * Where a loop's one character matches and what follows the loop cannot start, the only way on is
- * to take the character. So there is no choice to record, and nothing to backtrack to.
+ * While the loop matches a character and the rest of the pattern cannot start with it, consuming it
+ * is the only way to match. So no backtracking state needs to be pushed.
  */
 #define LOOKUPS_MAX 24 /* Instructions read to see whether a character can start a pattern. */
 #define JUMP_BYTES 5
@@ -65,8 +65,8 @@ static bool can_start(const REExecContext *s, const uint8_t *pc, uint32_t charac
     return true;
 }
 
-/* Moves `position` on until the split at `split` has a real choice to make. If the loop can take no
- * more, gives what follows it. */
+/* Advances `position` until both branches of `split` could match, and returns NULL. If the loop
+ * stops matching first, returns the instruction after it. */
 static inline const uint8_t *skip_run(const REExecContext *s, const uint8_t *split,
                                       const uint8_t **position)
 {
@@ -82,7 +82,7 @@ static inline const uint8_t *skip_run(const REExecContext *s, const uint8_t *spl
     while (*rest == REOP_save_start || *rest == REOP_save_end)
         rest += 2;
     if (*rest == REOP_line_start)
-        return exit; /* Which fails, here as at any later place. */
+        return exit; /* `^` fails here and at every later position. */
     bool is_greedy = is_backward == (*split == REOP_split_goto_first);
     bool takes_all = is_greedy && *rest == REOP_match, is_rest_single = single_size(rest);
     for (int width = s->cbuf_type ? 2 : 1; at < s->cbuf_end; at += width) {

@@ -10,4 +10,4 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class GuestHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if self.target_name == "wheel":
-            runpy.run_path(str(Path(self.root, "wasm", "build.py")))["build"]()
+            runpy.run_path(str(Path(self.root, "wasm/build/guest.py")))["build"]()

@@ -1,7 +1,7 @@
-/* The usual cases of JSON.parse and JSON.stringify, for patches/speed.patch. */
+/* Fast paths of JSON.parse and JSON.stringify, for shortcuts.patch. */
 
-#define EXACT_DIGITS_MAX 15 /* So few digits, and their power of ten, are exact as doubles. */
-#define PLAIN_DEPTH_MAX 64  /* QuickJS takes anything deeper, and so finds the cycles. */
+#define EXACT_DIGITS_MAX 15 /* A number of this many digits is exact as a double. */
+#define PLAIN_DEPTH_MAX 64  /* Anything deeper is left to QuickJS, which detects cycles. */
 
 /* The text is known to be a JSON number. */
 static JSValue json_number(const uint8_t *start, const uint8_t *end)
@@ -91,8 +91,8 @@ static bool write_plain_items(StringBuffer *out, JSObject *array, int depth)
     return true;
 }
 
-/* Compact JSON, or false at the first thing that could run code. It runs none itself, so QuickJS
- * can start again. */
+/* Writes compact JSON, or returns false at anything that could run code, such as a getter or
+ * `toJSON`. It has no side effects, so QuickJS can then start over. */
 static bool write_plain_json(StringBuffer *out, JSValueConst value, int depth)
 {
     switch (JS_VALUE_GET_NORM_TAG(value)) {

@@ -1,25 +1,16 @@
-/* The heap beneath QuickJS's arenas: chunks in bins by size, joined to free neighbours.
- *
- * The C library's allocator rounds sizes up to a power of two and grows memory by itself. This one
- * asks the host, which stops the job at its limit, so no allocation ever fails where a script
- * could catch it.
- */
-#define PAGE_BYTES 65536
-#define GROWTH_PAGES_MIN 4
+/* The allocator beneath QuickJS's arenas: segregated free lists, with coalescing of neighbours.
+ * Unlike glue/heap.c it wastes little, and can resize in place. The top chunk is never free. */
 #define BIN_COUNT 128
 
 typedef struct Chunk {
     uint32_t free_before; /* The size of the chunk below if that is free, or 0. */
-    uint32_t size;        /* With these two fields. The low bit marks a free chunk. */
+    uint32_t size;        /* Including these two fields. The low bit marks a free chunk. */
     struct Chunk *next, *previous; /* In its bin, while free. */
 } Chunk;
 
 #define CHUNK_HEAD_BYTES 8
 #define CHUNK_BYTES_MIN 32
 
-extern uint8_t __heap_base;
-static uint8_t *heap_top = &__heap_base; /* The chunk below this is never free. */
-static uint8_t *heap_untouched = &__heap_base;
 static Chunk *bins[BIN_COUNT];
 static uint64_t bins_filled[BIN_COUNT / 64];
 
@@ -66,19 +57,6 @@ static Chunk *bin_find(uint32_t size)
             return bins[bin + __builtin_ctzll(filled)];
     }
     return NULL;
-}
-
-static void raise_top(uint64_t bytes)
-{
-    uint64_t pages = ((uintptr_t)heap_top + bytes) / PAGE_BYTES + 1;
-    uint32_t pages_now = __builtin_wasm_memory_size(0);
-    if (pages > pages_now) {
-        uint32_t more = pages - pages_now;
-        ask(MAIL_GROW, NULL, more < GROWTH_PAGES_MIN ? GROWTH_PAGES_MIN : more);
-    }
-    heap_top += bytes;
-    if (heap_untouched < heap_top)
-        heap_untouched = heap_top;
 }
 
 static uint64_t chunk_size_for(size_t bytes)

@@ -1,7 +1,7 @@
-/* Quicker ways to do what QuickJS's library does most. Each gives exactly the same result. */
+/* Fast paths of QuickJS's runtime and built-ins. Each gives exactly the same result. */
 #include <wasm_simd128.h>
 
-/* Small blocks that were just freed, by QuickJS's size class. A spare one still counts as used. */
+/* Free lists of small blocks, one for each size class. QuickJS still counts these blocks as used. */
 #define SPARE_CLASSES 15
 #define SPARE_BLOCKS_MAX 512
 
@@ -57,8 +57,8 @@ static int find_byte(const uint8_t *bytes, int from, int size, uint8_t wanted)
     return -1;
 }
 
-/* Recent steps from one shape to the next. QuickJS forgets a shape that no object has, and so it
- * would rebuild each step of `{ a, b, c }` for every such object. */
+/* A cache of shape transitions ("steps"). QuickJS frees a shape that no object has, so without this
+ * it would rebuild each intermediate shape of `{ a, b, c }` for every such object. */
 #define STEPS_KEPT 512
 #define STEP_PROPERTIES_MAX 24
 
@@ -89,7 +89,7 @@ static JSProperty *add_property(JSContext *ctx, JSObject *object, JSAtom name, i
     return property;
 }
 
-/* Before a collection, because a shape keeps its prototype alive, with all that it leads to. */
+/* Empties the cache before garbage collection, because a shape keeps its prototype alive. */
 static void forget_steps(JSRuntime *rt)
 {
     for (typeof(steps[0]) *step = steps; step < steps + STEPS_KEPT; step++) {
@@ -107,7 +107,7 @@ static JSValue new_plain_object(JSContext *ctx)
     return JS_NewObjectFromShape(ctx, js_dup_shape(empty), JS_CLASS_OBJECT, NULL);
 }
 
-/* Takes `value` as a new ordinary property of a plain object, or as the next item of an array. */
+/* Adds a new property to a plain object, or appends to an array. If it does, it owns `value`. */
 static no_inline bool define_quickly(JSContext *ctx, JSValueConst holder, JSAtom name, JSValue value)
 {
     JSObject *object = JS_VALUE_GET_OBJ(holder);
@@ -122,8 +122,8 @@ static no_inline bool define_quickly(JSContext *ctx, JSValueConst holder, JSAtom
         || name != __JS_AtomFromUInt32(count) || JS_VALUE_GET_TAG(object->prop[0].u.value) != JS_TAG_INT
         || !(get_shape_prop(object->shape)->flags & JS_PROP_WRITABLE))
         return false;
-    if (count == object->u.array.u1.size)
-        expand_fast_array(ctx, object, max_uint32(count + 1, 4));
+    if (count == object->u.array.u1.size && expand_fast_array(ctx, object, max_uint32(count + 1, 4)))
+        return false; /* QuickJS then fails in the same way, and throws. */
     object->u.array.u.values[object->u.array.count++] = value;
     if (count >= JS_VALUE_GET_INT(object->prop[0].u.value))
         object->prop[0].u.value = js_int32(count + 1);
@@ -136,7 +136,7 @@ static force_inline bool is_builtin(JSObject *function, void *code)
            && (void *)function->u.cfunc.c_function.generic == code;
 }
 
-/* A string's characters, unless it is a rope that has yet to be joined, or no string. */
+/* A flat string, or NULL for a rope that has not been flattened and for any other value. */
 static force_inline JSString *flat_text(JSValueConst value)
 {
     if (JS_VALUE_GET_TAG(value) == JS_TAG_STRING_ROPE) {
@@ -147,7 +147,7 @@ static force_inline JSString *flat_text(JSValueConst value)
     return JS_VALUE_GET_TAG(value) == JS_TAG_STRING ? JS_VALUE_GET_STRING(value) : NULL;
 }
 
-/* The built-ins that inner loops call need no frame in their usual case, which cannot throw. */
+/* Calls a C function. `Math.floor(n)` and the like, and `charCodeAt`, cannot throw, so skip the frame. */
 static no_inline JSValue call_builtin(JSValueConst function, JSValueConst this, int count,
                                       JSValueConst *args)
 {

@@ -1,6 +1,6 @@
-/* The usual cases of JavaScript's operations, for interpreter.c.
+/* Fast paths of JavaScript's operations, for interpreter.c.
  *
- * One that gives false, NULL or JS_UNINITIALIZED has done nothing, and QuickJS decides the case.
+ * One that returns false, NULL or JS_UNINITIALIZED has changed nothing, and QuickJS handles the case.
  */
 
 static force_inline bool is_number(JSValueConst value)
@@ -31,7 +31,7 @@ static force_inline bool to_int32(JSValueConst value, int32_t *result)
     return true;
 }
 
-/* Of two positive whole numbers. */
+/* `a % b`, if both are positive whole numbers. */
 static force_inline bool remainder_of(JSValueConst a, JSValueConst b, JSValue *result)
 {
     if (JS_VALUE_IS_BOTH_INT(a, b) && (int)a >= 0 && (int)b > 0) {
@@ -47,7 +47,7 @@ static force_inline bool remainder_of(JSValueConst a, JSValueConst b, JSValue *r
     return true;
 }
 
-/* 1, 0, or -1 to leave it to QuickJS. */
+/* 1 if truthy, 0 if falsy, or -1 to leave it to QuickJS. */
 static force_inline int truth_of(JSValueConst value)
 {
     if (likely((uint32_t)JS_VALUE_GET_TAG(value) <= JS_TAG_UNDEFINED))
@@ -73,13 +73,13 @@ static no_inline bool take_and_compare(JSContext *ctx, JSValue a, JSValue b)
     return is_equal;
 }
 
-/* An object that outlives this reference to it. */
+/* An object with another reference, so that dropping this one cannot free it. */
 static force_inline bool is_shared_object(JSValueConst value)
 {
     return JS_IsObject(value) && JS_REF_COUNT(JS_VALUE_GET_OBJ(value)) > 1;
 }
 
-/* Where an object or a string has, or inherits, a property that is not an accessor. */
+/* The address of an own or inherited data property of an object or a string. */
 static force_inline JSValue *field_slot(JSContext *ctx, JSValueConst holder, JSAtom name)
 {
     static JSValue absent = JS_UNDEFINED;
@@ -116,7 +116,7 @@ static force_inline JSValue *writable_slot(JSObject *object, JSAtom name)
     return entry && (entry->flags & kind) == JS_PROP_WRITABLE ? &property->u.value : NULL;
 }
 
-/* Adds the property that an assignment makes, if no prototype has a say in it. */
+/* Adds a property for an assignment, unless a prototype has that name or is exotic. */
 static no_inline JSValue *assigned_slot(JSContext *ctx, JSObject *object, JSAtom name)
 {
     if (object->class_id != JS_CLASS_OBJECT || !object->extensible)
@@ -163,7 +163,7 @@ static force_inline JSValue item_at(JSValueConst holder, JSValueConst key)
         return JS_UNINITIALIZED;
     if (JS_IsObject(holder)) {
         JSObject *array = JS_VALUE_GET_OBJ(holder);
-        if (index >= array->u.array.count) /* Whatever that is in another class of object. */
+        if (index >= array->u.array.count) /* Garbage in other classes, which fail below. */
             return JS_UNINITIALIZED;
         if (likely(array->class_id == JS_CLASS_ARRAY))
             return js_dup(array->u.array.u.values[index]);
@@ -181,7 +181,7 @@ static force_inline JSValue item_at(JSValueConst holder, JSValueConst key)
     return JS_UNINITIALIZED;
 }
 
-/* Takes `value`, and leaves in `replaced` what the caller must free. */
+/* Takes ownership of `value`, and leaves in `replaced` what the caller must free. */
 static force_inline bool store_item(JSObject *array, uint32_t index, JSValue value, JSValue *replaced)
 {
     if (index >= array->u.array.count)
@@ -223,7 +223,7 @@ static force_inline JSValue next_item(JSValueConst iterator, JSValueConst next)
     return js_dup(array->u.array.u.values[state->idx++]);
 }
 
-/* Calls the function that lies beneath `args`. Unless it throws, frees it, `this` and `args`. */
+/* Calls the function below `args` on the stack. Unless it throws, frees it, `this` and `args`. */
 static force_inline JSValue call_from_stack(JSContext *ctx, JSValue *args, int count, bool has_this)
 {
     JSValue this = has_this ? args[-2] : JS_UNDEFINED;

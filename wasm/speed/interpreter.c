@@ -1,14 +1,14 @@
 /* The loop that runs QuickJS's bytecode.
  *
  * QuickJS's own loop is one function so large that Cranelift keeps none of its state in registers.
- * patches/interpreter.patch turns it into `js_step`, which runs one instruction. This loop handles
+ * interpreter.patch turns it into `js_step`, which runs one instruction. This loop handles
  * the usual case of the usual instructions and leaves everything else to `js_step`, unchanged.
  *
- * So that registers need not be saved, nothing but `run` lives across a call: see CALLING.
+ * Only `run` is live across a call, so Cranelift spills no registers: CALLING stores and reloads the rest.
  */
 #include "operations.c"
 
-/* The operand stack. Offsets from `s` are never negative, which wasm could not fold into a load. */
+/* The operand stack. `s` points three below its end, since a wasm load takes no negative offset. */
 #define THIRD s[0]
 #define SECOND s[1]
 #define TOP s[2]
@@ -23,7 +23,7 @@
 #define U32 get_u32(pc + 1)
 #define REF(index) (*run->var_refs[index]->pvalue)
 
-/* Each ends an instruction of `size` bytes. */
+/* Each of these finishes an instruction of `size` bytes, and goes on to the next. */
 #define NEXT(size) { pc += (size); continue; }
 #define NEXT_FREEING(size, value) { dead = (value); pc += (size); goto release; }
 #define GIVE(size, value) { PUSH(value); NEXT(size) }
@@ -44,10 +44,10 @@
 #define SHORT_SLOT_CASES(n) \
     SLOT_CASES(loc, n, vars[n]) SLOT_CASES(arg, n, run->arg_buf[n]) SLOT_CASES(var_ref, n, REF(n))
 
-/* Volatile, or the compiler would turn a few of these into a slower table of jumps. */
+/* Volatile, or the compiler would merge a few of these tests into a slower jump table. */
 #define FOLLOWED_BY(op) (*(volatile uint8_t *)(pc + 1) == (op))
 
-/* A test is mostly followed by a jump, which is then taken at once. */
+/* Fuses a comparison with the conditional jump that usually follows it. */
 #define DECIDE(holds) { \
     bool is_true = (holds); \
     if (FOLLOWED_BY(OP_if_false8)) NEXT(is_true ? 3 : 2 + (int8_t)pc[2]) \
@@ -94,7 +94,7 @@
     s -= count + 1 + (has_this); \
     PUSH(returned); }
 
-#define IS_COUNTABLE(value) ((uint64_t)(value) < INT32_MAX) /* An int from 0, below the largest. */
+#define IS_COUNTABLE(value) ((uint64_t)(value) < INT32_MAX) /* An int, and 0 <= value < INT32_MAX. */
 
 static force_inline JSValue js_run(JSRunState *run)
 {
@@ -213,7 +213,7 @@ static force_inline JSValue js_run(JSRunState *run)
             run->sf->cur_pc = pc + 1;
             GIVE_NEW(1, JS_ConcatString(run->ctx, s[3], s[4]))
         case OP_sub: ARITHMETIC(-, true) break;
-        case OP_mul: ARITHMETIC(*, whole || (int)(a | b) >= 0) break; /* Or it is -0. */
+        case OP_mul: ARITHMETIC(*, whole || (int)(a | b) >= 0) break; /* 0 * -1 is -0, a double. */
         case OP_div:
             if (!is_number(SECOND) || !is_number(TOP)) break;
             SECOND = js_number(number_of(SECOND) / number_of(TOP));

@@ -5,7 +5,7 @@
  */
 #include "cbor.h"
 
-/* A few arrays that hold one another twice can stand for more than any memory. */
+/* Shared references are written out each time, so a small value can expand exponentially. */
 #define MESSAGE_BYTES_MAX (4 * WHOLE_BYTES_MAX)
 #define MESSAGE_VALUES_MAX (WHOLE_BYTES_MAX / 4)
 #define BIGNUM_BYTES_MAX 1700 /* Python prints at most 4,300 digits. */
@@ -17,10 +17,10 @@ static JSClassID reference_class;
 static JSAtom as_data_atom; /* The method by which a URL or a URLSearchParams gives its text. */
 static JSAtom json_atom;
 
-/* A call is ["call", plugin, name, first, options], and a method's has the same length. */
+/* A call is ["call", plugin, name, first, options], and "invoke" has its options at the same index. */
 #define OPTIONS_INDEX 4
 
-/* One step of the way from the message to the value being written. */
+/* One step of the path from the message to the value being written, for errors and cycles. */
 typedef struct Place {
     const struct Place *outer;
     JSObject *container;
@@ -38,7 +38,7 @@ typedef struct {
 
 static bool write_value(Writer *writer, JSValueConst value, const Place *place);
 
-/* Has the prelude throw an error that names the place. Takes over `reason`. */
+/* Has the prelude throw an error that names the place. Takes ownership of `reason`. */
 static bool refuse_with(Writer *writer, JSValue reason, const Place *place)
 {
     JSContext *ctx = writer->ctx;
@@ -69,7 +69,7 @@ static bool is_argument(const Writer *writer, const Place *place)
            || (place->outer->key == __JS_AtomFromUInt32(OPTIONS_INDEX) && place->key != json_atom);
 }
 
-/* `count_value` bounds the size, and the heap stops the job instead of failing (see heap.c). */
+/* `count_value` bounds the size, and the heap stops the job instead of failing (see system.c). */
 static inline uint8_t *extend(Writer *writer, uint32_t size)
 {
     if (writer->capacity - writer->size < size) {
@@ -195,7 +195,7 @@ static bool is_binary(JSClassID class)
     return class >= JS_CLASS_ARRAY_BUFFER && class <= JS_CLASS_DATAVIEW;
 }
 
-/* Takes over `value`, and gives what its `toJSON` returns, if it has one. Bytes, references and a
+/* Takes ownership of `value`, and gives what its `toJSON` returns, if it has one. Bytes, references and a
  * Date with the standard method keep the meaning that they have here. */
 static JSValue apply_to_json(JSContext *ctx, JSValue value, JSAtom key)
 {
@@ -231,7 +231,7 @@ static bool write_list(Writer *writer, JSValueConst list, Place *inner)
     write_head(writer, CBOR_LIST, count);
     for (uint32_t i = 0; i < count; i++) {
         inner->key = __JS_AtomFromUInt32(i);
-        /* A part of the message is no property of the script's, so its key is empty. */
+        /* As in JSON.stringify, `toJSON` of a top-level value gets the empty key. */
         JSAtom key = inner->outer ? inner->key : JS_ATOM_empty_string;
         if (!write_owned(writer, apply_to_json(ctx, JS_GetPropertyUint32(ctx, list, i), key), inner))
             return false;
@@ -239,7 +239,7 @@ static bool write_list(Writer *writer, JSValueConst list, Place *inner)
     return true;
 }
 
-/* Takes over `value`. The host leaves out a member that is undefined. */
+/* Takes ownership of `value`. The host leaves out a member that is undefined. */
 static bool write_member(Writer *writer, JSValue value, const Place *place)
 {
     JSContext *ctx = writer->ctx;
@@ -253,7 +253,7 @@ static bool write_member(Writer *writer, JSValue value, const Place *place)
     return write_owned(writer, value, place);
 }
 
-/* Refuses an object without members whose contents are somewhere that {} would not show. */
+/* Refuses an object that would become {} although it has contents: an iterable, or private fields. */
 static bool check_empty(Writer *writer, JSValueConst object, const Place *place)
 {
     JSContext *ctx = writer->ctx;
@@ -337,7 +337,7 @@ static bool inherits(JSContext *ctx, const JSObject *object, JSClassID class)
     return false;
 }
 
-/* An ordinary object, whose prototype may give it a meaning. */
+/* An ordinary object, which may be a URLSearchParams or inherit from Error. */
 static bool write_instance(Writer *writer, JSValueConst value, const Place *place)
 {
     JSContext *ctx = writer->ctx;

@@ -11,7 +11,7 @@ CUSTOM, MEMORY, DATA, DATA_COUNT = 0, 5, 11, 12
 
 
 def snapshot(module: bytes, digest: bytes) -> bytes:
-    """The initialised module. It ends with `digest`, by which the host names its compiled form."""
+    """The initialised module. It ends with `digest`, the host's key for its compiled form."""
     memory = _initialized_memory(module)
     image = memory.lstrip(b"\0")
     start = b"\x41" + _number(len(memory) - len(image)) + b"\x0b"  # i32.const, end

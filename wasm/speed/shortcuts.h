@@ -1,7 +1,5 @@
-/* What patches/speed.patch calls from inside QuickJS. shortcuts.c defines them. */
+/* What shortcuts.patch calls from inside QuickJS. shortcuts.c defines them. */
 #include "quickjs.h"
-
-#define force_inline inline __attribute__((always_inline))
 
 struct StringBuffer;
 

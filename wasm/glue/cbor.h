@@ -1,4 +1,4 @@
-/* What the encoder and the decoder share. corbie/sandbox/wire.py holds the other half. */
+/* What the encoder and the decoder share. corbie/sandbox/wire.py repeats the tags. */
 #pragma once
 
 enum { CBOR_UINT, CBOR_NEGATIVE, CBOR_BYTES, CBOR_TEXT, CBOR_LIST, CBOR_MAP, CBOR_TAG, CBOR_SIMPLE };

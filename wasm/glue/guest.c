@@ -5,35 +5,42 @@
  */
 #include "system.c"
 
-#include "shortcuts.h"
+#define force_inline inline __attribute__((always_inline))
 
+#ifdef PLAIN
+#include "glue/heap.c"
 #include "quickjs.c"
-
-#include "shortcuts.c"
-
-#include "interpreter.c"
-#include "json.c"
+#define compare_bytes memcmp
+#define add_letters(ctx)
+#else
+#include "speed/heap.c"
+#include "speed/shortcuts.h"
+#include "quickjs.c"
+#include "speed/shortcuts.c"
+#include "speed/interpreter.c"
+#include "speed/json.c"
+#endif
 
 #include "decode.c"
 #include "encode.c"
 #include "natives.c"
 
-/* The linker's stack is larger, by room for the frames between two of QuickJS's checks. */
+/* QuickJS's limit on the stack. It leaves room for the frames between two of its checks. */
 #define STACK_BYTES_MAX (STACK_BYTES - 128 * 1024)
 
 static JSContext *context;
 
-/* A NUL ends each file. */
+/* The prelude's files, each ended by a NUL. */
 static const char prelude[] = {
-#embed "prelude/host.js" suffix(, 0,)
-#embed "prelude/data.js" suffix(, 0,)
-#embed "prelude/log.js" suffix(, 0,)
-#embed "prelude/text.js" suffix(, 0,)
-#embed "prelude/url.js" suffix(, 0,)
-#embed "prelude/clone.js" suffix(, 0,)
-#embed "prelude/locale.js" suffix(, 0,)
-#embed "prelude/script.js" suffix(, 0,)
-#embed "prelude/expression.js" suffix(, 0,)
+#embed "../prelude/host.js" suffix(, 0,)
+#embed "../prelude/data.js" suffix(, 0,)
+#embed "../prelude/log.js" suffix(, 0,)
+#embed "../prelude/text.js" suffix(, 0,)
+#embed "../prelude/url.js" suffix(, 0,)
+#embed "../prelude/clone.js" suffix(, 0,)
+#embed "../prelude/locale.js" suffix(, 0,)
+#embed "../prelude/script.js" suffix(, 0,)
+#embed "../prelude/expression.js" suffix(, 0,)
 };
 
 static void *heap_js_calloc(void *_, size_t count, size_t size) { return heap_zeroed(count * size); }

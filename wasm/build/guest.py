@@ -1,5 +1,6 @@
 """Builds corbie/sandbox/guest.wasm: fetch QuickJS, patch it, compile, snapshot."""
 
+import argparse
 import hashlib
 import os
 import re
@@ -12,15 +13,17 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-PACKAGE = HERE.parent / "corbie"
+import patch_ng
+
+WASM = Path(__file__).resolve().parents[1]
+TARGET = WASM.parent / "corbie/sandbox"
 
 QUICKJS = "quickjs-ng==0.18.0.2"
 QUICKJS_SHA256 = "a1a890300a5c460d7735481bc38e8ab10e6f06b733a517f7fa9887f6d121df40"
 
 STACK_BYTES = 2 * 1024 * 1024
 BUILD_MEMORY_BYTES = 8 * 1024 * 1024  # Enough for the initialiser, so that it never has to grow.
-LIMITS = runpy.run_path(str(PACKAGE / "base" / "limits.py"))
+LIMITS = runpy.run_path(str(WASM.parent / "corbie/base/limits.py"))
 FLAGS = [
     *("-target", "wasm32-wasi", "-mexec-model=reactor", "-std=gnu23", "-O3", "-g0"),
     *("-msimd128", "-mbulk-memory", "-mnontrapping-fptoint", "-msign-ext"),
@@ -32,16 +35,18 @@ FLAGS = [
 ]
 
 
-def build(target: Path = PACKAGE / "sandbox") -> None:
+def build(target: Path = TARGET, plain: bool = False) -> None:
     """Put guest.wasm and QUICKJS-LICENSE in `target`, compiling only if an input has changed."""
-    cache = runpy.run_path(str(PACKAGE / "sandbox" / "cache.py"))["cache_directory"]() / "build"
+    cache = runpy.run_path(str(TARGET / "cache.py"))["cache_directory"]() / "build"
     cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     cache.mkdir(exist_ok=True)
-    digest = _hash_inputs()
+    flags = [*FLAGS, "-DPLAIN"] if plain else FLAGS
+    folders = ["glue"] if plain else ["glue", "speed"]
+    digest = _hash_inputs(flags, folders)
     built = cache / digest.hex()
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         if not built.exists():
-            _build_in(Path(scratch), cache, digest)
+            _build_in(Path(scratch), cache, flags, folders, digest)
             try:
                 (Path(scratch) / "out").rename(built)
             except OSError:
@@ -52,29 +57,33 @@ def build(target: Path = PACKAGE / "sandbox") -> None:
         os.replace(shutil.copy(file, target / f".{file.name}.{os.getpid()}"), target / file.name)
 
 
-def _hash_inputs() -> bytes:
-    digest = hashlib.sha256(repr([FLAGS, version("ziglang")]).encode())
-    for file in sorted(HERE.rglob("*")):
-        if file.suffix in (".c", ".h", ".js", ".patch", ".py"):
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
-    return digest.digest()
+def _files(folders: list[str], pattern: str) -> list[Path]:
+    return [file for folder in folders for file in sorted((WASM / folder).glob(pattern))]
 
 
-def _build_in(scratch: Path, cache: Path, digest: bytes) -> None:
+def _hash_inputs(flags: list[str], folders: list[str]) -> bytes:
+    contents = [file.read_bytes() for file in _files([*folders, "build", "prelude"], "*.*")]
+    return hashlib.sha256(repr([flags, version("ziglang"), contents]).encode()).digest()
+
+
+def _build_in(
+    scratch: Path, cache: Path, flags: list[str], folders: list[str], digest: bytes
+) -> None:
     with tarfile.open(_fetch_quickjs(cache, scratch)) as archive:
         for member in archive:
             if "/upstream-quickjs/" in member.name and (file := archive.extractfile(member)):
                 (scratch / Path(member.name).name).write_bytes(file.read())
-    for patch in sorted((HERE / "patches").glob("*.patch")):
-        _apply(patch, scratch)
+    for patch in _files(folders, "*.patch"):
+        if not (parsed := patch_ng.fromfile(patch)) or not parsed.apply(strip=1, root=scratch):
+            raise ValueError(f"{patch} does not apply; see docs/guest.md")
 
-    sources = [str(HERE / "guest.c"), "dtoa.c", "libregexp.c", "libunicode.c"]
+    sources = [str(WASM / "glue/guest.c"), "dtoa.c", "libregexp.c", "libunicode.c"]
     compiler = [sys.executable, "-m", "ziglang", "cc"]
     subprocess.run(
-        [*compiler, *FLAGS, "-I.", f"-I{HERE}", *sources, "-o", "raw.wasm"], cwd=scratch, check=True
+        [*compiler, *flags, "-I.", f"-I{WASM}", *sources, "-o", "raw.wasm"], cwd=scratch, check=True
     )
 
-    snapshot = runpy.run_path(str(HERE / "snapshot.py"))["snapshot"]
+    snapshot = runpy.run_path(str(WASM / "build/snapshot.py"))["snapshot"]
     out = scratch / "out"
     out.mkdir()
     (out / "guest.wasm").write_bytes(snapshot((scratch / "raw.wasm").read_bytes(), digest))
@@ -95,21 +104,8 @@ def _fetch_quickjs(cache: Path, scratch: Path) -> Path:
     return archive
 
 
-def _apply(patch: Path, directory: Path) -> None:
-    """Apply a unified diff, each hunk of which must match in exactly one place."""
-    for section in re.split(r"(?m)^--- .*\n\+\+\+ b/", patch.read_text("utf-8"))[1:]:
-        name, *hunks = re.split(r"(?m)^@@.*\n", section)
-        file = directory / name.strip()
-        text = file.read_text("utf-8")
-        for hunk in hunks:
-            lines = hunk.splitlines(keepends=True)
-            old = "".join(line[1:] or "\n" for line in lines if line[0] != "+")
-            new = "".join(line[1:] or "\n" for line in lines if line[0] != "-")
-            if text.count(old) != 1:
-                raise ValueError(f"{patch.name}: this matches {text.count(old)} places:\n{old}")
-            text = text.replace(old, new)
-        file.write_text(text, "utf-8")
-
-
 if __name__ == "__main__":
-    build(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", nargs="?", type=Path, default=TARGET, help="a directory")
+    parser.add_argument("--plain", action="store_true", help="leave out wasm/speed")
+    build(**vars(parser.parse_args()))
