@@ -82,6 +82,7 @@ def _corbie_job(directory: Path) -> Iterator[Run]:
             script=script,
             input=input,
             layers=layers,
+            timeout_ms=0,  # A worker's own loop keeps the time.
             memory=MEMORY_BYTES,
             fuel=FUEL,
         )

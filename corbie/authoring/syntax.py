@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
-from corbie.authoring import compiling
 from corbie.base.errors import Problem
 from corbie.jobs.forker import Forker
-from corbie.jobs.model import Apply, CheckSyntax, Computation, Computed
+from corbie.jobs.model import CheckSyntax, Computed
 from corbie.jobs.policy import Policy
 from corbie.jobs.pool import Pool
 from corbie.jobs.task import ComputeTask
@@ -42,21 +41,17 @@ async def _compile(forker: Forker, scripts: list[ScriptFile]) -> list[Computed]:
     answers = [loop.create_future() for _ in scripts]
     with closing(Pool(forker, loop, protected=[], policy=Policy())) as pool:
         for script, answer in zip(scripts, answers, strict=True):
-            pool.submit(ComputeTask(_task(script), answer.set_result))
+            pool.submit(
+                ComputeTask(CheckSyntax(script.source, script.is_required), answer.set_result)
+            )
         return [await answer for answer in answers]
-
-
-def _task(script: ScriptFile) -> Computation:
-    if script.is_required:
-        return Apply(compiling.__name__, compiling.required_file_fault.__name__, script.source)
-    return CheckSyntax({"script": script.source})
 
 
 def _problem(script: ScriptFile, answer: Computed) -> Problem | None:
     if answer.error:
         return Problem(script.file, 0, "script", f"it cannot be compiled: {answer.error}")
-    if not any(answer.values):
+    if not answer.values:
         return None
-    _, line, message = answer.values[0]
+    line, message = answer.values
     last_line = script.source.rstrip().count("\n") + 1
     return Problem(script.file, min(line, last_line), "script", f"syntax error: {message}")

@@ -9,6 +9,7 @@ from corbie.authoring.review import jobs_of, written
 from corbie.base.records import Record
 from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text
 from corbie.jobs.model import Outcome
+from corbie.jobs.wire import JobEvent
 from corbie.machines.messages import RunScript
 from corbie.permissions.covering import covers
 from corbie.permissions.entries import Entry, parse_entry
@@ -16,6 +17,7 @@ from corbie.runs.live import LiveRun
 from corbie.runs.local.observer import Observer
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.model import Order
+from corbie.runs.tracker import JobTracker
 
 _FILES = ("fs.read", "fs.write")
 _WORD = re.compile(r"[\w.-]+")
@@ -57,7 +59,11 @@ class Tightener(Observer):
         self._blocks: dict[str, dict[str, JobBlock]] = {}
         runs.observe(self)
 
-    def ended(self, run: LiveRun, command: RunScript, outcome: Outcome, used: list[str]) -> None:
+    def on_event(self, job: JobTracker, event: JobEvent) -> None:
+        if isinstance(event, Outcome):
+            self._ended(job.run, job.command, event, job.used)
+
+    def _ended(self, run: LiveRun, command: RunScript, outcome: Outcome, used: list[str]) -> None:
         key = run.setup.machine
         if key not in self._blocks:
             self._blocks[key] = {block.place: block for block in script_jobs(run.machine)}

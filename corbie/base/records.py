@@ -59,6 +59,15 @@ def pack(value: object) -> bytes:
     return cbor2.dumps(value, default=_encode_ours)
 
 
+def pack_untrusted(value: object) -> bytes:
+    """For `unpack_untrusted`, which builds no record: one is written as a map of its fields."""
+    return cbor2.dumps(value, default=_encode_as_map)
+
+
+def tag_of(kind: type[Record]) -> str:
+    return _tags[kind]
+
+
 def reference_to(hash: bytes) -> object:
     """Packs in place of a value that is stored apart."""
     return cbor2.CBORTag(_REFERENCE_TAG, hash)
@@ -116,6 +125,13 @@ def _encode_ours(encoder: cbor2.CBOREncoder, value: Any) -> None:
         encoder.encode_semantic(_BLOB_TAG, [value.hash, value.size, value.type])
     else:
         raise cbor2.CBOREncodeTypeError(f"a {type(value).__name__} is not plain data")
+
+
+def _encode_as_map(encoder: cbor2.CBOREncoder, value: Any) -> None:
+    if isinstance(value, Record):
+        encoder.encode(msgspec.structs.asdict(value))
+    else:
+        _encode_ours(encoder, value)
 
 
 def _decode_record(parts: Any, _: bool) -> Record:

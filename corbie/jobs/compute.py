@@ -1,14 +1,17 @@
 """The work that a driver leaves to a worker because a hostile definition could make it endless."""
 
-from importlib import import_module
+from collections.abc import Callable
 
 from corbie.base.errors import LimitPassed
-from corbie.jobs.model import Apply, CheckSyntax, Computation, Computed, Expressions, Fit
+from corbie.jobs.model import CheckSyntax, Computation, Computed, Expressions, Fit, LoadFiles
 from corbie.sandbox.expression import ExpressionError, evaluate
 from corbie.sandbox.script import check_syntax
 
+Loader = Callable[[LoadFiles], bytes]
+"""Checks an uploaded definition. Its code is in a higher layer, so the process is handed it."""
 
-def compute(task: Computation) -> Computed:
+
+def compute(task: Computation, load_files: Loader | None = None) -> Computed:
     match task:
         case Expressions():
             try:
@@ -23,8 +26,9 @@ def compute(task: Computation) -> Computed:
             from corbie.reading.shapes import fit_schema
 
             return Computed(list(fit_schema(task.schema, task.value)))
-        case Apply():
-            return Computed([getattr(import_module(task.module), task.function)(task.argument)])
+        case LoadFiles():
+            assert load_files, "only a worker loads uploads"
+            return Computed([load_files(task)])
         case CheckSyntax():
-            found = ((path, check_syntax(source, path)) for path, source in task.sources.items())
-            return Computed([[path, fault[0], fault[2]] for path, fault in found if fault])
+            fault = check_syntax(task.source, "script", is_required=task.is_required)
+            return Computed([fault[0], fault[2]] if fault else [])

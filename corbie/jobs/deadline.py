@@ -6,7 +6,6 @@ but not the time in which the pool was suspended or busy, so no task is blamed f
 """
 
 import signal
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,8 +13,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import asyncio
 
-LIMIT = struct.Struct("d")
-"""Sent to a worker before each task's frame: its time limit, in seconds."""
 ALARM_EXIT_CODE = -signal.SIGALRM
 
 _ALARM_S_MIN, _ALARM_S_MAX = 1e-6, 2e9  # What `setitimer` takes; zero would stop it.

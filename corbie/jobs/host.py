@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -16,16 +15,15 @@ from corbie.base.units import format_size
 from corbie.base.values import Blob, Value
 from corbie.blobs.job import JobBlobs
 from corbie.jobs import wire
+from corbie.jobs.emits import EmitKeys
 from corbie.jobs.ledger import RunLedger
-from corbie.jobs.model import Script, Unplayable
+from corbie.jobs.line import Line
+from corbie.jobs.model import Cost, Outcome, Script, Unplayable
 from corbie.jobs.modules import Modules
 from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
 from corbie.sandbox.script import ScriptError, run_script
-
-if TYPE_CHECKING:
-    from corbie.jobs.worker import Line
 
 _PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
 _PROGRESS_INTERVAL_S = 0.05
@@ -38,7 +36,7 @@ class JobHost:
         self,
         job: wire.Job,
         script: Script,
-        line: "Line",
+        line: Line,
         directory: str,
         order: wire.Fork,
     ) -> None:
@@ -51,6 +49,7 @@ class JobHost:
         self._meter = Meter(job.memory, job.fuel)
         self._blobs = JobBlobs(directory, self._fetch)
         self._stored: set[str] = set()
+        self._emit_keys = EmitKeys()
         self._logged_bytes = 0
         self._progress_count = 0
         self._progress_due_s = 0.0
@@ -66,7 +65,7 @@ class JobHost:
             meter=self._meter,
             on_used=self._used,
             masked=job.masked,
-            ledger=RunLedger(job.instance, self._ask),
+            ledger=RunLedger(job.instance, line),
             allows_unconfined_programs=order.policy.allows_unconfined_programs,
         )
         self.calls_of = session.calls_of
@@ -94,23 +93,23 @@ class JobHost:
             self.call = self.invoke = player.play
             self.now_ms, self._on_return = player.now_ms, player.finish
 
-    def run(self) -> wire.Ended:
+    def run(self) -> Outcome:
         ended = self._outcome()
         self._session.close()
         try:
             self._session.sync()
         except Failed as error:
             if ended.status == "ok":
-                ended = wire.Ended("error", error=str(error))
-        ended.fuel, ended.peak_bytes = self._meter.fuel_used, self._meter.peak_bytes
+                ended = Outcome("error", error=str(error))
         if self._progress_held:
             self._line.send(self._progress_held)
         self._blobs.close()
         if os.access(self._scratch, os.F_OK, follow_symlinks=False):
             remove_tree(self._scratch)
-        return ended
+        cost = Cost(fuel=self._meter.fuel_used, memory_bytes=self._meter.peak_bytes)
+        return msgspec.structs.replace(ended, cost=cost)
 
-    def _outcome(self) -> wire.Ended:
+    def _outcome(self) -> Outcome:
         job = self._job
         try:
             main, blob = self._script.main, self._script.blob
@@ -130,20 +129,22 @@ class JobHost:
             )
             if self._on_return:
                 self._on_return()
-            return wire.Ended("ok", self._outgoing(output))
+            return Outcome("ok", self._outgoing(output))
         except ScriptError as error:
             stack = error.stack and _cut(error.stack)
-            return wire.Ended("error", error=_cut(error.message), stack=stack)
+            return Outcome("error", error=_cut(error.message), stack=stack)
         except Denied as denied:
-            refusal = msgspec.structs.astuple(denied.refusal)
-            return wire.Ended("denied", error=str(denied), refusal=refusal)
+            return Outcome("denied", error=str(denied), refusal=denied.refusal)
         except Unplayable as error:
-            return wire.Ended(error.status, error=str(error))
+            if error.status == "differs":
+                self._line.send(wire.Diverged(str(error)))
+            return Outcome("timeout" if error.status == "timeout" else "error", error=str(error))
         except (JobStopped, CallError) as error:
-            return wire.Ended("error", error=str(error))
+            return Outcome("error", error=str(error))
         except Exception as error:
+            self._line.send(wire.Retire())
             text = f"Corbie itself failed: {type(error).__name__}: {error}"
-            return wire.Ended("error", error=_cut(text), has_grown=True)
+            return Outcome("error", error=_cut(text))
 
     def _source_in(self, blob: Blob) -> str:
         try:
@@ -156,7 +157,8 @@ class JobHost:
     def emit(self, name: str, value: Value, key: str | None = None) -> None:
         if name in limits.RESERVED_EVENTS:
             raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
-        self._line.send(wire.Emit(name, self._outgoing(value), key))
+        value = self._outgoing(value)
+        self._line.send(wire.Emit(name, value, *self._emit_keys.key_for(name, value, key)))
 
     def log(self, text: str) -> None:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
@@ -202,27 +204,16 @@ class JobHost:
             if self._session.provenance:
                 self._session.provenance.leaves_job(blob)
             if isinstance(made, bytes):
-                self._line.send(wire.BlobMade(blob.size, made))
+                id = self._line.start(wire.StoreBlob(blob.size, made))
             else:
-                self._line.send(wire.BlobMade(blob.size, None), made)
+                id = self._line.start(wire.StoreBlob(blob.size, None), made)
                 os.close(made)
-            self._reply()
+            self._line.wait(id)
             self._stored.add(blob.hash)
         return blob
 
     def _fetch(self, blob: Blob) -> int:
-        self._line.send(wire.BlobWanted(blob.hash))
-        return self._reply()[1][0]
-
-    def _ask(self, request: wire.Report) -> wire.Reply:
-        self._line.send(request)
-        return self._reply()[0]
-
-    def _reply(self) -> tuple[wire.Reply, list[int]]:
-        reply, descriptors = self._line.receive()
-        if reply.error:
-            raise Failed(reply.error)
-        return reply, descriptors
+        return self._line.ask(wire.OpenBlob(blob.hash))[1][0]
 
 
 def _now_ms() -> float:

@@ -12,13 +12,14 @@ Both tell the parent of deaths, over the socket that is their standard input:
 
 import os
 import signal
+from collections.abc import Callable
 
 from corbie.base import processes
 
 _FAILURE_BYTES_MAX = 1000
 
 
-def main(root: str) -> None:
+def main(run_template: Callable[[], None]) -> None:
     """Starts with SIGINT, SIGTERM and SIGCHLD blocked."""
     os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Drops a Ctrl-C that came before `setsid`.
@@ -32,9 +33,7 @@ def main(root: str) -> None:
         else:
             processes.die_with_parent(keeper, signal.SIGTERM)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            from corbie.jobs import template
-
-            template.main(root)
+            run_template()
     except BaseException as error:
         _tell(f"failed {type(error).__name__}: {error}")
         os._exit(1)

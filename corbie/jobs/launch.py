@@ -14,7 +14,7 @@ _PASSED_VARIABLES = (
     "XDG_CACHE_HOME",
 )
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; import corbie.jobs.keeper as k; k.main(sys.argv[1])"
+    "import sys; sys.path[:] = sys.argv[2:]; import corbie.__template__ as t; t.main(sys.argv[1])"
 )
 
 _started_early: list["Launched"] = []

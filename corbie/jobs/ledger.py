@@ -1,8 +1,9 @@
 """A worker's access to the places where a run's secrets have gone, which its pool keeps."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from corbie.jobs import wire
+from corbie.jobs.line import Line
 
 _KEYS_MAX = 4096
 
@@ -11,19 +12,19 @@ _known: dict[tuple[str, str], set[str]] = {}
 
 
 class RunLedger:
-    """Implements `corbie.plugin.exposures.Ledger`. `ask` sends a request and gives its reply."""
+    """Implements `corbie.plugin.exposures.Ledger`."""
 
-    def __init__(self, run: str, ask: Callable[[wire.Report], wire.Reply]) -> None:
+    def __init__(self, run: str, line: Line) -> None:
         self._run = run
-        self._ask = ask
+        self._line = line
 
     def add(self, secret: str, place: str) -> None:
         if place not in self.known(secret):
-            self._ask(wire.Exposing(secret, place))
+            self._line.ask(wire.AddExposure(secret, place))
             self._keep(secret, [place])
 
     def places(self, secret: str) -> list[str]:
-        places = self._ask(wire.PlacesWanted(secret)).places
+        places: list[str] = self._line.ask(wire.ListExposures(secret))[0]
         self._keep(secret, places)
         return places
 

@@ -6,8 +6,8 @@ import os
 import socket
 import sys
 import termios
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 from corbie.jobs.wire import HEADER_BYTES
 
@@ -35,22 +35,16 @@ class Link:
         self._on_oversize = on_oversize
         self._frame_bytes_max = frame_bytes_max
         self._unread = bytearray()
-        self._unsent = memoryview(b"")
+        self._unsent: deque[tuple[memoryview, int | None]] = deque()
         self.descriptors: list[int] = []
         """Those that have arrived and that nobody has taken."""
         self.is_open = True
         self._listen()
 
     def send(self, data: bytes, descriptor: int | None = None) -> None:
-        """Send one frame. A worker is sent another only when it has answered."""
-        sent = 0
-        with suppress(OSError):  # If the worker is gone, reading will say so.
-            if descriptor is None:
-                sent = self._socket.send(data)
-            else:
-                sent = socket.send_fds(self._socket, [data], [descriptor])
-        if sent < len(data):
-            self._unsent = memoryview(data)[sent:]
+        """Queue one frame. The link closes `descriptor` once it has gone."""
+        self._unsent.append((memoryview(data), descriptor))
+        if len(self._unsent) == 1 and not self._flush():
             self._loop.add_writer(self._socket.fileno(), self._write)
 
     def rest(self, seconds: float) -> None:
@@ -79,19 +73,35 @@ class Link:
         self._loop.remove_reader(self._socket.fileno())
         self._loop.remove_writer(self._socket.fileno())
         self._socket.close()
+        self.descriptors += (descriptor for _, descriptor in self._unsent if descriptor is not None)
+        self._unsent.clear()
         while self.descriptors:
             os.close(self.descriptors.pop())
 
     def _write(self) -> None:
-        try:
-            self._unsent = self._unsent[self._socket.send(self._unsent) :]
-        except BlockingIOError:
-            return
-        except OSError:
-            self._unsent = memoryview(b"")
-        if not self._unsent:
-            self._unsent.release()
+        if self._flush():
             self._loop.remove_writer(self._socket.fileno())
+
+    def _flush(self) -> bool:
+        """Send all that the socket takes now; True if nothing is left."""
+        while self._unsent:
+            data, descriptor = self._unsent[0]
+            try:
+                if descriptor is None:
+                    sent = self._socket.send(data)
+                else:
+                    sent = socket.send_fds(self._socket, [data], [descriptor])
+            except BlockingIOError:
+                return False
+            except OSError:  # The worker is gone, and reading will say so.
+                sent = len(data)
+            if descriptor is not None:
+                os.close(descriptor)
+            if sent < len(data):
+                self._unsent[0] = data[sent:], None
+            else:
+                self._unsent.popleft()
+        return True
 
     def _read(self) -> None:
         self._receive(_BULK_READ_BYTES if len(self._unread) >= _READ_BYTES else _READ_BYTES)

@@ -22,25 +22,6 @@ class Script(Record, frozen=True):
     """If set, the source of `main` is in here."""
 
 
-@tagged("Outcome")
-class Outcome(Record, frozen=True):
-    """How a job ended, be it a script or a child run."""
-
-    status: Status
-    output: Value = None
-    error: str | None = None
-    stack: str | None = None
-    refusal: Refusal | None = None
-
-
-class Unplayable(JobStopped):
-    """A replayed job makes a call that was not recorded, or has come to where time ran out."""
-
-    def __init__(self, status: Literal["differs", "timeout"], message: str | None) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 @tagged("Cost")
 class Cost(Record, frozen=True):
     """What jobs took: their time and fuel added up, and the most memory that one of them held."""
@@ -57,6 +38,27 @@ class Cost(Record, frozen=True):
             self.fuel + other.fuel,
             max(self.memory_bytes, other.memory_bytes),
         )
+
+
+@tagged("Outcome")
+class Outcome(Record, frozen=True):
+    """How a job ended, be it a script or a child run."""
+
+    status: Status
+    output: Value = None
+    error: str | None = None
+    stack: str | None = None
+    refusal: Refusal | None = None
+    cost: Cost | None = None
+    """For the record. A machine is not given it."""
+
+
+class Unplayable(JobStopped):
+    """A replayed job makes a call that was not recorded, or has come to where time ran out."""
+
+    def __init__(self, status: Literal["differs", "timeout"], message: str | None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @tagged("Expressions")
@@ -87,33 +89,26 @@ class Fit(Record, frozen=True):
 
 @tagged("CheckSyntax")
 class CheckSyntax(Record, frozen=True):
-    """Compile scripts, by path, without running them.
+    """Compile a script without running it. The answer's `values` is empty, or `[line, message]`."""
 
-    The answer's `values` holds `[path, line, message]` for each that does not compile.
-    """
-
-    sources: dict[str, str]
+    source: str
+    is_required: bool
+    """Unlike a job's own script, a file that one requires cannot `await` at its top."""
 
 
 @tagged("LoadFiles")
 class LoadFiles(Record, frozen=True):
-    """An uploaded definition. For a bare script, `script` holds the options of `load_script`."""
+    """Check an uploaded definition. The answer's `values` holds it, or its problems, packed.
+
+    For a bare script, `script` holds the options of `load_script`.
+    """
 
     files: dict[str, bytes]
     main: str
     script: dict[str, Value] | None = None
 
 
-@tagged("Apply")
-class Apply(Record, frozen=True):
-    """Call one of Corbie's own functions. The answer's `values` holds its result."""
-
-    module: str
-    function: str
-    argument: Value
-
-
-Computation: TypeAlias = Expressions | Fit | CheckSyntax | Apply
+Computation: TypeAlias = Expressions | Fit | CheckSyntax | LoadFiles
 
 
 @tagged("Computed")

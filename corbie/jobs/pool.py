@@ -15,10 +15,11 @@ from corbie.base.processes import wants_processor
 from corbie.jobs import crashes
 from corbie.jobs.capacity import Capacity, Slots
 from corbie.jobs.forker import Forker
-from corbie.jobs.model import Computed, Cost, Outcome
+from corbie.jobs.model import Computed, Outcome
 from corbie.jobs.policy import Policy
 from corbie.jobs.remote import RemoteWorker
 from corbie.jobs.task import ComputeTask, JobTask, Task
+from corbie.jobs.wire import Began
 
 _LOOK_INTERVAL_S = 0.008
 _WAITING_AFTER_S = 0.002  # A younger job is taken to be computing.
@@ -152,7 +153,8 @@ class Pool:
             self._lanes[key] = lane
         self._last_start_s = time.monotonic()
         try:
-            job = task.begin()
+            task.on_event(Began())
+            job = task.build()
             if not isinstance(job, Outcome):
                 worker = self._jobs[task] = self._worker(self._capacity.jobs)
                 return worker.run_job(task, job)
@@ -160,7 +162,7 @@ class Pool:
             if lost := self._release(task):
                 lost.kill()
             job = Outcome("error", error=crashes.from_start(error).told(self.policy))
-        task.on_end(job, Cost())
+        task.on_event(job)
 
     def _worker(self, slots: Slots) -> RemoteWorker:
         """An idle worker or a new one, which holds one of `slots` until `_release`."""

@@ -1,31 +1,30 @@
-"""A worker as its pool sees it: the task it runs, its deadline, and the blobs it may touch."""
+"""A worker as its pool sees it: the task that it runs, its deadline, and its messages."""
 
 import asyncio
 import os
-import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import cbor2
 import msgspec
 
-from corbie.base.errors import CorbieError, Refusal
+from corbie.base.errors import CorbieError
+from corbie.base.limits import EXPRESSION_TIMEOUT_MS
 from corbie.base.processes import wants_processor
-from corbie.base.records import blobs_packed, pack
+from corbie.base.records import Record, blobs_packed
 from corbie.base.units import format_duration
-from corbie.base.values import Blob
-from corbie.blobs.store import chunks_of
+from corbie.base.values import Value
 from corbie.jobs import crashes, wire
 from corbie.jobs.crashes import Crash
-from corbie.jobs.deadline import LIMIT, Countdown
+from corbie.jobs.deadline import Countdown
 from corbie.jobs.footprint import SizeLimit, footprint
 from corbie.jobs.forker import OUT_OF_TIME, Forker
 from corbie.jobs.link import Link
-from corbie.jobs.model import Computed, Outcome, Script
+from corbie.jobs.model import Computed, Cost, Outcome, Script, Status
 from corbie.jobs.policy import Policy
+from corbie.jobs.requests import Reachable, work_for
 from corbie.jobs.task import ComputeTask, JobTask, Task
 
 _BRIEF_S = 0.1
@@ -33,6 +32,10 @@ _FOOTPRINT_PACE_S = 4  # A job may send its size limit's worth of values in this
 _LAST_FRAME_S = 2  # For the rest of a frame that is arriving when the time is up.
 _CAUSE_POLL_S = 0.005
 _CAUSE_POLLS_MAX = 1000
+_OPEN_REQUESTS_MAX = 64
+_PASSED_ON = (wire.Used, wire.Logged, wire.Progressed, wire.Emit, wire.Taped, wire.Diverged)
+_ENDINGS = (Outcome, Computed, wire.Retire)
+_NOTHING = Reachable(None)
 
 
 class RemoteWorker:
@@ -61,11 +64,12 @@ class RemoteWorker:
             self._sizes.frame_bytes,
         )
         self._script: Script | None = None
-        self._given: object = None
-        self._reachable: dict[str, Blob] | None = None
+        self._reachable = _NOTHING
+        self._timeout_ms = 0
+        self._open_requests = 0
         self._deadline: Countdown | asyncio.TimerHandle | None = None
         self._is_overdue = False
-        self._is_demoted = False
+        self._is_spent = False
         self._paid_until_s = 0.0
         self.pid: int | None = None
         self.task: Task | None = None
@@ -82,18 +86,15 @@ class RemoteWorker:
         return self._forker.has_directory(self._child)
 
     def run_job(self, task: JobTask, job: wire.Job) -> None:
-        self._given = [job.input, job.script and job.script.blob]
-        if job.tape:
-            self._given = [self._given, blobs_packed(job.tape)]
+        given = [job.input, job.script and job.script.blob, job.tape and blobs_packed(job.tape)]
         if job.script is self._script:
             job = msgspec.structs.replace(job, script=None)
         else:
             self._script = job.script
-        self._start(task, job)
+        self._start(task, job, given, job.timeout_ms)
 
     def run_computation(self, task: ComputeTask) -> None:
-        self._given = task.computation
-        self._start(task, task.computation)
+        self._start(task, task.computation, task.computation, EXPRESSION_TIMEOUT_MS)
 
     def kill(self) -> None:
         """End the process. Its task is told nothing."""
@@ -102,14 +103,14 @@ class RemoteWorker:
         if self._deadline:
             self._deadline.cancel()
 
-    def _start(self, task: Task, message: Any) -> None:
+    def _start(self, task: Task, message: Record, given: object, timeout_ms: int) -> None:
         self.task = task
         self.tasks_run += 1
-        self._reachable = None
+        self._reachable, self._timeout_ms = Reachable(given), timeout_ms
         self._paid_until_s = 0
         self._is_overdue = False
         try:
-            self._link.send(LIMIT.pack(task.timeout_ms / 1000) + wire.frame(message))
+            self._link.send(wire.frame_for_worker(message))
         except (OverflowError, ValueError, cbor2.CBORError) as error:
             self._deadline = self._loop.call_later(0, self._fail, "error", str(error))
         else:
@@ -119,9 +120,7 @@ class RemoteWorker:
         """A task's time counts once its worker is up: the first start may have to compile."""
         self.since_s = time.monotonic()
         if self.pid is not None and self.task is not None:
-            if isinstance(self.task, JobTask):
-                self.task.started_s = self.since_s
-            self._deadline = Countdown(self._loop, self.task.timeout_ms / 1000, self._on_late)
+            self._deadline = Countdown(self._loop, self._timeout_ms / 1000, self._on_late)
             if "limits" in self.policy.walls:
                 self._loop.call_later(_BRIEF_S, self._demote_if_computing, self.tasks_run)
 
@@ -130,26 +129,34 @@ class RemoteWorker:
         if self.task is None or number != self.tasks_run or not (self.is_alive and self.pid):
             return
         if wants_processor(self.pid):
-            self._is_demoted = True  # Only root could undo it, so the worker is not used again.
+            self._is_spent = True  # Only root could undo it, so the worker is not used again.
             with suppress(OSError):
                 os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
         else:
             self._loop.call_later(2 * _BRIEF_S, self._demote_if_computing, number)
 
-    def _finish(self, *, retire: bool) -> Task | None:
-        task, self.task, self._given = self.task, None, None
+    def _finish(self) -> None:
+        self.task, self._reachable = None, _NOTHING
         if self._deadline:
             self._deadline.cancel()
-        if retire or self._is_demoted:
+        if self._is_spent:
             self.kill()
         self.since_s = time.monotonic()
-        return task
 
-    def _fail(self, status: Any, error: str) -> None:
-        task = self._finish(retire=True)
+    def _end(self, task: JobTask, outcome: Outcome, fuel: int = 0, memory_bytes: int = 0) -> None:
+        """The job's time is measured here, and its fuel and memory are the worker's word."""
+        took_ms = round((time.monotonic() - self.since_s) * 1000, 3)
+        cost = None if self.pid is None else Cost(1, took_ms, fuel, memory_bytes)
+        self._finish()
+        task.on_event(msgspec.structs.replace(outcome, cost=cost))
+        self._on_free(self, task)
+
+    def _fail(self, status: Status, error: str) -> None:
+        task, self._is_spent = self.task, True
         if isinstance(task, JobTask):
-            task.on_end(Outcome(status, error=error), task.cost())
-        elif task:
+            return self._end(task, Outcome(status, error=error))
+        self._finish()
+        if task:
             task.on_end(Computed(error=error))
         self._on_free(self, task)
 
@@ -165,8 +172,7 @@ class RemoteWorker:
                 self._time_out()
 
     def _time_out(self) -> None:
-        assert self.task
-        self._fail("timeout", f"the time limit of {format_duration(self.task.timeout_ms)} ran out")
+        self._fail("timeout", f"the time limit of {format_duration(self._timeout_ms)} ran out")
 
     def _on_lost(self, polls_left: int = _CAUSE_POLLS_MAX) -> None:
         """The worker has hung up. Its task fails once the template has said why."""
@@ -199,110 +205,60 @@ class RemoteWorker:
             share = footprint(payload, most) / most if most else 0
             if share > 1:
                 return self._fail("error", self._sizes.refusal(in_memory=True))
-            report = wire.read_report(payload, self._admit)
+            message = wire.read_from_worker(payload, self._reachable.admit)
         except ValueError as error:
             return self._fail("error", f"the worker process sent a malformed message: {error}")
         if per_s := self.policy.messages_per_s_max:
             # Large emits must not pile up faster than the driver checks them against the quotas.
-            weight_s = share * _FOOTPRINT_PACE_S if isinstance(report, wire.Emit) else 0
+            weight_s = share * _FOOTPRINT_PACE_S if isinstance(message, wire.Emit) else 0
             self._pace(max(1 / per_s, weight_s))
-        if self._is_overdue and self.task and not isinstance(report, wire.Ended | wire.Answered):
+        if self._is_overdue and self.task and not isinstance(message, _ENDINGS):
             return self._time_out()
-        self._take(report)
+        self._take(message)
 
-    def _take(self, report: wire.Report) -> None:
-        match self.task, report:
-            case JobTask() as task, wire.Ended():
-                self._finish(retire=report.has_grown)
-                refusal = Refusal(*report.refusal) if report.refusal else None
-                if report.status == "differs":
-                    task.on_differs(report.error or "")
-                status = "error" if report.status == "differs" else report.status
-                outcome = Outcome(status, report.output, report.error, report.stack, refusal)
-                task.on_end(outcome, task.cost(report.fuel, report.peak_bytes))
-                self._on_free(self, task)
-            case JobTask() as task, wire.Emit():
-                task.on_emit(report.name, report.value, report.key)
-            case JobTask() as task, wire.Used():
-                task.on_used(report.entry)
-            case JobTask() as task, wire.Logged():
-                task.on_log(report.text)
-            case JobTask() as task, wire.Progressed():
-                task.on_progress(report.done, report.total)
-            case JobTask() as task, wire.Taped():
-                task.on_taped(report.entry)
-            case JobTask() as task, wire.BlobWanted() if report.hash in self._blobs():
-                blob = self._blobs()[report.hash]
-                self._aside(lambda: task.blobs.open(blob))
-            case JobTask() as task, wire.BlobMade() if self._holds_contents(report):
-                self._keep(task, report)
-            case JobTask() as task, wire.Exposing():
-                self._aside(partial(task.exposures.add, report.secret, report.place))
-            case JobTask() as task, wire.PlacesWanted():
-                self._aside(partial(task.exposures.places, report.secret))
-            case ComputeTask() as computation, wire.Answered():
-                self._finish(retire=report.has_grown)
-                computation.on_end(Computed(report.values, report.error, report.row, report.source))
+    def _take(self, message: Record) -> None:
+        match self.task, message:
+            case JobTask() as task, Outcome() as outcome if outcome.status != "cancelled":
+                claimed = outcome.cost or Cost()
+                self._end(task, outcome, claimed.fuel, claimed.memory_bytes)
+            case JobTask() as task, event if isinstance(event, _PASSED_ON):
+                task.on_event(event)
+            case JobTask() as task, wire.Request() as request if self._serve(task, request):
+                pass
+            case ComputeTask() as computation, Computed() as computed:
+                self._finish()
+                computation.on_end(computed)
                 self._on_free(self, computation)
-            case _, wire.Hello() if self.pid is None:
-                self.pid = report.pid
+            case _, wire.Retire():
+                self._is_spent = True
+            case _, wire.Hello() as hello if self.pid is None:
+                self.pid = hello.pid
                 self._start_clock()
             case _:
-                self._fail("error", f"the worker process sent {type(report).__name__} out of turn")
+                self._fail("error", f"the worker process sent {type(message).__name__} out of turn")
 
-    # Blobs
-
-    def _blobs(self) -> dict[str, Blob]:
-        """Those that the task was given or has made. Knowing another's hash opens nothing."""
-        if self._reachable is None:
-            self._reachable = {blob.hash: blob for blob in blobs_packed(pack(self._given))}
-        return self._reachable
-
-    def _admit(self, blob: Blob) -> None:
-        known = self._blobs().get(blob.hash)
-        if known is None or known.size != blob.size:
-            raise ValueError("it names a blob that the job neither made nor was given")
-
-    def _holds_contents(self, made: wire.BlobMade) -> bool:
-        if made.contents is not None:
-            return True
-        if not self._link.descriptors:
+    def _serve(self, task: JobTask, request: wire.Request) -> bool:
+        """Answer a request from a thread, so that others overlap it. False if it is refused."""
+        if self._open_requests >= _OPEN_REQUESTS_MAX:
             return False
-        file = os.fstat(self._link.descriptors[0])
-        return stat.S_ISREG(file.st_mode) and file.st_size >= made.size
+        work = work_for(request, task.storage, self._reachable, self._link.descriptors)
+        if not work:
+            return False
 
-    def _keep(self, task: JobTask, made: wire.BlobMade) -> None:
-        reachable = self._blobs()
-        descriptor = self._link.descriptors.pop(0) if made.contents is None else None
-
-        def keep() -> None:
+        def reply(done: asyncio.Future[tuple[Value, int | None]]) -> None:
+            self._open_requests -= 1
+            value, descriptor, error = None, None, None
             try:
-                digest, size = task.blobs.keep(
-                    [made.contents or b""]
-                    if descriptor is None
-                    else chunks_of(descriptor, made.size)
-                )
-                reachable[digest] = Blob(digest, size, "")
-            finally:
-                if descriptor is not None:
-                    os.close(descriptor)
-
-        self._aside(keep)
-
-    def _aside(self, work: Callable[[], int | list[str] | None]) -> None:
-        """Do blocking work on a thread, then answer the worker with its descriptor or places."""
-
-        def answer(done: asyncio.Future[int | list[str] | None]) -> None:
-            result, error = None, None
-            try:
-                result = done.result()
+                value, descriptor = done.result()
             except (CorbieError, OSError) as fault:
                 error = str(fault)
-            descriptor = result if isinstance(result, int) else None
-            if self.is_alive:
-                reply = wire.Reply(error, result if isinstance(result, list) else [])
-                self._link.send(wire.frame(reply), descriptor)
-            if descriptor is not None:
+            if self.is_alive and self.task is task:
+                self._link.send(
+                    wire.frame_for_worker(wire.Reply(request.id, value, error)), descriptor
+                )
+            elif descriptor is not None:
                 os.close(descriptor)
 
-        self._loop.run_in_executor(None, work).add_done_callback(answer)
+        self._open_requests += 1
+        self._loop.run_in_executor(None, work).add_done_callback(reply)
+        return True

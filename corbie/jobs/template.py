@@ -15,6 +15,7 @@ from contextlib import suppress
 from corbie.base import processes
 from corbie.base.records import unpack
 from corbie.jobs import worker
+from corbie.jobs.compute import Loader
 from corbie.jobs.scratch import remove_tree
 from corbie.jobs.temporary import is_private
 from corbie.jobs.wire import Fork, Kill, LoadNetwork
@@ -24,9 +25,9 @@ _MESSAGE_BYTES_MAX = 1 << 17
 _WAKING_SIGNALS = (signal.SIGCHLD, signal.SIGTERM)
 
 
-def main(root: str) -> None:
+def main(root: str, load_files: Loader) -> None:
     engine.prepare()
-    template = _Template(root)
+    template = _Template(root, load_files)
     try:
         is_parent_gone = template.serve()
     finally:
@@ -36,7 +37,8 @@ def main(root: str) -> None:
 
 
 class _Template:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, load_files: Loader) -> None:
+        self._load_files = load_files
         self._root = root
         self._control = socket.socket(fileno=0)
         self._workers: dict[int, int] = {}  # By process ID, the number that the pool knows.
@@ -95,7 +97,7 @@ class _Template:
         else:
             if pid == 0:
                 try:
-                    worker.serve(descriptor, self._directory(order.worker), order)
+                    worker.serve(descriptor, self._directory(order.worker), order, self._load_files)
                 finally:
                     os._exit(1)
             self._workers[pid] = order.worker

@@ -1,18 +1,22 @@
-"""The messages between a pool and its workers, and their framing.
+"""The protocol between a driver's pool and its workers, and its framing.
+
+A worker is sent a task: a `Job` or a `Computation`. A computation gets one answer, `Computed`.
+A job sends *events*, of which its `Outcome` is the last, and *requests*, each answered by the
+`Reply` with its `id`. Temporal's batches carry the same events to their workflow.
 
 A frame is a four-byte length and that much CBOR. A descriptor travels with the first byte of its
-message's frame. A worker believes its pool; a pool believes nothing that a worker says.
+message's frame. A worker trusts its pool. A pool checks all that a worker sends.
 """
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
 
 from corbie.base.limits import GIB
-from corbie.base.records import Record, pack, tagged, unpack_untrusted
+from corbie.base.records import Record, pack, pack_untrusted, tag_of, tagged, unpack_untrusted
 from corbie.base.values import Blob, Value
-from corbie.jobs.model import Script
+from corbie.jobs.model import Computed, Outcome, Script
 from corbie.jobs.policy import Policy
 from corbie.permissions.layers import Layer
 
@@ -41,7 +45,7 @@ class LoadNetwork(Record, frozen=True):
     """Import the HTTP client, so that workers forked from now on share it."""
 
 
-# To a worker, which also takes a `Computation`
+# To a worker
 
 
 @tagged("Job")
@@ -54,6 +58,7 @@ class Job(Record, frozen=True, kw_only=True):
     """None: the script of this worker's previous job."""
     input: Value
     layers: list[Layer]
+    timeout_ms: int
     secrets: dict[str, str] = {}
     masked: dict[str, str] = {}
     """Secrets that other jobs of the run may send to a place that this one reads. The job cannot
@@ -63,130 +68,146 @@ class Job(Record, frozen=True, kw_only=True):
     memory: int | None = None
     fuel: int | None = None
     tape: bytes | None = None
-    """A packed `corbie.jobs.tape.Tape`, to record on or to play."""
+    """A packed `Tape`, to record on or to play."""
 
 
 @tagged("Reply")
 class Reply(Record, frozen=True):
-    """Answers a worker's request. For `BlobWanted`, a descriptor comes with it."""
-
+    id: int
+    value: Value = None
     error: str | None = None
-    places: list[str] = []
-    """For `PlacesWanted`."""
 
 
-# From a worker
+# From a worker, about itself
 
 
-class _Report(msgspec.Struct, array_like=True, tag=True):
-    pass
-
-
-class Hello(_Report):
+@tagged("Hello")
+class Hello(Record, frozen=True):
     """A worker's first message, sent before it has run anything."""
 
     pid: int
 
 
-class Used(_Report):
+@tagged("Retire")
+class Retire(Record, frozen=True):
+    """The worker has grown or is damaged, and is to be replaced once its task is over."""
+
+
+# A job's events
+
+
+@tagged("Began")
+class Began(Record, frozen=True):
+    """The job has been given a worker. The pool says this, not the worker."""
+
+
+@tagged("Used")
+class Used(Record, frozen=True):
     entry: str
 
 
-class Logged(_Report):
+@tagged("Logged")
+class Logged(Record, frozen=True):
     text: str
 
 
-class Progressed(_Report):
+@tagged("Progressed")
+class Progressed(Record, frozen=True):
     done: int | float
     total: int | float | None
 
 
-class Emit(_Report):
+@tagged("Emit")
+class Emit(Record, frozen=True):
+    """`key` and `position` let the machine recognise a repeat. See `EmitKeys`."""
+
     name: str
     value: Value
-    key: str | None = None
+    key: Annotated[str, msgspec.Meta(max_length=64)]
+    position: int | None = None
 
 
-class Taped(_Report):
+@tagged("Taped")
+class Taped(Record, frozen=True):
+    """A job that is being recorded has added to its tape."""
+
     entry: bytes
 
 
-class BlobWanted(_Report):
+@tagged("Diverged")
+class Diverged(Record, frozen=True):
+    """A job that is being replayed is about to end, because it has left its tape."""
+
+    how: str
+
+
+JobEvent: TypeAlias = Began | Used | Logged | Progressed | Emit | Taped | Diverged | Outcome
+
+# A job's requests
+
+
+class Request(Record, frozen=True, kw_only=True):
+    id: int = 0
+
+
+@tagged("OpenBlob")
+class OpenBlob(Request, frozen=True):
+    """The reply comes with a descriptor."""
+
     hash: str
 
 
-class BlobMade(_Report):
-    """Store this before it is emitted or returned. Without `contents`, a descriptor has them."""
+@tagged("StoreBlob")
+class StoreBlob(Request, frozen=True):
+    """Before a blob is emitted or returned. Without `contents`, a descriptor has them."""
 
     size: int
     contents: bytes | None
 
 
-class Exposing(_Report):
+@tagged("AddExposure")
+class AddExposure(Request, frozen=True):
     """Store, before it happens, that a secret goes to a place."""
 
     secret: str
     place: str
 
 
-class PlacesWanted(_Report):
-    """Asks for the places to which any job of the run has sent a secret."""
+@tagged("ListExposures")
+class ListExposures(Request, frozen=True):
+    """The reply lists the places to which any job of the run has sent a secret."""
 
     secret: str
 
 
-class Ended(_Report):
-    status: Literal["ok", "error", "timeout", "denied", "differs"]
-    output: Value = None
-    error: str | None = None
-    stack: str | None = None
-    refusal: tuple[str, str, str] | None = None
-    fuel: int = 0
-    peak_bytes: int = 0
-    has_grown: bool = False
+FROM_WORKER: dict[str, type[Record]] = {
+    tag_of(kind): kind
+    for kind in (
+        *(Hello, Retire, Computed),
+        *(Used, Logged, Progressed, Emit, Taped, Diverged, Outcome),
+        *(OpenBlob, StoreBlob, AddExposure, ListExposures),
+    )
+}
 
 
-class Answered(_Report):
-    """The fields of a `Computed`."""
-
-    values: list[Value]
-    error: str | None
-    row: int
-    source: int
-    has_grown: bool
+def frame_for_worker(message: Record) -> bytes:
+    return _framed(pack(message))
 
 
-Report: TypeAlias = (
-    Hello
-    | Used
-    | Logged
-    | Progressed
-    | Emit
-    | Taped
-    | BlobWanted
-    | BlobMade
-    | Exposing
-    | PlacesWanted
-    | Ended
-    | Answered
-)
-_REPORTS: dict[str, type[Report]] = {kind.__name__: kind for kind in Report.__args__}
+def frame_for_pool(message: Record) -> bytes:
+    return _framed(pack_untrusted([tag_of(type(message)), message]))
 
 
-def frame(message: Record | Report) -> bytes:
-    if isinstance(message, Record):
-        payload = pack(message)
-    else:
-        payload = pack((type(message).__name__, *msgspec.structs.astuple(message)))
+def read_from_worker(payload: bytes, admit: Callable[[Blob], None]) -> Record:
+    """Raises ValueError for anything but a well-formed message. `admit` checks each blob."""
+    try:
+        tag, fields = unpack_untrusted(payload, admit)
+        return msgspec.convert(fields, FROM_WORKER[tag], builtin_types=(bytes,))
+    except Exception as error:
+        raise ValueError(str(error.__cause__ or error)[:200]) from None
+
+
+def _framed(payload: bytes) -> bytes:
     if len(payload) > FRAME_BYTES_MAX:
         raise OverflowError("a value of more than 1 GiB cannot pass to or from a job; use a blob")
     return len(payload).to_bytes(HEADER_BYTES) + payload
-
-
-def read_report(payload: bytes, admit: Callable[[Blob], None]) -> Report:
-    """Raises ValueError for anything but a well-formed report."""
-    try:
-        fields = unpack_untrusted(payload, admit)
-        return msgspec.convert(fields, _REPORTS[fields[0]], builtin_types=(bytes,))
-    except Exception as error:
-        raise ValueError(str(error.__cause__ or error)[:200]) from None

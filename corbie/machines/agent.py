@@ -13,6 +13,7 @@ from corbie.base.jsontext import parse_json, quote, write_json
 from corbie.base.values import Value
 from corbie.definitions.model import Agent, Machine, Shape
 from corbie.jobs.model import Outcome
+from corbie.machines import entries
 from corbie.machines.building import Builder
 from corbie.machines.cells import AgentWork, Owner
 from corbie.machines.jobs import job_templates
@@ -133,7 +134,7 @@ class AgentStepper(Stepper[Agent]):
         raise Over(End(status="done", output={"reply": reply, "tokens": tokens}))
 
     def _ask_again(self, why: str) -> None:
-        self.requests.note("reply_refused", reason=why.partition("\n")[0])
+        self.requests.give(entries.ReplyRefused(reason=why.partition("\n")[0]))
         self._say(role="user", content=why)
         self.then(self._take_turn)
 
@@ -161,7 +162,7 @@ class AgentStepper(Stepper[Agent]):
             self.then(self._start_call, index, name, args)
 
     def _refuse_call(self, index: int, why: str) -> None:
-        self.requests.note("call_refused", tool=self._calls[index]["name"], reason=why)
+        self.requests.give(entries.CallRefused(tool=self._calls[index]["name"], reason=why))
         self._answer_call(index, why, is_error=True)
 
     @unit("start_call")

@@ -16,8 +16,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from corbie.base.jsontext import quote
+from corbie.jobs.emits import OWN_KEY_PREFIX
 from corbie.machines.cells import OpenRequest
-from corbie.machines.messages import OWN_KEY_PREFIX, Emitted, RunScript
+from corbie.machines.messages import Emitted, RunScript
 from corbie.machines.state import State
 
 Verdict = Literal["new", "repeat", "differs"]

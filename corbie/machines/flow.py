@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from corbie.base.values import Value
 from corbie.definitions.model import Expression, Flow, Machine, Stage
 from corbie.jobs.model import Outcome
+from corbie.machines import entries
 from corbie.machines.building import Builder
 from corbie.machines.cells import FlowWork, NodeStatus, Owner, Signal, StageLinks, StageState
 from corbie.machines.items import Items
@@ -145,7 +146,7 @@ class FlowStepper(Stepper[Flow]):
         return None
 
     def _skip(self, name: str, reason: str) -> None:
-        self.requests.note("skip", stage=name, reason=reason)
+        self.requests.give(entries.StageSkipped(stage=name, reason=reason))
         self._release_fed(name)
         self._settle(name, "skipped")
         stage = self.machine.stages[name]

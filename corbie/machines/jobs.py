@@ -9,6 +9,7 @@ from corbie.base.units import format_size, parse_duration
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Expression, JobBlock, Template, Text
 from corbie.jobs.model import Outcome
+from corbie.machines import entries
 from corbie.machines.cells import OpenRequest, Owner, Restarts, RunFacts, Signal, Tally
 from corbie.machines.emits import forget_job
 from corbie.machines.messages import RunScript, SetTimer, StartChild
@@ -91,13 +92,13 @@ class Jobs:
         self._requests.open(OpenRequest(replace(request, is_helper=True), owner))
 
     def fail_unstarted(self, owner: Owner, error: str, serial: int = 1) -> None:
-        self._requests.note("unstarted", job=_job_name(owner, serial), error=error)
+        self._requests.give(entries.JobUnstarted(job=_job_name(owner, serial), error=error))
         self._inbox.add(Signal("unstarted", owner, value=Outcome("error", error=error)))
 
     def stop(self, entry: OpenRequest, error: str) -> None:
         """Fail a job that is running, with no restart."""
         assert entry.owner and isinstance(entry.request, RunScript)
-        self._requests.note("stopped", job=entry.request.name, error=error)
+        self._requests.give(entries.JobDiverged(job=entry.request.name, error=error))
         self._requests.cancel(entry.request.id)
         self._inbox.add(Signal("ended", entry.owner, value=Outcome("error", error=error)))
 
@@ -117,7 +118,7 @@ class Jobs:
         policy = restarts.policy
         if self._now_ms - restarts.started_ms >= 2 * policy.delay_ms_max:
             restarts.delay_ms = policy.delay_ms
-        self._requests.note("restart", job=entry.request.name, delay_ms=restarts.delay_ms)
+        self._requests.give(entries.JobRestart(job=entry.request.name, delay_ms=restarts.delay_ms))
         timer = SetTimer(self._requests.new_id(), self._now_ms + restarts.delay_ms)
         restarts.delay_ms = min(2 * restarts.delay_ms, policy.delay_ms_max)
         restarts.succeeded = outcome.status == "ok"
@@ -214,16 +215,16 @@ def _job_name(owner: Owner, serial: int) -> str:
     return owner.name if serial == 1 else f"{owner.name}#{serial}"
 
 
-def _fill_entries(entries: list[str | Text], values: Iterator[Value]) -> list[str]:
+def _fill_entries(written: list[str | Text], values: Iterator[Value]) -> list[str]:
     # Every value is taken before any is judged, because the next job's follow in `values`.
     filled = [
         entry
         if isinstance(entry, str)
         else [piece if isinstance(piece, str) else Piece(next(values)) for piece in entry.pieces]
-        for entry in entries
+        for entry in written
     ]
     texts = []
-    for entry, pieces in zip(entries, filled, strict=True):
+    for entry, pieces in zip(written, filled, strict=True):
         try:
             texts.append(pieces if isinstance(pieces, str) else fill_entry(pieces))
         except ValueError as error:

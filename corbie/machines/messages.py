@@ -11,9 +11,7 @@ from corbie.base.errors import Refusal
 from corbie.base.records import Record, tagged
 from corbie.base.values import Blob, Value
 from corbie.jobs.model import Computed, Expressions, Fit, Outcome
-
-OWN_KEY_PREFIX = "="
-"""Starts an `Emitted.key` that is made from a key which the script gave."""
+from corbie.machines.entries import Details
 
 # Events
 
@@ -163,14 +161,6 @@ class Send(Record, frozen=True):
     data: Value
 
 
-@tagged("Note")
-class Note(Record, frozen=True):
-    """An entry for the run's record. Drivers record jobs, emits and logs themselves."""
-
-    kind: str
-    fields: dict[str, Value]
-
-
 @tagged("Describe")
 class Describe(Record, frozen=True, kw_only=True):
     """How the run now reads in a listing. Given whenever one of these changes."""
@@ -194,4 +184,4 @@ class End(Record, frozen=True, kw_only=True):
 
 
 Request: TypeAlias = RunScript | StartChild | Evaluate | SetTimer
-Command: TypeAlias = Request | Cancel | Send | Note | Describe | End
+Command: TypeAlias = Request | Cancel | Send | Details | Describe | End

@@ -3,10 +3,9 @@
 from collections import deque
 from typing import Any
 
-from corbie.base.values import Value
 from corbie.machines.cells import OpenRequest, Owner, Signal, Tally
 from corbie.machines.emits import forget_attempt, forget_job
-from corbie.machines.messages import Cancel, Command, Note, Request, Send, SetTimer
+from corbie.machines.messages import Cancel, Command, Request, Send, SetTimer
 from corbie.machines.state import State
 
 
@@ -79,9 +78,6 @@ class Requests:
 
     def give(self, command: Command) -> None:
         self._commands.append(command)
-
-    def note(self, kind: str, /, **fields: Value) -> None:
-        self._commands.append(Note(kind, fields))
 
     def commands(self) -> list[Command]:
         if not self._never_issued:

@@ -21,6 +21,7 @@ from corbie.base.limits import RESERVED_EVENTS, TRANSITIONS_PER_EVENT_MAX
 from corbie.base.values import Value
 from corbie.definitions.model import ChartState, JobBlock, SendBlock, Statechart, Transition
 from corbie.jobs.model import Outcome
+from corbie.machines import entries
 from corbie.machines.cells import ChartWork, Owner, Signal, Visit
 from corbie.machines.deferrals import defer, take_deferred
 from corbie.machines.jobs import job_templates
@@ -130,7 +131,7 @@ class ChartStepper(Stepper[Statechart]):
         if signal.kind == "sent" or (visit and signal.kind == "emitted"):
             if signal.name in self.state.get("protected"):
                 reason = "only the chart's own timer or ticket can raise it"
-                self.requests.note("dropped", event=signal.name, reason=reason)
+                self.requests.give(entries.EventDropped(event=signal.name, reason=reason))
             else:
                 event = _event(signal.name, owner.name, signal.value)
                 self._offer(event, self._outward_from(self._active[-1].state), may_defer=True)
@@ -195,9 +196,9 @@ class ChartStepper(Stepper[Statechart]):
                 raise Over(end)
             if may_defer and self._is_deferred(name):
                 defer(self.state, self._chart, event)
-                self.requests.note("deferred", event=name)
+                self.requests.give(entries.EventDeferred(event=name))
             elif name != "done":
-                self.requests.note("dropped", event=name, reason="no rule takes it")
+                self.requests.give(entries.EventDropped(event=name, reason="no rule takes it"))
             return
         rule = self.machine.states[states[0]].on.get(name, [])
         if index == len(rule):
@@ -219,7 +220,9 @@ class ChartStepper(Stepper[Statechart]):
         if target is None:
             self.then(self._send_for_transition, holder, event, index)
             return
-        self.requests.note("transition", event=event, state=chart.active[-1].state, to=target)
+        self.requests.give(
+            entries.StateChanged(event=event, state=chart.active[-1].state, to=target)
+        )
         containers = self._outward_from(target)[1:]
         kept = next((name for name in self._outward_from(holder) if name in containers), None)
         for visit in reversed(chart.active):
@@ -314,7 +317,7 @@ class ChartStepper(Stepper[Statechart]):
         if state.parent is None:
             for event, queue in self._chart.queues.items():
                 reason = f"the chart ended with {queue.end - queue.first} still deferred"
-                self.requests.note("dropped", event=event, reason=reason)
+                self.requests.give(entries.EventDropped(event=event, reason=reason))
             raise Over(End(status="done", output=output))
         self.state.put(f"output:{name}", [output])
         self._finish(self._active[-2], output)
@@ -336,9 +339,9 @@ class ChartStepper(Stepper[Statechart]):
         elif isinstance(child := self.requests.by_handle(to), StartChild):
             self.requests.give(Send(child.id, event, data))
         else:
-            self.requests.note("undelivered", to=to, event=event, data=data)
+            self.requests.give(entries.EventUndelivered(to=to, event=event, data=data))
             return
-        self.requests.note("send", to=to, event=event, data=data)
+        self.requests.give(entries.EventSent(to=to, event=event, data=data))
 
     # Looking things up.
 

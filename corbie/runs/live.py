@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from corbie.base.limits import RECORD_ENTRY_BYTES
 from corbie.base.records import Record, pack, tagged
-from corbie.base.values import Value
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Cost
+from corbie.machines.entries import Details
 from corbie.machines.messages import (
     Evaluated,
     Event,
@@ -57,14 +57,14 @@ class LiveRun:
         self.children: dict[int, LiveRun] = {}
         self._used: set[str] = set()
 
-    def note(self, kind: str, fields: dict[str, Value], fingerprint: bytes | None = None) -> None:
+    def note(self, details: Details, fingerprint: bytes | None = None) -> None:
         """Add an entry to the record."""
         tree = self.tree
         tree.entry_count += 1
-        packed = pack(fields)
+        packed = pack(details.as_fields())
         tree.new_bytes += len(packed) + RECORD_ENTRY_BYTES
         at_ms = tree.now_ms()
-        row = Row(tree.entry_count, self.id, self.step, at_ms, kind, packed, fingerprint)
+        row = Row(tree.entry_count, self.id, self.step, at_ms, details.kind, packed, fingerprint)
         tree.rows.append(row)
 
     def receive(self, event: Event) -> None:

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from corbie.base.records import Record, tagged
+from corbie.base.records import Record, tagged, unpack
 from corbie.base.values import Value
 from corbie.jobs.model import Cost
+from corbie.machines.entries import Details, details_of
 
 RunStatus = Literal["waiting", "running", "done", "failed", "cancelled"]
 LIVE: tuple[RunStatus, ...] = ("waiting", "running")
@@ -80,6 +81,11 @@ class Entry(Record, frozen=True):
     kind: str
     fields: dict[str, Value]
 
+    @property
+    def details(self) -> Details | None:
+        """`kind` and `fields` as one typed value. None for a kind that this Corbie lacks."""
+        return details_of(self.kind, self.fields)
+
     def as_data(self) -> dict[str, Value]:
         head = {"entry": self.number, "run": self.run, "step": self.step, "kind": self.kind}
         return {**self.fields, **head, "at": format_time(self.at_ms)}
@@ -96,6 +102,10 @@ class Row(NamedTuple):
     fields: bytes
     fingerprint: bytes | None
     """By which a retry finds a job or an emit again."""
+
+    @property
+    def details(self) -> Details | None:
+        return details_of(self.kind, unpack(self.fields))
 
 
 @tagged("Ticket")

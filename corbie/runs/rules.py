@@ -4,20 +4,18 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
-from blake3 import blake3
 from msgspec.structs import asdict, replace
 
 from corbie.base.errors import Denied, UnknownName, UsageError
 from corbie.base.jsontext import quote
 from corbie.base.limits import RESERVED_EVENTS
-from corbie.base.records import pack
-from corbie.base.values import Value
 from corbie.definitions.model import Definition, Flow, Machine
 from corbie.definitions.scripts import BLOB_SCRIPT
-from corbie.jobs.model import Cost, Outcome, Script
+from corbie.jobs.model import Outcome, Script
 from corbie.jobs.policy import Policy
 from corbie.jobs.wire import Job
-from corbie.machines.messages import OWN_KEY_PREFIX, End, RunScript, Start, StartChild
+from corbie.machines.entries import JobFinished
+from corbie.machines.messages import End, RunScript, Start, StartChild
 from corbie.permissions.layers import Layer, secret_names, visible_variables
 from corbie.plugin.secrets import placeholder
 from corbie.runs.exposures import secrets_to_mask
@@ -132,6 +130,7 @@ def build_job(
         script=script_of(definition, command),
         input=command.input,
         layers=layers,
+        timeout_ms=least(command.timeout_ms, policy.timeout_ms_max) or 0,
         secrets=secrets,
         masked=masked,
         environ=_shown_variables(environ, run_secrets),
@@ -199,52 +198,27 @@ def outcome_of(end: End) -> Outcome:
     return Outcome(end.failure or "ok", end.output, end.error, refusal=end.refusal)
 
 
-def job_started_fields(command: RunScript | StartChild) -> dict[str, Value]:
-    return {"job": command.name, "node": command.node, "id": command.id}
-
-
-def job_ended_fields(
-    command: RunScript | StartChild, outcome: Outcome, cost: Cost, used: list[str]
-) -> dict[str, Value]:
-    fields = job_started_fields(command)
-    fields["status"] = outcome.status
-    if outcome.output is not None:
-        fields["output"] = outcome.output
-    if outcome.error:
-        fields["error"] = outcome.error
-    if outcome.stack:
-        fields["stack"] = outcome.stack
-    if outcome.refusal:
-        fields.update(asdict(outcome.refusal))
-    if used:
-        fields["used"] = used
-    if cost.jobs:
-        fields.update(time_ms=cost.time_ms, fuel=cost.fuel, memory_bytes=cost.memory_bytes)
-    return fields
-
-
-def run_ended_fields(end: End) -> dict[str, Value]:
-    fields = {"status": end.status, "failure": end.failure, "error": end.error}
-    return {name: value for name, value in fields.items() if value}
+def job_finished(
+    command: RunScript | StartChild, outcome: Outcome, used: list[str] | None = None, emits: int = 0
+) -> JobFinished:
+    cost = outcome.cost if outcome.cost and outcome.cost.jobs else None
+    return JobFinished(
+        job=command.name,
+        node=command.node,
+        id=command.id,
+        status=outcome.status,
+        output=outcome.output,
+        error=outcome.error or None,
+        stack=outcome.stack or None,
+        used=used or None,
+        time_ms=cost.time_ms if cost else None,
+        fuel=cost.fuel if cost else None,
+        memory_bytes=cost.memory_bytes if cost else None,
+        emits=emits or None,
+        **(asdict(outcome.refusal) if outcome.refusal else {}),
+    )
 
 
 def written_name(job: str) -> str:
     """A job's name less its suffixes."""
     return re.split("[.#@]", job)[0]
-
-
-class EmitKeys:
-    """Keys the emits of one execution of a job, so that a repeat after a crash is recognised."""
-
-    def __init__(self) -> None:
-        self._seen: dict[str, int] = {}
-        self._position = 0
-
-    def key_for(self, name: str, value: Value, given: str | None) -> tuple[str, int | None]:
-        """The `key` and `position` of an `Emitted`."""
-        if given is not None:
-            return OWN_KEY_PREFIX + blake3(pack((name, given))).hexdigest(12), None
-        digest = blake3(pack((name, value))).hexdigest(12)
-        self._seen[digest] = count = self._seen.get(digest, 0) + 1
-        self._position += 1
-        return f"{digest}.{count}", self._position

@@ -9,9 +9,9 @@ from typing import Generic
 from msgspec.structs import replace
 
 from corbie.base.limits import RECORD_CHILD_BYTES
-from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.model import Outcome
 from corbie.jobs.policy import Policy
-from corbie.machines import view
+from corbie.machines import entries, view
 from corbie.machines.messages import (
     Cancel,
     CancelRun,
@@ -20,7 +20,6 @@ from corbie.machines.messages import (
     Emitted,
     End,
     JobEnded,
-    Note,
     Received,
     Request,
     Send,
@@ -69,7 +68,7 @@ class Steps(ABC, Generic[R]):
         run.tree.changed[run.id] = run
         if run.step == 1:
             run.summary = replace(run.summary, status="running", waiting_on=[])
-            run.note("run_started", {"machine": run.machine.name})
+            run.note(entries.RunStarted(run.machine.name))
         definition, machine = run.tree.definition, run.setup.machine
         commands = step(
             definition, machine, run.state, events, self.now_ms, bytes_max=self._bytes_max
@@ -82,8 +81,8 @@ class Steps(ABC, Generic[R]):
         match command:
             case Cancel():
                 self._cancel(run, command.id)
-            case Note():
-                run.note(command.kind, command.fields)
+            case entries.Details():
+                run.note(command)
             case Describe():
                 self._describe(run, command)
             case Send():
@@ -101,7 +100,7 @@ class Steps(ABC, Generic[R]):
         if cancel := run.cancels.pop(id, None):
             cancel()
         if (child := run.children.pop(id, None)) and isinstance(request, StartChild):
-            run.note("job_ended", rules.job_ended_fields(request, Outcome("cancelled"), Cost(), []))
+            run.note(rules.job_finished(request, Outcome("cancelled")))
             child.receive(CancelRun())
 
     def _describe(self, run: R, command: Describe) -> None:
@@ -136,10 +135,11 @@ class Steps(ABC, Generic[R]):
         tree.new_bytes += RECORD_CHILD_BYTES
         run.requests[command.id] = command
         run.children[command.id] = child
-        fields = {**rules.job_started_fields(command), "child": child.id}
-        if past := tree.history.claimed_by(run, command):
-            fields["request"] = past.request
-        run.note("job_started", fields, fingerprint(command, []))
+        past = tree.history.claimed_by(run, command)
+        started = entries.JobStarted(
+            command.name, command.node, command.id, child.id, request=past.request if past else None
+        )
+        run.note(started, fingerprint(command, []))
         start = Start(
             run=child.id,
             input=command.input,
@@ -158,14 +158,14 @@ class Steps(ABC, Generic[R]):
             if own := handled_in(run.machine, nodes):
                 run.summary = replace(run.summary, handled=own + run.summary.handled)
         run.ended_ms = self.now_ms
-        run.note("run_ended", rules.run_ended_fields(end))
+        run.note(entries.RunEnded(end.status, end.failure, end.error or None))
         del run.tree.runs[run.id]
         self.ended.append(run.id)
         parent, id = run.parent, run.setup.request
         if parent and id is not None and parent.children.pop(id, None) and id in parent.requests:
             request, outcome = parent.requests.pop(id), rules.outcome_of(end)
             assert isinstance(request, StartChild)
-            parent.note("job_ended", rules.job_ended_fields(request, outcome, run.cost, []))
+            parent.note(rules.job_finished(request, replace(outcome, cost=run.cost)))
             parent.receive(JobEnded(id, outcome))
             if end.status == "done" and run.summary.handled:
                 stage = stage_of(request.name)

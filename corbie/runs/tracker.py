@@ -1,10 +1,11 @@
-"""Turns what a script job does into entries of the record and events for its machine."""
+"""Turns a script job's events into entries of the record and events for its machine."""
 
 from msgspec.structs import replace
 
-from corbie.base.values import Value
+from corbie.jobs import wire
 from corbie.jobs.model import Cost, Outcome
 from corbie.jobs.policy import Policy
+from corbie.machines import entries
 from corbie.machines.messages import Emitted, JobEnded, RunScript
 from corbie.runs import rules
 from corbie.runs.live import LiveRun
@@ -17,68 +18,78 @@ class JobTracker:
     def __init__(self, run: LiveRun, command: RunScript, policy: Policy) -> None:
         history = run.tree.history
         request = history.request_of(run, command)
-        self._inherits_request = request != command.request
+        self._inherited = request if request != command.request else None
         self._past = history.claimed_by(run, command)
         self.run = run
-        self.command = replace(command, request=request) if self._inherits_request else command
+        self.command = replace(command, request=request) if self._inherited else command
         self.layers = rules.job_layers(run.machine, run.setup.layers, command, policy.ceiling)
+        self.began_ms: int | None = None
         self.used: list[str] = []
         self.emit_count = 0
+        self.is_cancelled = False
 
     def take_past_result(self) -> bool:
         """If an earlier run finished this job, do what it did there without running it."""
         past = self._past
         if not past or past.status != "finished":
             return False
-        self.on_begin(kept=True)
+        self._begin(is_kept=True)
         for entry in past.used:
-            self.on_used(entry)
+            self.apply(wire.Used(entry))
         for key, (name, value) in past.emits.items():
-            self.on_emit(name, value, key.decode(), None)
-        self.on_end(Outcome("ok", past.output), Cost())
+            self.apply(wire.Emit(name, value, key.decode()))
+        self.apply(Outcome("ok", past.output))
         past.emits, past.output = {}, None
         return True
 
-    def on_begin(self, **fields: Value) -> None:
-        self.used, self.emit_count = [], 0
-        if self.command.is_helper:
-            return
-        fields = rules.job_started_fields(self.command) | fields
-        if self._inherits_request:
-            fields["request"] = self.command.request
-        self.run.note("job_started", fields, fingerprint(self.command, self.layers))
+    def apply(self, event: wire.JobEvent) -> None:
+        """Of a job that has been cancelled, only the permissions that it used still count."""
+        run, name = self.run, self.command.name
+        match event:
+            case wire.Used():
+                self.used.append(event.entry)
+                run.add_used(event.entry)
+            case _ if self.is_cancelled:
+                pass
+            case wire.Began():
+                self._begin(is_kept=False)
+            case Outcome():
+                self._record_end(event)
+                run.receive(JobEnded(self.command.id, replace(event, cost=None)))
+            case wire.Logged():
+                run.note(entries.JobLog(name, event.text))
+            case wire.Progressed():
+                run.note(entries.JobProgress(name, event.done, event.total))
+            case wire.Emit():
+                self._emit(event)
 
-    def on_used(self, entry: str) -> None:
-        self.used.append(entry)
-        self.run.add_used(entry)
+    def cancel(self) -> None:
+        """Its machine has withdrawn it, and so waits for no event."""
+        self.is_cancelled = True
+        if self.began_ms is not None:
+            cost = Cost(1, max(self.run.tree.now_ms() - self.began_ms, 0))
+            self._record_end(Outcome("cancelled", cost=cost))
 
-    def on_log(self, text: str) -> None:
-        self.run.note("log", {"job": self.command.name, "text": text})
-
-    def on_progress(self, done: float, total: float | None) -> None:
-        self.run.note("progress", {"job": self.command.name, "done": done, "total": total})
-
-    def on_emit(self, name: str, value: Value, key: str, position: int | None) -> None:
-        """`key` and `position` are as in `Emitted`."""
+    def _begin(self, *, is_kept: bool) -> None:
         command = self.command
-        if self._past and position is None:  # The first value that had this key stands.
-            name, value = self._past.emits.get(key.encode(), (name, value))
+        self.began_ms, self.used, self.emit_count = self.run.tree.now_ms(), [], 0
+        if not command.is_helper:
+            started = entries.JobStarted(
+                command.name, command.node, command.id, None, is_kept or None, self._inherited
+            )
+            self.run.note(started, fingerprint(command, self.layers))
+
+    def _emit(self, emit: wire.Emit) -> None:
+        command, name, value = self.command, emit.name, emit.value
+        if self._past and emit.position is None:  # The first value that had this key stands.
+            name, value = self._past.emits.get(emit.key.encode(), (name, value))
         self.emit_count += 1
-        fields = {"job": command.name, "id": command.id, "name": name, "value": value}
-        self.run.note("emit", fields, key.encode())
-        self.run.receive(Emitted(command.id, name, value, key, position))
+        self.run.note(entries.JobEmit(command.name, command.id, name, value), emit.key.encode())
+        self.run.receive(Emitted(command.id, name, value, emit.key, emit.position))
 
-    def on_end(self, outcome: Outcome, cost: Cost) -> None:
-        self.record_end(outcome, cost)
-        self.run.receive(JobEnded(self.command.id, outcome))
-
-    def record_end(self, outcome: Outcome, cost: Cost) -> None:
-        """Alone for a job that was cancelled, whose machine waits for no event."""
+    def _record_end(self, outcome: Outcome) -> None:
+        cost = outcome.cost or Cost()
         if self.command.is_helper:  # Its rows would fill the record. Its failure is its stage's.
-            self.run.add_cost(replace(cost, jobs=0))
-            return
+            return self.run.add_cost(replace(cost, jobs=0))
         self.run.add_cost(cost)
-        fields = rules.job_ended_fields(self.command, outcome, cost, self.used)
-        if self.emit_count:
-            fields["emits"] = self.emit_count
-        self.run.note("job_ended", fields)
+        self.run.note(rules.job_finished(self.command, outcome, self.used, self.emit_count))

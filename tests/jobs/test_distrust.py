@@ -1,8 +1,10 @@
 """The pool believes nothing that a worker says. Here the test itself is the worker."""
 
 import asyncio
-import re
+import os
 import socket
+import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +15,8 @@ from corbie.base.records import pack
 from corbie.base.values import Blob
 from corbie.jobs import wire
 from corbie.jobs.crashes import Crash
-from corbie.jobs.model import Script
+from corbie.jobs.line import Line
+from corbie.jobs.model import Cost, Outcome, Script
 from corbie.jobs.policy import Policy
 from corbie.jobs.remote import RemoteWorker
 from corbie.jobs.task import JobTask
@@ -36,36 +39,52 @@ class SocketForker:
 
 
 class Listener(JobTask):
-    timeout_ms = 10_000
-
     def __init__(self, ended):
         self.ended = ended
+        self.storage = SimpleNamespace(
+            exposures=SimpleNamespace(add=lambda *_: None, places=self.places),
+            store_blob=lambda chunks: (OTHER.hash, len(b"".join(chunks))),
+        )
+        self.has_been_asked_twice = threading.Barrier(2)
 
-    def on_end(self, outcome, cost):
-        self.ended.set_result(outcome)
+    def places(self, secret):
+        if secret in ("slow", "quick"):
+            self.has_been_asked_twice.wait(10)
+            time.sleep(0.1 * (secret == "slow"))
+        return [secret]
 
-    def ignore(self, *_):
-        pass
+    def build(self):
+        raise NotImplementedError
 
-    begin = on_used = on_log = on_progress = on_emit = ignore
+    def on_event(self, event):
+        if isinstance(event, Outcome):
+            self.ended.set_result(event)
 
 
-def outcome_when_the_worker_says(data, *, timeout_ms=None):
-    """With a `timeout_ms` the worker stays connected afterwards."""
+def outcome_when_the_worker_says(data, *, timeout_ms=None, then=None):
+    """With a `timeout_ms` the worker stays connected afterwards. `then` acts as the worker."""
 
     async def converse():
         loop, forker = asyncio.get_running_loop(), SocketForker()
         task = Listener(loop.create_future())
-        task.timeout_ms = timeout_ms or task.timeout_ms
         loop.set_exception_handler(lambda _, fault: task.ended.set_exception(fault["exception"]))
         worker = RemoteWorker(forker, [], Policy(), loop, lambda *_: None)
         script = Script("a.js", {"a.js": ""})
         job = wire.Job(
-            name="a", attempt=1, request="", instance="", script=script, input=GIVEN, layers=[]
+            name="a",
+            attempt=1,
+            request="",
+            instance="",
+            script=script,
+            input=GIVEN,
+            layers=[],
+            timeout_ms=timeout_ms or 10_000,
         )
         worker.run_job(task, job)
         with forker.theirs:
-            forker.theirs.sendall(wire.frame(wire.Hello(1)) + data)
+            forker.theirs.sendall(wire.frame_for_pool(wire.Hello(1)) + data)
+            if then:
+                await asyncio.to_thread(then, Line(os.dup(forker.theirs.fileno())))
             if not timeout_ms:
                 forker.theirs.shutdown(socket.SHUT_WR)
             outcome = await task.ended
@@ -79,9 +98,11 @@ def framed(payload):
     return len(payload).to_bytes(4) + payload
 
 
-fields = st.lists(st.none() | st.integers() | st.text() | st.binary() | st.lists(st.integers()))
-reports = st.tuples(st.sampled_from([kind.__name__ for kind in wire.Report.__args__]), fields).map(
-    lambda report: pack([report[0], *report[1]])
+values = st.none() | st.integers() | st.text() | st.binary() | st.lists(st.integers())
+reports = st.sampled_from(sorted(wire.FROM_WORKER.items())).flatmap(
+    lambda pair: st.fixed_dictionaries(dict.fromkeys(pair[1].__struct_fields__, values)).map(
+        lambda fields: pack([pair[0], fields])
+    )
 )
 
 
@@ -90,22 +111,42 @@ reports = st.tuples(st.sampled_from([kind.__name__ for kind in wire.Report.__arg
 @example(b"\xff\xff\xff\xff")
 @example(framed(b"\x81" * 5000))
 def test_arbitrary_bytes_fail_only_the_job(data):
-    if not re.search(b"BlobMade|Exposing|PlacesWanted", data):  # Well formed, these take a store.
-        assert outcome_when_the_worker_says(data).status == "error"
+    assert outcome_when_the_worker_says(data).status == "error"
 
 
 def test_a_job_returns_only_blobs_that_it_was_given():
-    assert outcome_when_the_worker_says(wire.frame(wire.Ended("ok", [GIVEN]))).output == [GIVEN]
-    refused = outcome_when_the_worker_says(wire.frame(wire.Ended("ok", [OTHER])))
+    assert outcome_when_the_worker_says(wire.frame_for_pool(Outcome("ok", [GIVEN]))).output == [
+        GIVEN
+    ]
+    refused = outcome_when_the_worker_says(wire.frame_for_pool(Outcome("ok", [OTHER])))
     assert "neither made nor was given" in refused.error
 
 
-@pytest.mark.parametrize("data", [b"", wire.frame(wire.Ended("ok", "late"))[:-1]])
+@pytest.mark.parametrize("data", [b"", wire.frame_for_pool(Outcome("ok", "late"))[:-1]])
 def test_a_worker_that_ignores_its_time_limit_times_out(data):
     assert outcome_when_the_worker_says(data, timeout_ms=50).status == "timeout"
 
 
 def test_knowing_a_hash_opens_nothing():
     assert (
-        "out of turn" in outcome_when_the_worker_says(wire.frame(wire.BlobWanted(OTHER.hash))).error
+        "out of turn"
+        in outcome_when_the_worker_says(wire.frame_for_pool(wire.OpenBlob(OTHER.hash))).error
     )
+
+
+def test_requests_overlap_and_each_reply_finds_its_own():
+    def work(line):
+        line.receive()
+        ids = [line.start(wire.ListExposures(secret)) for secret in ("slow", "quick")]
+        line.send(Outcome("ok", [line.wait(id)[0] for id in ids]))
+
+    assert outcome_when_the_worker_says(b"", then=work).output == [["slow"], ["quick"]]
+
+
+def test_only_the_driver_cancels_a_job_and_measures_its_time():
+    said = wire.frame_for_pool(Outcome("cancelled"))
+    assert "out of turn" in outcome_when_the_worker_says(said).error
+    cost = outcome_when_the_worker_says(
+        wire.frame_for_pool(Outcome("ok", cost=Cost(9, -5, 7)))
+    ).cost
+    assert (cost.jobs, cost.time_ms >= 0, cost.fuel) == (1, True, 7)

@@ -6,6 +6,7 @@ import pytest
 
 from corbie.base.records import pack
 from corbie.machines import messages as m
+from corbie.machines.entries import EventDropped
 from corbie.machines.step import step
 from tests.machines.shorthand import chart, send, sent_up, started
 from tests.machines.world import World, load
@@ -63,5 +64,5 @@ def test_a_step_does_little_however_many_are_deferred():
 def test_the_record_says_what_a_chart_left_deferred():
     waiting = {"defer": ["x"], "on": {"stop": "over", "go": "b"}}
     world = started(chart(a=waiting, b={"on": {"x": "a"}}, over={"end": "done"}))
-    last = send(world, "x", "x", "stop").given(m.Note)[-1]
-    assert last.fields == {"event": "x", "reason": "the chart ended with 2 still deferred"}
+    last = send(world, "x", "x", "stop").given(EventDropped)[-1]
+    assert last == EventDropped("x", "the chart ended with 2 still deferred")

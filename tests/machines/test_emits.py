@@ -2,9 +2,9 @@
 
 import pytest
 
+from corbie.jobs.emits import EmitKeys
 from corbie.machines import messages as m
 from corbie.machines.step import step
-from corbie.runs.rules import EmitKeys
 from tests.machines.shorthand import chart, flow, sent_up, started
 
 FEED = {"each": {"emitted": "find"}, "job": {"script": "same.js", "input": "${item}"}}

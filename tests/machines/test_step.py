@@ -5,6 +5,7 @@ import pytest
 from corbie.base.limits import WINDOW_ITEMS
 from corbie.base.records import pack
 from corbie.machines import messages as m
+from corbie.machines.entries import JobRestart
 from corbie.machines.view import Edge, NodeProgress, graph, progress
 from tests.machines.shorthand import chart, flow, send, sent_up, started, starts
 
@@ -50,7 +51,7 @@ def test_the_delay_starts_over_after_a_long_attempt():
     slow = chart(wait={"timers": {"up": "8s"}, "on": {"up": "bad"}}, bad={"end": "failed"})
     job = {"machine": slow, "restart": {"limit": 3, "delay": "1s to 4s"}}
     world = started(flow(a={"job": job})).run()
-    assert [note.fields["delay_ms"] for note in world.given(m.Note)] == [1000] * 3
+    assert [entry.delay_ms for entry in world.given(JobRestart)] == [1000] * 3
 
 
 def test_only_a_restart_after_success_counts_as_a_job():

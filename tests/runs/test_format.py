@@ -21,6 +21,7 @@ from corbie import Ticket
 from corbie.base import records
 from corbie.base.records import RECORD_TYPES, Record, pack, tagged, unpack
 from corbie.machines.agent import AgentStepper
+from corbie.machines.entries import KINDS
 from corbie.machines.flow import FlowStepper
 from corbie.machines.statechart import ChartStepper
 from corbie.machines.units import units_of
@@ -175,10 +176,11 @@ def test_a_released_recording_replays(tmp_path):
 
 
 def stored_names():
-    """A line for each record's tag with its fields, and for each type of machine with its units."""
+    """A line for each record and entry with its fields, and each type of machine with its units."""
     for module in pkgutil.walk_packages(corbie.__path__, "corbie."):
         importlib.import_module(module.name)
     lines = [" ".join([tag, *kind.__struct_encode_fields__]) for tag, kind in RECORD_TYPES.items()]
+    lines += [" ".join([kind, *of.__struct_encode_fields__]) for kind, of in KINDS.items()]
     steppers = {"flow": FlowStepper, "statechart": ChartStepper, "agent": AgentStepper}
     lines += [" ".join([name, *sorted(units_of(kind))]) for name, kind in steppers.items()]
     return sorted(lines)

@@ -32,7 +32,6 @@ from corbie.runs.local.timers import Timers
 from corbie.runs.local.tree import LocalRun, Tree
 from corbie.runs.local.turns import Turns
 from corbie.runs.rules import start_event
-from corbie.runs.tracker import JobTracker
 from corbie.runs.vault import key_file_in
 
 _GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
@@ -341,11 +340,10 @@ class Driver:
         match request:
             case messages.RunScript():
                 pool = pools.of(run.tree.tenant)
-                tracker = JobTracker(run, request, pool.policy)
-                if tracker.take_past_result():
+                job = LocalJob(self, run, request, pool.policy)
+                if job.take_past_result():
                     return self.save_soon(run.tree, urgent=True)
-                job = LocalJob(self, tracker, pool.policy)
-                run.cancels[id] = lambda: job.cancel(pool)
+                run.cancels[id] = lambda: job.withdraw(pool)
                 pool.submit(job)
             case messages.Evaluate(task=computation):
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from corbie.base.errors import InvalidDefinition, Problem
 from corbie.base.records import unpack
 from corbie.definitions.model import Definition
-from corbie.jobs.model import Apply, Computed, LoadFiles
+from corbie.jobs.model import Computed, LoadFiles
 
 if TYPE_CHECKING:
     from corbie.runs.local.driver import Driver
@@ -30,9 +30,8 @@ def load_in_worker(driver: "Driver", tenant: str, files: LoadFiles) -> Future[De
         else:
             loaded.set_exception(InvalidDefinition(result))
 
-    task = Apply("corbie.definitions.uploads", "load_packed", files)
     # On a thread of its own, because unpacking a large definition would hold up the driver's.
-    driver.compute(tenant, task).add_done_callback(
+    driver.compute(tenant, files).add_done_callback(
         lambda answer: Thread(target=settle, args=(answer,), daemon=True).start()
     )
     return loaded

@@ -1,9 +1,9 @@
 """How a tool follows, and steers, the jobs of a test run. The driver's thread calls it."""
 
-from corbie.jobs.model import Computation, Computed, Outcome
-from corbie.jobs.wire import Job
-from corbie.machines.messages import RunScript
+from corbie.jobs.model import Computation, Computed
+from corbie.jobs.wire import Job, JobEvent
 from corbie.runs.live import LiveRun
+from corbie.runs.tracker import JobTracker
 
 
 class Observer:
@@ -14,14 +14,8 @@ class Observer:
         """What the worker is sent."""
         return job
 
-    def taped(self, run: LiveRun, job: str, entry: bytes) -> None:
-        """A job that is being recorded has added to its tape."""
-
-    def differs(self, run: LiveRun, job: str, how: str) -> None:
-        """A job that is being replayed has strayed from its tape."""
-
-    def ended(self, run: LiveRun, command: RunScript, outcome: Outcome, used: list[str]) -> None:
-        pass
+    def on_event(self, job: JobTracker, event: JobEvent) -> None:
+        """Before the job's tracker has it."""
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
         return computed

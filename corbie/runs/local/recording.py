@@ -20,8 +20,7 @@ from corbie.definitions.model import Statechart
 from corbie.definitions.reader import READER_SCRIPT
 from corbie.jobs.model import Computation, Computed, Expressions, Outcome
 from corbie.jobs.tape import Tape, TapedCall
-from corbie.jobs.wire import Job
-from corbie.machines.messages import RunScript
+from corbie.jobs.wire import Diverged, Job, JobEvent, Taped
 from corbie.machines.templates import part_read, without_condition
 from corbie.permissions.covering import passes
 from corbie.permissions.layers import Layer
@@ -37,6 +36,7 @@ from corbie.runs.local.recording_file import (
 )
 from corbie.runs.local.runs import LocalRuns
 from corbie.runs.model import Source
+from corbie.runs.tracker import JobTracker
 
 _UNSTEADY_GLOBALS = ("Date", "Math")  # An expression has no other way to a clock or to chance.
 _DIFFERS = "differs from the recording"
@@ -117,12 +117,12 @@ class Recorder(_Keeper):
         self._running[run.id, job.name] = recorded
         return replace(job, tape=pack(replace(tape, is_blank=True)))
 
-    def taped(self, run: LiveRun, job: str, entry: bytes) -> None:
-        self._running[run.id, job].tape.entries.append(entry)
-
-    def ended(self, run: LiveRun, command: RunScript, outcome: Outcome, used: list[str]) -> None:
-        if recorded := self._running.pop((run.id, command.name), None):
-            recorded.used = used
+    def on_event(self, job: JobTracker, event: JobEvent) -> None:
+        key = job.run.id, job.command.name
+        if isinstance(event, Taped):
+            self._running[key].tape.entries.append(event.entry)
+        elif isinstance(outcome := event, Outcome) and (recorded := self._running.pop(key, None)):
+            recorded.used = job.used
             ending = Outcome(outcome.status, error=outcome.error, refusal=outcome.refusal)
             recorded.tape = replace(recorded.tape, ending=ending)
 
@@ -191,14 +191,18 @@ class Replayer(_Keeper):
             ending = Outcome("cancelled" if self._will_fail else "ok")
             return replace(job, tape=pack(Tape(seed=0, entries=[], ending=ending)))
         if job.layers != recorded.layers and (how := _change_in_lists(recorded, job.layers)):
-            self.differs(run, job.name, how)
+            self._diverge(run, job.name, how)
         for entry in recorded.used:
             run.add_used(entry)
         blobs = [blob for entry in recorded.tape.entries for blob in blobs_packed(entry)]
         tape = pack(replace(recorded.tape, blobs=blobs, is_paced=self._is_paced))
         return replace(job, request=recorded.request, instance=recorded.instance, tape=tape)
 
-    def differs(self, run: LiveRun, job: str, how: str) -> None:
+    def on_event(self, job: JobTracker, event: JobEvent) -> None:
+        if isinstance(event, Diverged):
+            self._diverge(job.run, job.command.name, event.how)
+
+    def _diverge(self, run: LiveRun, job: str, how: str) -> None:
         # No handler or restart may hide it.
         run.tree.fail(f"{': '.join([*run.setup.lineage, job])}: {_DIFFERS}: {how}")
 

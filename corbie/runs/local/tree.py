@@ -40,7 +40,7 @@ class LocalRun(LiveRun):
 
 
 class Tree(LiveTree[LocalRun]):
-    """Also the `BlobKeeper` of its jobs."""
+    """Also the `JobStorage` of its jobs."""
 
     def __init__(
         self, store: Store, vault: Vault, root: str, policy_of: Callable[[str], Policy]
@@ -80,10 +80,10 @@ class Tree(LiveTree[LocalRun]):
     def policy(self) -> Policy:
         return self._policy_of(self.tenant)
 
-    def open(self, blob: Blob) -> int:
+    def open_blob(self, blob: Blob) -> int:
         return self._store.blobs(self.tenant).open(blob.hash)
 
-    def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+    def store_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
         bytes_max = self.policy.stored_bytes_max
         try:
             return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)

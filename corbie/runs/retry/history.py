@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from corbie.definitions.model import Agent, Flow
+from corbie.machines.entries import RetryStopped
 from corbie.machines.messages import RunScript, StartChild
 from corbie.machines.step import coming_inputs
 from corbie.runs import rules
@@ -114,7 +115,7 @@ class History:
         if repeated.input_digest is None:
             what = "script, input or permissions"
         if has_new_input:
-            job.run.note(past.STOPPED, {"job": job.name, "stage": stage})
+            job.run.note(RetryStopped(job.name, stage))
         job.run.tree.fail(would_repeat(stage, count, f"the {what} of {job.name} changed"))
 
     def _key_of(self, run: "LiveRun") -> str:

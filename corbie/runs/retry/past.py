@@ -14,7 +14,8 @@ from blake3 import blake3
 from corbie.base.records import Record, pack, tagged, unpack
 from corbie.base.values import Value
 from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
-from corbie.machines.messages import OWN_KEY_PREFIX, RunScript, StartChild
+from corbie.jobs.emits import OWN_KEY_PREFIX
+from corbie.machines.messages import RunScript, StartChild
 from corbie.permissions.layers import Layer
 from corbie.runs.model import Row
 

@@ -155,7 +155,7 @@ class Activities:
                 activity.logger.warning("", exc_info=error)
                 await asyncio.sleep(_STORE_PAUSE_S)
 
-    def _build_jobs(self, assignment: Assignment) -> tuple[object, list[tuple[Job | Outcome, int]]]:
+    def _build_jobs(self, assignment: Assignment) -> tuple[object, list[Job | Outcome]]:
         charter, shelf = assignment.charter, self._shelf(assignment.tenant)
         ceilings = [self._own.ceiling] if self._own.ceiling else []
         run_secrets = cache(
@@ -177,7 +177,7 @@ class Activities:
                 raise
             except (StoreError, UnknownName) as error:
                 job = Outcome("error", error=str(error))
-            jobs.append((job, rules.least(command.timeout_ms, charter.policy.timeout_ms_max) or 0))
+            jobs.append(job)
         return (assignment.machine, command.node), jobs
 
     def _shelf(self, tenant: str) -> Shelf:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from corbie.base.limits import MIB
 from corbie.base.records import pack
-from corbie.base.values import Blob, Value
-from corbie.jobs.model import Cost, Outcome
+from corbie.base.values import Blob
+from corbie.jobs.model import Outcome
 from corbie.jobs.pool import Pool
 from corbie.jobs.task import JobTask
-from corbie.jobs.wire import Job
+from corbie.jobs.wire import Began, Emit, Job, JobEvent, Used
 from corbie.permissions.layers import may_use_network
-from corbie.runs import rules
 from corbie.runs.temporal.exposures import SharedExposures
 from corbie.runs.temporal.messages import Assignment, Bulletin, Inquiry
 from corbie.runs.temporal.meter import Meter
@@ -31,12 +30,12 @@ _BULLETIN_BYTES_MAX = 4 * MIB
 
 class _News(NamedTuple):
     job: int
-    kind: str
+    outlasts_cancel: bool
     packed: bytes
 
 
 class Batch:
-    """Also the `BlobKeeper` of its jobs."""
+    """Also the `JobStorage` of its jobs."""
 
     def __init__(
         self, assignment: Assignment, shelf: Shelf, meter: Meter, pool: Pool, worker: str
@@ -61,16 +60,16 @@ class Batch:
         self._urgent_until = 0
         self._changed = asyncio.Event()
 
-    def open(self, blob: Blob) -> int:
+    def open_blob(self, blob: Blob) -> int:
         return self._shelf.open_blob(blob.hash)
 
-    def keep(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+    def store_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
         return self._shelf.put_blob(self._root, self._meter.counted(chunks, self._bytes_max))
 
-    async def start(self, lane: object, jobs: list[tuple[Job | Outcome, int]]) -> Bulletin | None:
-        """Start as many as find a process soon, each with its timeout. None if not even one did."""
+    async def start(self, lane: object, jobs: list[Job | Outcome]) -> Bulletin | None:
+        """Start as many as find a process soon. None if not even one did."""
         self._tasks = {
-            number: _Task(self, number, (self._root, lane), *job) for number, job in enumerate(jobs)
+            number: _Task(self, number, (self._root, lane), job) for number, job in enumerate(jobs)
         }
         self._queued = set(self._tasks)
         for task in list(self._tasks.values()):
@@ -90,7 +89,7 @@ class Batch:
         if cancelled:
             self._stop(self._tasks.keys() & cancelled)
             self._news = [
-                news for news in self._news if news.kind == "used" or news.job not in cancelled
+                news for news in self._news if news.outlasts_cancel or news.job not in cancelled
             ]
         if not inquiry.is_urgent:
             await self._until(lambda: bool(self._news), None)
@@ -104,13 +103,13 @@ class Batch:
     def abandon(self) -> None:
         self._stop(set(self._tasks))
 
-    def tell(self, number: int, kind: str, *details: object) -> None:
-        self._news.append(_News(number, kind, pack([number, kind, *details])))
-        if kind == "begin":
+    def add_event(self, number: int, event: JobEvent) -> None:
+        self._news.append(_News(number, isinstance(event, Used), pack([number, event])))
+        if isinstance(event, Began):
             self._queued.discard(number)
-        elif kind in ("emit", "end"):
+        elif isinstance(event, Emit | Outcome):
             self._urgent_until = self._cursor + len(self._news)
-        if kind == "end":
+        if isinstance(event, Outcome):
             del self._tasks[number]
         self._changed.set()
 
@@ -142,35 +141,15 @@ class Batch:
 
 
 class _Task(JobTask):
-    def __init__(
-        self, batch: Batch, number: int, lane: object, job: Job | Outcome, timeout_ms: int
-    ) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, number: int, lane: object, job: Job | Outcome) -> None:
         self._number = number
         self._job = job
-        self._emit_keys = rules.EmitKeys()
+        self._batch = self.storage = batch
         self.lane = lane
-        self.timeout_ms = timeout_ms
         self.uses_network = isinstance(job, Job) and may_use_network(job.layers)
-        self.blobs = batch
-        self.exposures = batch.exposures
 
-    def begin(self) -> Job | Outcome:
-        self._batch.tell(self._number, "begin")
+    def build(self) -> Job | Outcome:
         return self._job
 
-    def on_used(self, entry: str) -> None:
-        self._batch.tell(self._number, "used", entry)
-
-    def on_log(self, text: str) -> None:
-        self._batch.tell(self._number, "log", text)
-
-    def on_progress(self, done: float, total: float | None) -> None:
-        self._batch.tell(self._number, "progress", done, total)
-
-    def on_emit(self, name: str, value: Value, key: str | None) -> None:
-        keyed = self._emit_keys.key_for(name, value, key)
-        self._batch.tell(self._number, "emit", name, value, *keyed)
-
-    def on_end(self, outcome: Outcome, cost: Cost) -> None:
-        self._batch.tell(self._number, "end", outcome, cost)
+    def on_event(self, event: JobEvent) -> None:
+        self._batch.add_event(self._number, event)

@@ -24,7 +24,7 @@ from temporalio.workflow import ActivityCancellationType
 
 from corbie.base.limits import MIB
 from corbie.base.records import unpack
-from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.model import Outcome
 from corbie.machines.messages import RunScript
 from corbie.runs.live import LiveRun
 from corbie.runs.parts import Parts
@@ -50,33 +50,8 @@ _LANE_TAKES_MAX = 16  # Few, so that one stage's items do not queue up before an
 Watch = Callable[["asyncio.Future[Any]", Callable[[], None]], None]
 
 
-class _Job:
-    def __init__(self, run: LiveRun, command: RunScript, tree: WorkflowTree) -> None:
-        self.tracker = JobTracker(run, command, tree.charter.policy)
-        self.run = run
-        self.command = self.tracker.command
-        self.batch: _Batch | None = None
-        self.began_ms: int | None = None
-        self.is_cancelled = False
-
-    def hear(self, kind: str, *details: Any) -> None:
-        """One piece of news. Of a cancelled job, only what it used still counts."""
-        tracker = self.tracker
-        if kind == "used":
-            tracker.on_used(*details)
-        elif self.is_cancelled:
-            return
-        elif kind == "begin":
-            self.began_ms = now_ms()
-            tracker.on_begin()
-        elif kind == "log":
-            tracker.on_log(*details)
-        elif kind == "progress":
-            tracker.on_progress(*details)
-        elif kind == "emit":
-            tracker.on_emit(*details)
-        else:
-            tracker.on_end(*details)
+class _Job(JobTracker):
+    batch: "_Batch | None" = None
 
 
 class _Lane:
@@ -141,8 +116,8 @@ class Dispatcher:
         return waiting + sum(not job.is_cancelled for job in sent)
 
     def submit(self, run: LiveRun, command: RunScript) -> None:
-        job = _Job(run, command, self._tree)
-        if job.tracker.take_past_result():
+        job = _Job(run, command, self._tree.charter.policy)
+        if job.take_past_result():
             return
         run.cancels[command.id] = partial(self._cancel, job)
         self._lane_of(job).waiting[job] = None
@@ -173,8 +148,8 @@ class Dispatcher:
                         job.run.id,
                         job.command.id,
                         job.began_ms,
-                        job.tracker.used,
-                        job.tracker.emit_count,
+                        job.used,
+                        job.emit_count,
                     )
                     for number, job in batch.jobs.items()
                 },
@@ -188,9 +163,9 @@ class Dispatcher:
             run = self._tree.runs[known.run]
             command = run.requests[known.request]
             assert isinstance(command, RunScript)
-            job = jobs[number] = _Job(run, command, self._tree)
+            job = jobs[number] = _Job(run, command, self._tree.charter.policy)
             job.began_ms = known.began_ms
-            job.tracker.used, job.tracker.emit_count = known.used, known.emit_count
+            job.used, job.emit_count = known.used, known.emit_count
             run.cancels[command.id] = partial(self._cancel, job)
         batch = _Batch(jobs)
         batch.worker, batch.key, batch.cursor = saved.worker, saved.key, saved.cursor
@@ -206,13 +181,11 @@ class Dispatcher:
         return self._lanes[key]
 
     def _cancel(self, job: _Job) -> None:
-        job.is_cancelled = True
+        job.cancel()
         if job.batch:
             self._due[job.batch] = None
         else:
             del self._lane_of(job).waiting[job]
-        if job.began_ms is not None:
-            job.tracker.record_end(Outcome("cancelled"), Cost(1, now_ms() - job.began_ms))
 
     def _take(self, lane: _Lane) -> None:
         jobs: list[_Job] = []
@@ -220,7 +193,7 @@ class Dispatcher:
         while lane.waiting and len(jobs) < lane.batch_jobs and size < _BATCH_BYTES_MAX:
             jobs.append(job := lane.waiting.popitem(last=False)[0])
             size += parts.added_bytes(job.command)
-        assigned = [(job.run.id, job.tracker.layers, job.command) for job in jobs]
+        assigned = [(job.run.id, job.layers, job.command) for job in jobs]
         tree, batch = self._tree, _Batch(dict(enumerate(jobs)))
         batch.activity = workflow.start_activity(
             "take",
@@ -288,10 +261,10 @@ class Dispatcher:
             batch.heard_ms, batch.is_in_doubt = now_ms(), False
             batch.cursor += len(bulletin.news)
             self.news_count += len(bulletin.news)
-            for number, kind, *details in map(unpack, bulletin.news):
+            for number, event in map(unpack, bulletin.news):
                 if job := batch.jobs.get(number):
-                    job.hear(kind, *details)
-                    if kind == "end":
+                    job.apply(event)
+                    if isinstance(event, Outcome):
                         del batch.jobs[number]
         dropped = [batch.jobs.pop(number) for number in list(batch.jobs) if number not in held]
         for job in reversed(dropped):

@@ -153,7 +153,7 @@ class Bulletin(TreeMessage, frozen=True, kw_only=True):
     """The queue that only this worker polls."""
     key: str
     news: list[bytes]
-    """Each is `[job's number, kind, *details]`, packed."""
+    """Each is a job's number and a `JobEvent`, packed."""
     held: list[int]
     """The jobs of which there will be more news. Any other that has not ended is handed back."""
 

@@ -18,6 +18,7 @@ from corbie.base.records import pack, unpack
 from corbie.base.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.jobs.policy import Policy
+from corbie.machines.entries import RunEnded
 from corbie.machines.messages import CancelRun, End, Event, Received, Replied
 from corbie.machines.view import Node, NodeProgress, graph
 from corbie.runs import orders, rules
@@ -331,9 +332,9 @@ class TemporalRuns(Runs):
         below = at_once(self._shelf.find, [child for _, child in self._shelf.children(top)])
         live = [*(view for view in below if view and view.run.is_live), top]
         end, at_ms = End(status="cancelled"), now_ms()
-        fields = pack(rules.run_ended_fields(end))
+        ended = RunEnded(end.status)
         rows = [
-            Row(number, view.run.id, view.step, at_ms, "run_ended", fields, None)
+            Row(number, view.run.id, view.step, at_ms, ended.kind, pack(ended.as_fields()), None)
             for number, view in enumerate(live, top.entry_count + 1)
         ]
         *children, top = (

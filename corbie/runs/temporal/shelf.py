@@ -27,6 +27,7 @@ from corbie.base.records import blobs_packed, pack, unpack
 from corbie.blobs.shared import SharedStore, blob_key
 from corbie.blobs.store import chunks_of
 from corbie.definitions.model import Definition
+from corbie.machines.entries import JobStarted
 from corbie.machines.messages import Replied
 from corbie.runs.model import Row, Ticket
 from corbie.runs.temporal.messages import Publication, RunView
@@ -152,8 +153,11 @@ class Shelf:
     def children(self, view: RunView) -> Iterator[tuple[str, str]]:
         """Every child in the view's tree: its parent's ID and its own."""
         for row in self.rows(view):
-            if row.kind == "job_started" and (child := unpack(row.fields).get("child")):
-                yield row.run, child
+            if (
+                isinstance(started := row.kind == "job_started" and row.details, JobStarted)
+                and started.child
+            ):
+                yield row.run, started.child
 
     def remove_tree(self, root: str) -> None:
         self.store.remove_folder(f"{self.home}/trees/{root}")

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from temporalio import workflow
 
 from corbie.base.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
-from corbie.base.values import Value
 from corbie.machines import view
+from corbie.machines.entries import Details
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
 from corbie.runs import quotas
@@ -44,8 +44,8 @@ class WorkflowRun(LiveRun):
         for event in saved.events:
             self.receive(event)
 
-    def note(self, kind: str, fields: dict[str, Value], fingerprint: bytes | None = None) -> None:
-        super().note(kind, fields, fingerprint)
+    def note(self, details: Details, fingerprint: bytes | None = None) -> None:
+        super().note(details, fingerprint)
         self._tree.changed[self.id] = self
 
     def add_used(self, entry: str) -> None:
