@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from msgspec.structs import replace
-
 from corbie.definitions.model import Agent, Flow, Machine, Statechart
 from corbie.machines.view import NodeProgress
 from corbie.runs.model import Handled
+from corbie.runs.retry.past import stage_of
 
 _COUNTED: dict[type, Literal["items", "calls", "jobs"]] = {
     Flow: "items",
@@ -27,13 +26,15 @@ def handled_in(machine: Machine, nodes: Mapping[str, NodeProgress]) -> list[Hand
     return found
 
 
-def with_child(known: list[Handled], stage: str, below: Iterable[Handled]) -> list[Handled]:
-    """`known` and those of one child of `stage`. Children in which none failed add no total."""
-    sums = {(each.stage, each.of): each for each in known}
+def with_child(known: list[Handled], job: str, below: Iterable[Handled]) -> list[Handled]:
+    """`known` and those of the child that ran as `job`.
+
+    Children in which nothing failed report nothing, so one of several cannot give a total.
+    """
+    sums, stage = {(each.stage, each.of): each for each in known}, stage_of(job)
     for each in below:
-        path = f"{stage}/{each.stage}"
-        old = sums.get((path, each.of)) or Handled(path, 0, 0, each.of)
-        sums[path, each.of] = replace(
-            old, failed=old.failed + each.failed, total=old.total + each.total
-        )
+        key = f"{stage}/{each.stage}", each.of
+        earlier = sums[key].failed if key in sums else 0
+        total = each.total if job == stage and not earlier else None
+        sums[key] = Handled(key[0], earlier + each.failed, total, each.of)
     return list(sums.values())

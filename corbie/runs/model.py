@@ -21,13 +21,14 @@ class Handled(Record, frozen=True):
 
     stage: str
     failed: int
-    total: int
+    total: int | None
     of: Literal["items", "calls", "jobs"]
 
     def __str__(self) -> str:
         if self.total == 1 and self.of == "jobs":
             return f"{self.stage} failed"
-        return f"{self.failed:,} of {self.total:,} {self.of} failed in {self.stage}"
+        count = f"{self.failed:,}" + (f" of {self.total:,}" if self.total else "")
+        return f"{count} {self.of.removesuffix('s' * (count == '1'))} failed in {self.stage}"
 
 
 @tagged("Run")

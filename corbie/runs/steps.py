@@ -32,7 +32,7 @@ from corbie.runs.handled import handled_in, with_child
 from corbie.runs.live import R, Setup
 from corbie.runs.model import Run
 from corbie.runs.quotas import step_bytes_max
-from corbie.runs.retry.past import fingerprint, stage_of, without_attempt
+from corbie.runs.retry.past import fingerprint, without_attempt
 
 
 class Steps(ABC, Generic[R]):
@@ -168,6 +168,5 @@ class Steps(ABC, Generic[R]):
             parent.note(rules.job_finished(request, replace(outcome, cost=run.cost)))
             parent.receive(JobEnded(id, outcome))
             if end.status == "done" and run.summary.handled:
-                stage = stage_of(request.name)
-                handled = with_child(parent.summary.handled, stage, run.summary.handled)
+                handled = with_child(parent.summary.handled, request.name, run.summary.handled)
                 parent.summary = replace(parent.summary, handled=handled)

@@ -15,6 +15,7 @@ from corbie.jobs.compute import compute
 from corbie.jobs.emits import EmitKeys
 from corbie.jobs.model import Outcome
 from corbie.machines import messages as m
+from corbie.machines.entries import Details
 from corbie.machines.state import State
 from corbie.machines.step import outstanding, step
 from corbie.runs.rules import outcome_of
@@ -173,7 +174,7 @@ class World:
                 run.saved[key] = pack(cell)
         assert run.saved == {key: pack(cell) for key, cell in run.state.cells.items()}
         assert not (run.end and commands)
-        for command in unpack(pack(commands)):
+        for command in (c if isinstance(c, Details) else unpack(pack(c)) for c in commands):
             self.commands.append((self.now_ms - START_MS, run.id, command))
             self._carry_out(run, command)
         assert outstanding(run.state) == [request for request, _ in run.open.values()]

@@ -239,7 +239,7 @@ def test_a_done_run_counts_its_failed_items_and_can_be_retried(runs, tmp_path):
     first = runs.wait(
         runs.start(lay_out(tmp_path, {"m.yaml": machine, "mail.js": mail}) / "m.yaml")
     )
-    assert (first.status, *map(str, first.handled)) == ("done", "3 of 5 items failed in batch/mail")
+    assert (first.status, *map(str, first.handled)) == ("done", "3 items failed in batch/mail")
     (tmp_path / "up").touch()
     again = runs.wait(runs.retry(first.id), 60)
     assert (again.status, again.handled) == ("done", [])
