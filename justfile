@@ -58,7 +58,7 @@ compatibility:
 
 # Kill a run at 50 random moments, where `test` does so at a few.
 crash:
-    CORBIE_TEST_KILLS=50 {{bin}}/pytest -n auto tests/runs/test_crashes.py
+    CORBIE_TEST_KILLS=50 {{bin}}/pytest -n auto tests/backends/sqlite/test_crashes.py
 
 # Check format, style, types and the order of imports.
 lint:

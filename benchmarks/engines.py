@@ -59,13 +59,13 @@ def _corbie_run(directory: Path) -> Iterator[Run]:
 
 def _corbie_job(directory: Path) -> Iterator[Run]:
     """All that a worker does for a job, in this process. No instance is made ahead of the clock."""
-    from corbie.jobs import wire
-    from corbie.jobs.host import JobHost
-    from corbie.jobs.model import Script
+    from corbie.jobs import protocol
     from corbie.jobs.policy import Policy
+    from corbie.jobs.worker.host import JobHost
+    from corbie.modules.script import Script
     from corbie.permissions.layers import Layer
 
-    order = wire.Fork(0, [], Policy())
+    order = protocol.WorkerConfig(0, [], Policy())
     layers = [Layer(kind="script", name="script", allow=[])]
 
     class NoPool:
@@ -74,7 +74,7 @@ def _corbie_job(directory: Path) -> Iterator[Run]:
 
     def run(source: str, input: Any) -> Any:
         script = Script("script.js", {"script.js": source})
-        job = wire.Job(
+        job = protocol.Job(
             name="script",
             attempt=1,
             request="request",

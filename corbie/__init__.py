@@ -5,8 +5,9 @@ Names are imported when first used, because every worker and every command impor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from corbie.api import load, open_server, open_store, open_temporal, open_temporary, test
-    from corbie.base.errors import (
+    from corbie.backends.runs import Runs
+    from corbie.client.api import load, open_server, open_store, open_temporal, open_temporary, test
+    from corbie.core.errors import (
         CorbieError,
         InvalidDefinition,
         Problem,
@@ -14,10 +15,9 @@ if TYPE_CHECKING:
         UnknownName,
         UsageError,
     )
-    from corbie.base.values import Blob
+    from corbie.core.values import Blob
     from corbie.definitions.model import Definition
-    from corbie.runs.base import Runs
-    from corbie.runs.model import Entry, Run, Ticket
+    from corbie.engine.model import Entry, Run, Ticket
 
 __all__ = [
     "Blob",
@@ -40,7 +40,7 @@ __all__ = [
     "test",
 ]
 
-_HOMES = ("base.errors", "base.values", "definitions.model", "runs.model", "api")
+_HOMES = ("core.errors", "core.values", "definitions.model", "engine.model", "client.api")
 
 if not TYPE_CHECKING:
 
@@ -49,7 +49,7 @@ if not TYPE_CHECKING:
 
         for home in _HOMES if name in __all__ else ():
             if home == "definitions.model":  # From here on, imports need Linux.
-                import_module("corbie.base.system").require_linux()
+                import_module("corbie.platform.system").require_linux()
             if found := getattr(import_module(f"corbie.{home}"), name, None):
                 globals()[name] = found
                 return found

@@ -12,7 +12,7 @@ def main() -> None:
         _refuse_this_system()
     try:
         if words[:1] == ["test"] or (words[:1] == ["run"] and _drives(words)):
-            from corbie.jobs.launch import start_early
+            from corbie.jobs.parent.launch import start_early
 
             start_early()
         from corbie.cli.app import run
@@ -25,8 +25,8 @@ def main() -> None:
 
 def _refuse_this_system() -> None:
     """Before the commands are imported, which would fail with a traceback."""
-    from corbie.base.errors import CorbieError
-    from corbie.base.system import require_linux
+    from corbie.core.errors import CorbieError
+    from corbie.platform.system import require_linux
 
     try:
         require_linux()

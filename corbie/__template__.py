@@ -1,6 +1,6 @@
 """Where the template process starts, as the command does in `__main__`."""
 
-from corbie.jobs import keeper
+from corbie.jobs.template import keeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 def main(root: str) -> None:
     def serve() -> None:
-        from corbie.jobs import template
+        from corbie.jobs.template import main as template
 
         template.main(root, _load_files)
 

@@ -11,19 +11,19 @@ import msgspec
 
 from corbie.authoring.review import Review, review_of
 from corbie.authoring.syntax import ScriptFile, syntax_problems
-from corbie.base.errors import InvalidDefinition, NotFound, Problem, UsageError
-from corbie.base.jsontext import quote
-from corbie.base.limits import DEFINITION_BYTES_MAX
+from corbie.core.errors import InvalidDefinition, NotFound, Problem, UsageError
+from corbie.core.jsontext import quote
+from corbie.core.limits import DEFINITION_BYTES_MAX
 from corbie.definitions.fields import TYPES
 from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.javascript import RequireCall, require_calls
 from corbie.definitions.load import load_from
 from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_data, is_script
-from corbie.jobs.model import Script
-from corbie.jobs.modules import Modules, find_module, is_path
-from corbie.reading.yaml import YamlError, parse_yaml
-from corbie.runs.orders import FileFlags, load_source, order_for
+from corbie.engine.starting import FileFlags, load_source, request_for
+from corbie.formats.yaml.reader import YamlError, parse_yaml
+from corbie.modules.resolving import Modules, find_module, is_path
+from corbie.modules.script import Script
 from corbie.sandbox.host import BUILT_IN
 
 _SKIPPED_SHOWN_MAX = 10
@@ -74,7 +74,7 @@ class _Candidate(DiskFiles):
     def load(self, files: Sequence[str] = ()) -> "_Candidate":
         try:
             if is_script(str(self.path)):
-                source = order_for(self.path, {"files": FileFlags(files)}).source
+                source = request_for(self.path, {"files": FileFlags(files)}).source
                 assert source
                 self.definition = load_source(source, root=self.root)
             else:

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args, get_type_hints, is_typeddict
 
-from corbie.base.errors import Failed
-from corbie.base.jsontext import write_json
+from corbie.core.errors import Failed
+from corbie.core.jsontext import write_json
 from corbie.plugin.checking import Doc, as_written, marks_of
 from corbie.plugin.declaring import Call, Exposed, Parameter, Plugin
 from corbie.plugin.registry import plugin_named, plugin_names

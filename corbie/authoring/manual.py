@@ -4,8 +4,8 @@ import inspect
 import re
 from pathlib import Path
 
-from corbie.base.errors import UnknownName
-from corbie.base.jsontext import quote
+from corbie.core.errors import UnknownName
+from corbie.core.jsontext import quote
 from corbie.plugin.registry import plugin_named, plugin_names
 
 _PAGES = Path(__file__).with_name("pages")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from corbie.base.limits import DEPTH_DEFAULT
+from corbie.core.limits import DEPTH_DEFAULT
 from corbie.definitions.model import Agent, Definition, Expression, Flow, JobBlock, Machine, Text
 from corbie.definitions.scripts import TURN_SCRIPT
-from corbie.jobs.modules import Modules
+from corbie.modules.resolving import Modules
 
 _GROUPS = {
     "all": "any file, host, program and variable",

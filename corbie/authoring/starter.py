@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
-from corbie.base.errors import CorbieError
+from corbie.core.errors import CorbieError
 from corbie.definitions.schema import definition_schema
 
 DEFINITION = "hello.yaml"

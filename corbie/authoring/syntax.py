@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
-from corbie.base.errors import Problem
-from corbie.jobs.forker import Forker
+from corbie.core.errors import Problem
 from corbie.jobs.model import CheckSyntax, Computed
+from corbie.jobs.parent.forker import Forker
+from corbie.jobs.parent.pool import Pool
+from corbie.jobs.parent.tasks import ComputeTask
 from corbie.jobs.policy import Policy
-from corbie.jobs.pool import Pool
-from corbie.jobs.task import ComputeTask
 
 
 class ScriptFile(NamedTuple):

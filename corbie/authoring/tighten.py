@@ -6,25 +6,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from corbie.authoring.review import jobs_of, written
-from corbie.base.records import Record
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.core.encoding import Stored
 from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text
+from corbie.engine.model import StartRequest
+from corbie.engine.observer import Observer
+from corbie.engine.tracker import JobTracker
+from corbie.engine.tree import LiveRun
 from corbie.jobs.model import Outcome
-from corbie.jobs.wire import JobEvent
+from corbie.jobs.protocol import JobEvent
 from corbie.machines.messages import RunScript
 from corbie.permissions.covering import covers
-from corbie.permissions.entries import Entry, parse_entry
-from corbie.runs.live import LiveRun
-from corbie.runs.local.observer import Observer
-from corbie.runs.local.runs import LocalRuns
-from corbie.runs.model import Order
-from corbie.runs.tracker import JobTracker
+from corbie.permissions.rules import Rule, parse_entry
 
 _FILES = ("fs.read", "fs.write")
 _WORD = re.compile(r"[\w.-]+")
 _DEEP = "/".join("*" * 32)  # Stands for `**`: only another `**` covers it.
 
 
-class Tightened(Record, frozen=True):
+class Tightened(Stored, frozen=True):
     machine: str
     """Its key in the definition."""
     place: str
@@ -92,7 +92,7 @@ class Tightener(Observer):
             seen.kept |= unseen
             seen.is_unseen |= bool(unseen)
 
-    def result(self, definition: Definition, order: Order) -> list[Tightened]:
+    def result(self, definition: Definition, order: StartRequest) -> list[Tightened]:
         """Every script job of the definition, whether it ran or not."""
         words = set(_WORD.findall(repr((definition, order.input, order.values))))
         return [
@@ -125,7 +125,7 @@ def script_jobs(machine: Machine) -> Iterator[JobBlock]:
     return (job for _, job in jobs_of(machine) if job.script is not None and job is not turn)
 
 
-def _for_programs(entries: list[tuple[str | Text, Entry]]) -> Iterator[str]:
+def _for_programs(entries: list[tuple[str | Text, Rule]]) -> Iterator[str]:
     """The entries that a program may use with no trace in `used`."""
     for entry, filled in entries:
         if filled.text == "all":
@@ -136,13 +136,13 @@ def _for_programs(entries: list[tuple[str | Text, Entry]]) -> Iterator[str]:
             yield written(entry)
 
 
-def _file_entries(uses: list[Entry], had: list[Entry], words: set[str], source: str) -> set[str]:
+def _file_entries(uses: list[Rule], had: list[Rule], words: set[str], source: str) -> set[str]:
     """Entries for the files of this run and the next, which allow nothing that `had` did not."""
     lists, moves, is_deep = (
         bool(re.search(rf"\b({word})\b", source)) for word in ("list", "move|remove", "deep")
     )
     paths = {use.text for use in uses}
-    scopes: dict[str, list[Entry]] = defaultdict(list)
+    scopes: dict[str, list[Rule]] = defaultdict(list)
     for use in uses:
         kind, path = use.kinds[0], use.scope or ""
         # A listing leaves out what the job may not read, so exact names would hide new files.

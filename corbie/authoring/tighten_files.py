@@ -12,9 +12,9 @@ from msgspec.structs import force_setattr
 
 from corbie.authoring.review import written
 from corbie.authoring.tighten import Tightened, script_jobs
-from corbie.base.errors import CorbieError, InvalidDefinition
-from corbie.base.jsontext import write_json
-from corbie.base.records import pack
+from corbie.core.encoding import pack
+from corbie.core.errors import CorbieError, InvalidDefinition
+from corbie.core.jsontext import write_json
 from corbie.definitions.fields import TYPES
 from corbie.definitions.load import load_definition, locate
 from corbie.definitions.model import Definition

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from corbie.authoring.syntax import ScriptFile, as_function
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
-from corbie.base.errors import CorbieError, Problem
+from corbie.core.errors import CorbieError, Problem
 
 _HEAD = "async function script(requireFile, module, exports)"
 # The copies lie apart from the files that they require, so the compiler must not look.

@@ -10,11 +10,11 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from corbie.authoring import declared
-from corbie.base.values import Blob
+from corbie.core.values import Blob
 from corbie.plugin.checking import as_written
 from corbie.plugin.contents import Contents
 from corbie.plugin.declaring import Call, Parameter, Plugin
-from corbie.plugin.secrets import Secret
+from corbie.plugin.secrets.handles import Secret
 
 COMPILER_OPTIONS = {
     "allowJs": True,

@@ -12,7 +12,7 @@ import obstore
 from obstore.exceptions import AlreadyExistsError, GenericError
 from obstore.store import S3Store
 
-from corbie.base.limits import KIB, MIB
+from corbie.core.limits import KIB, MIB
 
 if TYPE_CHECKING:
     from obstore import GetOptions

@@ -8,9 +8,9 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from corbie.base.limits import MIB
-from corbie.base.listing import entries_in, files_below, remove_directory
 from corbie.blobs.store import sync_directory
+from corbie.core.directories import entries_in, files_below, remove_directory
+from corbie.core.limits import MIB
 
 DRAFTS = "drafts"
 """The folder in which a writer that was killed may have left a file."""

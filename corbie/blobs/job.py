@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
-from corbie.base.errors import Failed
-from corbie.base.limits import KIB, MIB
-from corbie.base.values import Blob
+from corbie.core.errors import Failed
+from corbie.core.limits import KIB, MIB
+from corbie.core.values import Blob
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer

@@ -15,9 +15,9 @@ from typing import IO, NamedTuple
 from blake3 import blake3
 from obstore.exceptions import BaseError
 
-from corbie.base.errors import StoreError, UnknownName, UsageError
 from corbie.blobs.bucket import Bucket
 from corbie.blobs.directory import Directory
+from corbie.core.errors import StoreError, UnknownName, UsageError
 
 _ID_KEY = "id"
 _DIGEST_BYTES = 32

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from corbie.base.errors import StoreError, UnknownName
-from corbie.base.limits import MIB
-from corbie.base.listing import entries_in, remove_directory
-from corbie.base.values import Blob
+from corbie.core.directories import entries_in, remove_directory
+from corbie.core.errors import StoreError, UnknownName
+from corbie.core.limits import MIB
+from corbie.core.values import Blob
 
 _CHUNK_BYTES = MIB
 _PARTIAL = "partial"

@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
-from corbie.base.errors import CorbieError, InvalidDefinition, UsageError
 from corbie.cli.quick import quicken_typer
 from corbie.cli.terminal import tell
+from corbie.core.errors import CorbieError, InvalidDefinition, UsageError
 
 # Each is a module here with a `register(app)`. Only the one that was asked for is imported.
 _COMMANDS = (

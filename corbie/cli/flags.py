@@ -10,14 +10,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from corbie import api
-from corbie.base.errors import BadInput, UsageError
-from corbie.base.jsontext import parse_json, quote
-from corbie.base.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
-from corbie.base.units import format_size
-from corbie.base.values import Value
-from corbie.runs.base import Runs
-from corbie.runs.orders import FileFlags, Options
+from corbie.backends.runs import Runs
+from corbie.client import api
+from corbie.core.errors import BadInput, UsageError
+from corbie.core.jsontext import parse_json, quote
+from corbie.core.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
+from corbie.core.units import format_size
+from corbie.core.values import Value
+from corbie.engine.starting import FileFlags, Options
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value a line, and nothing else.")]
 MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js script.")]
@@ -151,7 +151,7 @@ def pool_flags(
     return {name: value for name, value in given.items() if value}
 
 
-class Place:
+class Backend:
     """Where the runs are."""
 
     def __init__(

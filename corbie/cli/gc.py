@@ -6,18 +6,18 @@ from pathlib import Path
 import typer
 from msgspec.structs import asdict
 
-from corbie import api
-from corbie.base.units import format_size
-from corbie.cli.flags import AsJson, Place, with_flags
+from corbie.cli.flags import AsJson, Backend, with_flags
 from corbie.cli.terminal import answer, tell
+from corbie.client import api
+from corbie.core.units import format_size
 
 
 def register(app: typer.Typer) -> None:
     app.command()(gc)
 
 
-@with_flags(place=Place)
-def gc(place: Place, as_json: AsJson = False) -> None:
+@with_flags(place=Backend)
+def gc(place: Backend, as_json: AsJson = False) -> None:
     """Free the space of expired runs and unneeded blobs. Live runs need not stop for it."""
     with place.open() as runs:
         if place.temporal:
@@ -29,11 +29,11 @@ def gc(place: Place, as_json: AsJson = False) -> None:
 
 def _clear_removed_tenants(directory: Path, address: str, blobs: str | None) -> None:
     """As the store's server would, if it were running."""
-    from corbie.runs.local.store import Store
-    from corbie.runs.temporal.client import ClusterClient
-    from corbie.runs.temporal.cluster import shared_store
-    from corbie.runs.temporal.collect import remove_tenant, tenants_with_data
-    from corbie.server.tenants import Tenants, tombstones_in
+    from corbie.backends.sqlite.store import Store
+    from corbie.backends.temporal.client import ClusterClient
+    from corbie.backends.temporal.cluster import shared_store
+    from corbie.backends.temporal.collect import remove_tenant, tenants_with_data
+    from corbie.hosting.tenants import Tenants, tombstones_in
 
     if not tombstones_in(directory):
         return

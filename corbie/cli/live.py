@@ -10,12 +10,12 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from corbie.base.units import format_duration
+from corbie.backends.runs import Runs
 from corbie.cli.terminal import STATUS_COLOURS, safe
+from corbie.core.units import format_duration
+from corbie.engine.layers import written_name
+from corbie.engine.model import Run
 from corbie.machines.view import NodeProgress
-from corbie.runs.base import Runs
-from corbie.runs.model import Run
-from corbie.runs.rules import written_name
 
 _BAR_WIDTH = 28
 _MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "cancelled": "-", "waiting": "·"}

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import typer
 from typer import Argument, Option
 
-from corbie import api
-from corbie.base.errors import UsageError
-from corbie.base.values import Value
 from corbie.cli import flags
-from corbie.cli.flags import AsJson, MachinePath, Place, ScriptFiles, with_flags
+from corbie.cli.flags import AsJson, Backend, MachinePath, ScriptFiles, with_flags
 from corbie.cli.run import Labels, Wait, begin_run
-from corbie.cli.showing import Showing
+from corbie.cli.showing import RunPrinter
 from corbie.cli.terminal import answer
+from corbie.client import api
+from corbie.core.errors import UsageError
+from corbie.core.values import Value
 from corbie.definitions.scripts import is_script
-from corbie.runs import orders
-from corbie.runs.orders import FileFlags, Options
+from corbie.engine import starting
+from corbie.engine.starting import FileFlags, Options
 
 if TYPE_CHECKING:
-    from corbie.runs.remote import RemoteRuns
+    from corbie.client.http.runs import RemoteRuns
 
 Server = Annotated[
     str, Option(metavar="URL", help="The hosting server. The token is in CORBIE_TOKEN.")
@@ -57,7 +57,7 @@ def put(
         raise UsageError("--allow, --deny and --timeout apply only to a script here")
     options = Options(allow=allow, deny=deny or (), timeout=timeout, memory=memory, fuel=fuel)
     options["files"] = FileFlags(files or ())
-    source = orders.order_for(file, options).source
+    source = starting.request_for(file, options).source
     assert source
     with _opened(server) as runs:
         _print_machine(runs.register(name, source), as_json)
@@ -78,22 +78,24 @@ def rm(name: Name, server: Server, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@with_flags(options=flags.start_flags, secrets=flags.secret_flags, showing=Showing)
+@with_flags(options=flags.start_flags, secrets=flags.secret_flags, showing=RunPrinter)
 def start(
     name: Name,
     server: Server,
     options: Options,
     secrets: dict[str, str],
-    showing: Showing,
+    showing: RunPrinter,
     label: Labels = None,
     wait: Wait = False,
 ) -> None:
     """Start a run of a registered machine, as `run start` does for a file."""
-    from corbie.runs.remote import RemoteRuns
+    from corbie.client.http.runs import RemoteRuns
 
     options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
     machine = RemoteRuns.registered(name)
-    begin_run(lambda runs: runs.start(machine, **options), Place(server=server), showing, {}, wait)
+    begin_run(
+        lambda runs: runs.start(machine, **options), Backend(server=server), showing, {}, wait
+    )
 
 
 @schedules.command("put")
@@ -151,7 +153,7 @@ def _opened(server: str) -> "RemoteRuns":
 
 
 def _ask(server: str, method: str, kind: str, name: str | None = None, body: Value = None) -> Value:
-    from corbie.runs.remote import path_of
+    from corbie.client.http.runs import path_of
 
     with _opened(server) as runs:
         return runs.link.ask(method, f"/{kind}s" if name is None else path_of(kind, name), body)

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from corbie.base.errors import UsageError, needing_extra
-from corbie.base.jsontext import quote
 from corbie.cli.flags import Without
 from corbie.cli.printing import entry_text, run_text
 from corbie.cli.terminal import tell
+from corbie.core.errors import UsageError, needing_extra
+from corbie.core.jsontext import quote
 
 _TIMEOUT_DEFAULT = "1m"
 

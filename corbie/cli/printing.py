@@ -1,8 +1,8 @@
 """How a run and its record read."""
 
-from corbie.base.units import format_duration, format_size
 from corbie.cli.terminal import STATUS_COLOURS, json_text, paint, safe
-from corbie.runs.model import Entry, Run, format_time
+from corbie.core.units import format_duration, format_size
+from corbie.engine.model import Entry, Run, format_time
 
 
 def header(run: Run) -> str:

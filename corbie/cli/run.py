@@ -7,16 +7,16 @@ from typing import Annotated, Any, get_args
 import typer
 from typer import Argument, Option
 
-from corbie.base.errors import UsageError
-from corbie.base.limits import CANCEL_WAIT_S
+from corbie.backends.runs import Runs
 from corbie.cli import flags
-from corbie.cli.flags import AsJson, MachinePath, Place, RunId, with_flags
+from corbie.cli.flags import AsJson, Backend, MachinePath, RunId, with_flags
 from corbie.cli.printing import header
-from corbie.cli.showing import Showing
+from corbie.cli.showing import RunPrinter
 from corbie.cli.terminal import answer, json_text, safe, tell
-from corbie.runs.base import Runs
-from corbie.runs.model import LIVE, RunStatus
-from corbie.runs.orders import Options
+from corbie.core.errors import UsageError
+from corbie.core.limits import CANCEL_WAIT_S
+from corbie.engine.model import LIVE, RunStatus
+from corbie.engine.starting import Options
 
 _TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
@@ -34,17 +34,17 @@ def register(app: typer.Typer) -> None:
 @with_flags(
     options=flags.start_flags,
     secrets=flags.secret_flags,
-    showing=Showing,
+    showing=RunPrinter,
     pool=flags.pool_flags,
-    place=Place,
+    place=Backend,
 )
 def start(
     file: MachinePath,
     options: Options,
     secrets: dict[str, str],
-    showing: Showing,
+    showing: RunPrinter,
     pool: dict[str, Any],
-    place: Place,
+    place: Backend,
     label: Labels = None,
     wait: Wait = False,
 ) -> None:
@@ -54,13 +54,13 @@ def start(
 
 
 @group.command()
-@with_flags(secrets=flags.secret_flags, showing=Showing, pool=flags.pool_flags, place=Place)
+@with_flags(secrets=flags.secret_flags, showing=RunPrinter, pool=flags.pool_flags, place=Backend)
 def retry(
     id: RunId,
     secrets: dict[str, str],
-    showing: Showing,
+    showing: RunPrinter,
     pool: dict[str, Any],
-    place: Place,
+    place: Backend,
     wait: Wait = False,
     keep: Annotated[
         list[str] | None,
@@ -79,7 +79,11 @@ def retry(
 
 
 def begin_run(
-    begin: Callable[[Runs], str], place: Place, showing: Showing, pool: dict[str, Any], wait: bool
+    begin: Callable[[Runs], str],
+    place: Backend,
+    showing: RunPrinter,
+    pool: dict[str, Any],
+    wait: bool,
 ) -> None:
     wait = wait or showing.watch
     if showing.save and not wait:
@@ -95,11 +99,11 @@ def begin_run(
 
 
 @group.command()
-@with_flags(showing=Showing, pool=flags.pool_flags, place=Place)
+@with_flags(showing=RunPrinter, pool=flags.pool_flags, place=Backend)
 def resume(
-    showing: Showing,
+    showing: RunPrinter,
     pool: dict[str, Any],
-    place: Place,
+    place: Backend,
     id: Annotated[
         str | None, Argument(metavar="[ID]", help="Default: every unfinished run.")
     ] = None,
@@ -111,7 +115,7 @@ def resume(
         _drive(runs, ids, place, showing)
 
 
-def _drive(runs: Runs, ids: list[str], place: Place, showing: Showing) -> None:
+def _drive(runs: Runs, ids: list[str], place: Backend, showing: RunPrinter) -> None:
     if place.temporal and ids:
         _say_if_undriven(runs, ids[0], place)
     try:
@@ -123,9 +127,9 @@ def _drive(runs: Runs, ids: list[str], place: Place, showing: Showing) -> None:
 
 
 @group.command()
-@with_flags(place=Place)
+@with_flags(place=Backend)
 def ls(
-    place: Place,
+    place: Backend,
     ended: Annotated[bool, Option("--all", help="Ended runs too.")] = False,
     status: Annotated[
         list[str] | None,
@@ -155,11 +159,11 @@ def ls(
 
 
 @group.command()
-@with_flags(showing=Showing, place=Place)
+@with_flags(showing=RunPrinter, place=Backend)
 def show(
     id: RunId,
-    showing: Showing,
-    place: Place,
+    showing: RunPrinter,
+    place: Backend,
     record: Annotated[bool, Option("--record", help="Print the record so far first.")] = False,
     wait: Annotated[bool, Option("--wait", help="Wait for the run's end.")] = False,
     tickets: Annotated[
@@ -186,12 +190,12 @@ def show(
 
 
 @group.command()
-@with_flags(place=Place)
-def cancel(id: RunId, place: Place, as_json: AsJson = False) -> None:
+@with_flags(place=Backend)
+def cancel(id: RunId, place: Backend, as_json: AsJson = False) -> None:
     """Cancel a run and everything below it."""
     with place.open() as runs:
         runs.cancel(id)
-        run = Showing(as_json=as_json).print_run(runs, runs.wait(id, CANCEL_WAIT_S))
+        run = RunPrinter(as_json=as_json).print_run(runs, runs.wait(id, CANCEL_WAIT_S))
     if run.is_live:
         tell("The run's driver has not answered yet; it will cancel the run when it does.")
     elif run.status != "cancelled":
@@ -199,11 +203,11 @@ def cancel(id: RunId, place: Place, as_json: AsJson = False) -> None:
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(place=Place)
+@with_flags(place=Backend)
 def send(
     id: RunId,
     event: Annotated[str, Argument(metavar="EVENT", help="The event's name.")],
-    place: Place,
+    place: Backend,
     data: Annotated[str | None, Argument(metavar="[DATA]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -219,11 +223,11 @@ def send(
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(place=Place)
+@with_flags(place=Backend)
 def reply(
     id: RunId,
     ticket: Annotated[str, Argument(metavar="TICKET", help="As `run show --tickets` prints it.")],
-    place: Place,
+    place: Backend,
     given: Annotated[str | None, Argument(metavar="[ANSWER]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -235,7 +239,7 @@ def reply(
         _say_if_undriven(runs, id, place)
 
 
-def _say_if_undriven(runs: Runs, id: str, place: Place) -> None:
+def _say_if_undriven(runs: Runs, id: str, place: Backend) -> None:
     if runs.show(id).is_live and not runs.is_driven(id):
         command = place.command("worker" if place.temporal else f"run resume {id}")
         tell(f"Nothing is driving this run. This will: {command}")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from corbie.base.media import extension_of
-from corbie.base.values import Blob, Value
-from corbie.runs.base import Runs
+from corbie.backends.runs import Runs
+from corbie.core.media import extension_of
+from corbie.core.values import Blob, Value
 
 _NAME_CHARACTERS_MAX = 50  # At four bytes each, within any file system's limit.
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from corbie.cli.flags import AsJson, Place, ask_secret, with_flags
+from corbie.cli.flags import AsJson, Backend, ask_secret, with_flags
 from corbie.cli.terminal import answer
-from corbie.runs.orders import checked_secrets
+from corbie.engine.starting import checked_secrets
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The secret's name.")]
 
@@ -21,8 +21,8 @@ def register(app: typer.Typer) -> None:
 
 
 @group.command("set")
-@with_flags(place=Place)
-def set_(name: Name, place: Place, as_json: AsJson = False) -> None:
+@with_flags(place=Backend)
+def set_(name: Name, place: Backend, as_json: AsJson = False) -> None:
     """Store a secret. Its value is typed unseen, or is standard input less a final line end."""
     checked_secrets({name: "?"})
     if sys.stdin.isatty():
@@ -35,8 +35,8 @@ def set_(name: Name, place: Place, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@with_flags(place=Place)
-def ls(place: Place, as_json: AsJson = False) -> None:
+@with_flags(place=Backend)
+def ls(place: Backend, as_json: AsJson = False) -> None:
     """List the names of the stored secrets."""
     with place.open() as runs:
         for name in runs.secret_names():
@@ -44,8 +44,8 @@ def ls(place: Place, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@with_flags(place=Place)
-def rm(name: Name, place: Place, as_json: AsJson = False) -> None:
+@with_flags(place=Backend)
+def rm(name: Name, place: Backend, as_json: AsJson = False) -> None:
     """Remove a stored secret."""
     with place.open() as runs:
         runs.remove_secret(name)

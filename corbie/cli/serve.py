@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from corbie import api
-from corbie.base.errors import UsageError, needing_extra
-from corbie.base.units import parse_duration
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, TemporalAddress
 from corbie.cli.terminal import answer
+from corbie.client import api
+from corbie.core.errors import UsageError, needing_extra
+from corbie.core.units import parse_duration
 
 
 def register(app: typer.Typer) -> None:
@@ -50,7 +50,7 @@ def serve(
     with needing_extra("server"):
         from corbie.server import serving
 
-    walls = serving.choose_walls(without or [])
+    walls = serving.choose_confinement(without or [])
 
     def announce(url: str) -> None:
         text = f"listening on {url}; walls up: {', '.join(['wasm', *walls])}"

@@ -8,19 +8,19 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from corbie.api import is_over
+from corbie.backends.runs import Runs
 from corbie.cli.flags import AsJson
 from corbie.cli.printing import entry_text, run_text
 from corbie.cli.terminal import is_fancy, json_text, tell
+from corbie.client.api import is_over
 from corbie.definitions.scripts import is_script
-from corbie.runs.base import Runs
-from corbie.runs.model import Entry, Run
+from corbie.engine.model import Entry, Run
 
 _REFRESH_S = 0.1
 _QUICK_RUN_S = 0.25  # A run that ends sooner gets no live view, nor pays for importing one.
 
 
-class Showing:
+class RunPrinter:
     def __init__(
         self,
         watch: Annotated[
@@ -72,7 +72,7 @@ class Showing:
         if self.as_json:
             print(json_text(run.as_data()), flush=True)
         else:
-            source = runs.order_of(run.id)[1].source if run.refused else None
+            source = runs.request_of(run.id)[1].source if run.refused else None
             print(run_text(run, is_script=bool(source and is_script(source.path))), flush=True)
         if self.save:
             from corbie.cli.saving import save_blobs

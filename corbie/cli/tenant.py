@@ -9,18 +9,18 @@ import typer
 from msgspec.structs import asdict
 from typer import Argument, Option
 
-from corbie import api
-from corbie.base.errors import UsageError
-from corbie.base.units import format_duration, format_size
-from corbie.base.values import Value
+from corbie.backends.sqlite.store import Store
+from corbie.backends.sqlite.usage import usage_of
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, StorePath, with_flags
 from corbie.cli.terminal import answer, json_text, safe, tell
-from corbie.runs.local.store import Store
-from corbie.runs.local.usage import usage_of
+from corbie.client import api
+from corbie.core.errors import UsageError
+from corbie.core.units import format_duration, format_size
+from corbie.core.values import Value
 
 if TYPE_CHECKING:
-    from corbie.server.tenants import Tenant, Tenants
+    from corbie.hosting.tenants import Tenant, Tenants
 
 Name = Annotated[str, Argument(metavar="NAME", help="The tenant's name.")]
 Change = Callable[["Tenant"], "Tenant"]
@@ -89,7 +89,7 @@ def ls(store: StorePath = None, as_json: AsJson = False) -> None:
 @group.command()
 def rm(name: Name, store: StorePath = None, as_json: AsJson = False) -> None:
     """Remove a tenant for good, with its runs, blobs, secrets, machines and schedules."""
-    from corbie.server.tenants import CLUSTER_FILE
+    from corbie.hosting.tenants import CLUSTER_FILE
 
     with _opened(store) as (tenants, opened):
         tenants.remove(name)
@@ -150,7 +150,7 @@ def revoke(
 
 @contextmanager
 def _opened(directory: Path | None) -> Iterator[tuple["Tenants", Store]]:
-    from corbie.server.tenants import Tenants
+    from corbie.hosting.tenants import Tenants
 
     with closing(Store(directory or api.default_store())) as store:
         yield Tenants(store), store

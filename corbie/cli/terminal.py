@@ -7,8 +7,8 @@ from typing import TextIO
 
 import typer
 
-from corbie.base.jsontext import write_json
-from corbie.base.values import Value
+from corbie.core.jsontext import write_json
+from corbie.core.values import Value
 
 # Control characters but for tab and line feed, line separators, and the marks that reorder text.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from corbie import api
-from corbie.base.errors import CorbieError, UsageError
-from corbie.base.jsontext import quote
+from corbie.backends.sqlite.runs import LocalRuns
 from corbie.cli.flags import MachinePath, pool_flags, secret_flags, start_flags, with_flags
-from corbie.cli.showing import Showing
+from corbie.cli.showing import RunPrinter
 from corbie.cli.terminal import answer, tell
+from corbie.client import api
+from corbie.core.errors import CorbieError, UsageError
+from corbie.core.jsontext import quote
 from corbie.definitions.model import Definition, Statechart
 from corbie.definitions.scripts import is_script
-from corbie.runs.local.runs import LocalRuns
-from corbie.runs.orders import Options
+from corbie.engine.starting import Options
 
 if TYPE_CHECKING:
     from corbie.authoring.tighten import Tightened
@@ -26,12 +26,12 @@ def register(app: typer.Typer) -> None:
     app.command()(test)
 
 
-@with_flags(options=start_flags, secrets=secret_flags, showing=Showing, pool=pool_flags)
+@with_flags(options=start_flags, secrets=secret_flags, showing=RunPrinter, pool=pool_flags)
 def test(
     file: MachinePath,
     options: Options,
     secrets: dict[str, str],
-    showing: Showing,
+    showing: RunPrinter,
     pool: dict[str, Any],
     tighten: Annotated[
         bool, Option("--tighten", help="Then print each job's least allow list.")
@@ -62,7 +62,7 @@ def test(
             tickets = _TicketNotices(runs, id, file)
             run = showing.wait(runs, id, tickets.tell_new)
             if tighten and run.status == "done":
-                definition, order = runs.order_of(id)
+                definition, order = runs.request_of(id)
                 least = tightener.result(definition, order)
                 if showing.as_json:  # The run is always the last line.
                     _print_least(definition, least, file, as_json=True)
@@ -95,7 +95,7 @@ class _TicketNotices:
 
     @cached_property
     def _names(self) -> set[str]:
-        machines = self._runs.order_of(self._id)[0].machines.values()
+        machines = self._runs.request_of(self._id)[0].machines.values()
         charts = (machine for machine in machines if isinstance(machine, Statechart))
         return {state.ticket for chart in charts for state in chart.states.values() if state.ticket}
 

@@ -8,15 +8,15 @@ import typer
 from msgspec.structs import replace
 from typer import Option
 
-from corbie import api
-from corbie.base.errors import needing_extra
-from corbie.base.limits import WORKERS_MAX_DEFAULT
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
 from corbie.cli.terminal import answer, tell
-from corbie.jobs.capacity import default_jobs_max
+from corbie.client import api
+from corbie.core.errors import needing_extra
+from corbie.core.limits import WORKERS_MAX_DEFAULT
+from corbie.engine.starting import checked_entries
+from corbie.jobs.parent.capacity import default_jobs_max
 from corbie.permissions.layers import Layer
-from corbie.runs.orders import checked_entries
 
 
 def register(app: typer.Typer) -> None:
@@ -44,7 +44,7 @@ def worker(
     import asyncio
 
     with needing_extra("temporal"):
-        from corbie.runs.temporal.worker import work
+        from corbie.backends.temporal.worker import work
 
     pool.setdefault("workers", min(default_jobs_max(), WORKERS_MAX_DEFAULT))
     own = replace(api.policy_for(**pool), ceiling=_ceiling(ceiling) if ceiling else None)

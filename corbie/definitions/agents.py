@@ -3,29 +3,29 @@
 import re
 from contextlib import suppress
 
-from corbie.base.errors import BadInput
-from corbie.base.jsontext import quote
-from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
-from corbie.base.services import ADDRESSES, service_of
-from corbie.base.values import Value
+from corbie.core.errors import BadInput
+from corbie.core.jsontext import quote
+from corbie.core.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.core.values import Value
 from corbie.definitions.common import read_description, read_shape
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import AGENT_LIMITS, MACHINE_TOOL, MODEL, TOOL
 from corbie.definitions.grants import entry_fault
 from corbie.definitions.includes import is_include
-from corbie.definitions.jobs import Jobs, positive_size
+from corbie.definitions.jobs import JobReader, positive_size
 from corbie.definitions.model import Agent, JobBlock, Shape, Template, Text, Tool
 from corbie.definitions.scopes import Scope, anything, one_of
 from corbie.definitions.scripts import TURN_SCRIPT, add_script
-from corbie.definitions.spots import Spot
-from corbie.permissions.entries import check_secret_name
+from corbie.formats.schema.shapes import check_shape, declared_names, is_json_schema
 from corbie.permissions.hosts import with_port
-from corbie.reading.shapes import check_shape, declared_names, is_json_schema
+from corbie.permissions.rules import check_secret_name
+from corbie.plugin.model_services import ADDRESSES, service_of
 
 # With any of these, a schema can declare names that its `properties` do not list.
 _OPEN_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties")
 
 
-def read_agent(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) -> Agent:
+def read_agent(fields: dict[str, YamlCursor], common: dict[str, Value], jobs: JobReader) -> Agent:
     scope = Scope.of_run(jobs.loading)
     limits = fields["limits"].fields(AGENT_LIMITS) if "limits" in fields else {}
     bounds: dict[str, Value] = {}
@@ -46,13 +46,13 @@ def read_agent(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) ->
     )
 
 
-def _prompt(spot: Spot, scope: Scope) -> Template:
+def _prompt(spot: YamlCursor, scope: Scope) -> Template:
     """Data, unless it is written like a text field with an include."""
     pieces = spot.node.value if type(spot.node.value) is list else [spot.node]
     return scope.prose(spot) if any(map(is_include, pieces)) else scope.template(spot)
 
 
-def _turn(spot: Spot, jobs: Jobs) -> JobBlock:
+def _turn(spot: YamlCursor, jobs: JobReader) -> JobBlock:
     fields = spot.fields(MODEL)
     name = fields["name"].literal() if "name" in fields else None
     inferred = service_of(name or "")
@@ -86,7 +86,7 @@ def _endpoint(address: str) -> tuple[str, str]:
     """The scheme of a service's address, and its `host:port`."""
     if re.match(r"[^/]*//[^/?]*@", address):
         raise ValueError('the address cannot hold credentials; name the key in "secret"')
-    from corbie.plugin.network_urls import parse_url
+    from corbie.plugin.net.urls import parse_url
 
     with suppress(BadInput):
         url = parse_url(address)
@@ -95,7 +95,7 @@ def _endpoint(address: str) -> tuple[str, str]:
     raise ValueError("expected an http or https URL, such as http://localhost:8080")
 
 
-def _tool(spot: Spot, scope: Scope, jobs: Jobs) -> Tool:
+def _tool(spot: YamlCursor, scope: Scope, jobs: JobReader) -> Tool:
     is_machine = "machine" in spot.entries()
     fields = spot.fields(MACHINE_TOOL if is_machine else TOOL)
     when = scope.expression(fields["when"]) if "when" in fields else None
@@ -119,7 +119,7 @@ def _tool(spot: Spot, scope: Scope, jobs: Jobs) -> Tool:
 
 
 def _from_machine(
-    spot: Spot, fields: dict[str, Spot], scope: Scope, jobs: Jobs
+    spot: YamlCursor, fields: dict[str, YamlCursor], scope: Scope, jobs: JobReader
 ) -> tuple[str, Shape, JobBlock]:
     fixed = scope.template(fields["input"]) if "input" in fields else {}
     if type(fixed) is not dict:

@@ -3,16 +3,18 @@
 import graphlib
 from collections.abc import Iterable, Mapping
 
-from corbie.base.units import parse_duration
-from corbie.base.values import Value
+from corbie.core.units import parse_duration
+from corbie.core.values import Value
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.jobs import read_timeout
 from corbie.definitions.model import Shape
 from corbie.definitions.scopes import Scope
-from corbie.definitions.spots import Spot
-from corbie.reading.shapes import check_shape
+from corbie.formats.schema.shapes import check_shape
 
 
-def read_common(name: Spot, fields: dict[str, Spot], limits: dict[str, Spot]) -> dict[str, Value]:
+def read_common(
+    name: YamlCursor, fields: dict[str, YamlCursor], limits: dict[str, YamlCursor]
+) -> dict[str, Value]:
     """The arguments of `model.Common` that the definition sets."""
     scope = Scope.of_run(name.loading)
     common: dict[str, Value] = {
@@ -36,11 +38,11 @@ def read_common(name: Spot, fields: dict[str, Spot], limits: dict[str, Spot]) ->
     return common
 
 
-def read_description(spot: Spot) -> str:
+def read_description(spot: YamlCursor) -> str:
     return "".join(text for text, written in spot.paragraphs() if written.is_literal(text))
 
 
-def read_shape(spot: Spot) -> Shape | None:
+def read_shape(spot: YamlCursor) -> Shape | None:
     """None if it is not sound."""
     shape: Shape = spot.data()
     faults = check_shape(shape)

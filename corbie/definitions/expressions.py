@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from corbie.base.jsontext import quote
+from corbie.core.jsontext import quote
 from corbie.definitions.model import Expression
 
 GLOBALS = frozenset(

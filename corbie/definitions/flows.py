@@ -1,15 +1,15 @@
 """Flows: their stages, and the dependencies between them."""
 
-from corbie.base.jsontext import quote
-from corbie.base.values import Value
+from corbie.core.jsontext import quote
+from corbie.core.values import Value
 from corbie.definitions.common import find_cycle
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import EACH, STAGE
-from corbie.definitions.jobs import Jobs
+from corbie.definitions.jobs import JobReader
 from corbie.definitions.model import Each, Expression, Flow, JobBlock, Stage, Template
 from corbie.definitions.reader import READER_SCRIPT
 from corbie.definitions.scopes import Scope, anything, one_of
 from corbie.definitions.scripts import add_script
-from corbie.definitions.spots import Spot
 
 _DATA_PARTS = ("output", "emitted")
 _PARTS = (*_DATA_PARTS, "failed", "error", "skipped")
@@ -19,7 +19,7 @@ _READER_OPTIONS = ("separator", "skip", "header", "encoding")
 _CYCLES_MAX = 20
 
 
-def read_flow(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) -> Flow:
+def read_flow(fields: dict[str, YamlCursor], common: dict[str, Value], jobs: JobReader) -> Flow:
     spots = fields["stages"].named(at_least_one="stage") if "stages" in fields else {}
     reader = _Stages(spots, jobs)
     stages = {name: reader.stage(name, spot) for name, spot in spots.items()}
@@ -37,7 +37,7 @@ def output_of(stage: str) -> Expression:
 
 
 class _Stages:
-    def __init__(self, spots: dict[str, Spot], jobs: Jobs) -> None:
+    def __init__(self, spots: dict[str, YamlCursor], jobs: JobReader) -> None:
         self._spots = spots
         self._jobs = jobs
         self._loading = jobs.loading
@@ -48,13 +48,13 @@ class _Stages:
         item = {"item": anything} if has_item else {}
         return Scope.of_run(self._loading, stages=self._read_of_stages, **item)
 
-    def stage_name(self, spot: Spot) -> str | None:
+    def stage_name(self, spot: YamlCursor) -> str | None:
         name = spot.literal()
         if name and name not in self._spots:
             spot.report(f"{quote(name)} is not a stage{self._loading.suggest(name, self._spots)}")
         return name
 
-    def stage(self, name: str, spot: Spot) -> Stage:
+    def stage(self, name: str, spot: YamlCursor) -> Stage:
         fields = spot.fields(STAGE)
         scope, job_scope = self.scope(), self.scope(has_item="each" in fields)
         job = self._jobs.read(fields["job"], job_scope) if "job" in fields else JobBlock(place="")
@@ -77,7 +77,7 @@ class _Stages:
             return "a stage's name cannot be computed; write stages.NAME or stages['NAME']"
         return self._known_stage(path)
 
-    def _each(self, name: str, spot: Spot, scope: Scope) -> Each:
+    def _each(self, name: str, spot: YamlCursor, scope: Scope) -> Each:
         if type(spot.node.value) is not dict:
             return Each(items=_items(spot, scope))
         fields = spot.fields(EACH)
@@ -101,7 +101,7 @@ class _Stages:
             concurrency=concurrency,
         )
 
-    def _reader(self, fields: dict[str, Spot], scope: Scope) -> JobBlock:
+    def _reader(self, fields: dict[str, YamlCursor], scope: Scope) -> JobBlock:
         spot = fields["blob"]
         options = {
             name: _reader_option(name, fields[name]) for name in _READER_OPTIONS if name in fields
@@ -115,13 +115,13 @@ class _Stages:
         )
 
 
-def _reader_option(name: str, spot: Spot) -> Value:
+def _reader_option(name: str, spot: YamlCursor) -> Value:
     if name == "skip":
         return spot.whole_number(0)
     return spot.choice(False, True) if name == "header" else spot.literal()
 
 
-def _items(spot: Spot, scope: Scope) -> Template:
+def _items(spot: YamlCursor, scope: Scope) -> Template:
     if type(spot.node.value) is list:
         return scope.template(spot)
     if type(spot.node.value) is str and "${" in spot.node.value:
@@ -130,7 +130,7 @@ def _items(spot: Spot, scope: Scope) -> Template:
     return []
 
 
-def _check_cycles(stages: dict[str, Stage], spots: dict[str, Spot]) -> None:
+def _check_cycles(stages: dict[str, Stage], spots: dict[str, YamlCursor]) -> None:
     waits_for = {name: list(stage.needs) for name, stage in stages.items()}
     for name, stage in stages.items():
         if stage.each and stage.each.emitted:

@@ -2,17 +2,17 @@
 
 import re
 
-from corbie.base.jsontext import quote
+from corbie.core.jsontext import quote
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.model import Text
 from corbie.definitions.scopes import Scope
-from corbie.definitions.spots import Spot
-from corbie.permissions.entries import parse_entry
+from corbie.permissions.rules import parse_entry
 
 # An entry with expressions is sound if it parses with one of these in place of each.
 _STAND_INS = ("x", "1", "::1", "10.0.0.0")
 
 
-def allow_list(spot: Spot | None) -> list[str | Text]:
+def allow_list(spot: YamlCursor | None) -> list[str | Text]:
     entries: list[str | Text] = []
     for item in spot.items() if spot else ():
         if (text := item.text()) is not None:
@@ -20,7 +20,7 @@ def allow_list(spot: Spot | None) -> list[str | Text]:
     return entries
 
 
-def deny_list(spot: Spot | None) -> list[str]:
+def deny_list(spot: YamlCursor | None) -> list[str]:
     entries = []
     for item in spot.items() if spot else ():
         if (text := item.text()) is not None and item.is_literal(text):
@@ -37,13 +37,13 @@ def entry_fault(text: str) -> str | None:
     return None
 
 
-def _literal(spot: Spot, text: str) -> str:
+def _literal(spot: YamlCursor, text: str) -> str:
     if fault := entry_fault(text):
         spot.report(fault)
     return text
 
 
-def _computed(spot: Spot, text: str) -> Text:
+def _computed(spot: YamlCursor, text: str) -> Text:
     start = text[: text.index("${")]
     if not re.match(r"secret:[^@]*@[^:]*:|(?!secret:)[^:]*:", start):
         rule = "only an entry's scope can hold an expression, never a kind or a secret's name"

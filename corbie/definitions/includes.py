@@ -6,12 +6,12 @@ never expanded whole. Whoever reads a mapping as fields, a list or a text asks f
 
 from typing import NamedTuple
 
-from corbie.base.jsontext import quote
-from corbie.base.limits import NESTING_MAX
+from corbie.core.jsontext import quote
+from corbie.core.limits import NESTING_MAX
+from corbie.definitions.context import LoadContext
 from corbie.definitions.files import Unreadable, resolve
-from corbie.definitions.loading import Loading
-from corbie.reading.places import below
-from corbie.reading.yaml import Node
+from corbie.formats.places import below
+from corbie.formats.yaml.reader import YamlNode
 
 # A dotted path may pass through a file's includes, whose own paths may pass through more.
 _LOOKUPS_MAX = NESTING_MAX // 4
@@ -22,11 +22,11 @@ _Target = tuple[str, str]  # A file, and a dotted path in it.
 class Layer(NamedTuple):
     """A value as one file writes it, and the includes that led there."""
 
-    node: Node
+    node: YamlNode
     chain: tuple[_Target, ...] = ()
 
 
-def is_include(node: Node) -> bool:
+def is_include(node: YamlNode) -> bool:
     """Whether it is `{ include: ... }` and nothing else."""
     return type(node.value) is dict and len(node.value) == 1 and "include" in node.value
 
@@ -41,7 +41,7 @@ def merged(layers: list[Layer]) -> list[Layer]:
 class Includes:
     """Expands the includes at one place, and reports there those that cannot be."""
 
-    def __init__(self, loading: Loading, place: str, lookups: int = 0) -> None:
+    def __init__(self, loading: LoadContext, place: str, lookups: int = 0) -> None:
         self._loading = loading
         self._place = place
         self._lookups = lookups
@@ -77,13 +77,13 @@ class Includes:
                 found.append(value)
         return found
 
-    def _written(self, layer: Layer) -> list[Node]:
+    def _written(self, layer: Layer) -> list[YamlNode]:
         written = layer.node.value.get("include")
         if written is None:
             return []
         return written.value if type(written.value) is list else [written]
 
-    def _follow(self, written: Node, source: Layer, as_text: bool) -> list[Layer]:
+    def _follow(self, written: YamlNode, source: Layer, as_text: bool) -> list[Layer]:
         """The layers that a target stands for, or none after a report."""
         if type(written.value) is not str:
             return self._report(written, "expected a file, or <file>#<dotted.path>")
@@ -92,7 +92,7 @@ class Includes:
             file = resolve(name, written.file)
             if as_text and not dotted:
                 text = self._loading.text(file)
-                top: Node | None = Node(text, file, 1, 1, 1, len(text))
+                top: YamlNode | None = YamlNode(text, file, 1, 1, 1, len(text))
             else:
                 top = self._loading.document(file)
         except Unreadable as error:
@@ -113,7 +113,7 @@ class Includes:
             self._loading.count_stored(size, written.file, written.line, self._place)
         return layers
 
-    def _look_up(self, written: Node, layers: list[Layer], dotted: str) -> list[Layer]:
+    def _look_up(self, written: YamlNode, layers: list[Layer], dotted: str) -> list[Layer]:
         if self._lookups > _LOOKUPS_MAX:
             return self._report(written, f"it passes through more than {_LOOKUPS_MAX} other files")
         inner = Includes(self._loading, self._place, self._lookups + 1)
@@ -125,7 +125,7 @@ class Includes:
             layers = merged(found)
         return layers
 
-    def _report(self, written: Node, text: str) -> list[Layer]:
+    def _report(self, written: YamlNode, text: str) -> list[Layer]:
         self.has_failed = True
         self._loading.report(written.file, written.line, below(self._place, "include"), text)
         return []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
-from corbie.reading.patterns import PATTERN_CHARACTERS_MAX, compile_pattern
+from corbie.formats.schema.patterns import PATTERN_CHARACTERS_MAX, compile_pattern
 
 _FUNCTIONS = {"arrow_function", "function_expression", "generator_function", "method_definition"}
 _FUNCTIONS |= {"function_declaration", "generator_function_declaration"}

@@ -2,35 +2,35 @@
 
 import re
 
-from corbie.base.jsontext import quote
-from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
-from corbie.base.units import parse_duration, parse_size
-from corbie.base.values import Value
+from corbie.core.jsontext import quote
+from corbie.core.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.core.units import parse_duration, parse_size
+from corbie.core.values import Value
+from corbie.definitions.context import LoadContext
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import JOB, RESTART
 from corbie.definitions.files import Unreadable, resolve
 from corbie.definitions.grants import allow_list, deny_list
 from corbie.definitions.includes import Layer
-from corbie.definitions.loading import Loading
 from corbie.definitions.model import Expression, JobBlock, Restart, Text
 from corbie.definitions.scopes import Scope
 from corbie.definitions.scripts import bundle, bundle_for_blob, is_data, is_script, read_for_script
-from corbie.definitions.spots import Spot
 
 _SCRIPT_ONLY = ("files", "memory", "fuel", "tags")
 _ENTRY_BYTES = 8  # What holding an entry costs a job, beyond its text.
 
 
-class Jobs:
+class JobReader:
     """Reads the jobs of the machine `key`, whose top-level fields are `top`."""
 
-    def __init__(self, loading: Loading, key: str, top: dict[str, Spot]) -> None:
+    def __init__(self, loading: LoadContext, key: str, top: dict[str, YamlCursor]) -> None:
         self.loading = loading
         self._key = key
         self._allow = allow_list(top.get("allow"))
         self.deny = deny_list(top.get("deny"))
         self._shared_bytes = sum(_ENTRY_BYTES + len(str(e)) for e in (*self._allow, *self.deny))
 
-    def read(self, spot: Spot, scope: Scope) -> JobBlock:
+    def read(self, spot: YamlCursor, scope: Scope) -> JobBlock:
         self.loading.jobs[self._key, spot.place] = spot.node
         fields = {"script": spot} if type(spot.node.value) is str else spot.fields(JOB)
         if ("script" in fields) == ("machine" in fields):
@@ -71,7 +71,7 @@ class Jobs:
             **shared,
         )
 
-    def child(self, spot: Spot) -> str:
+    def child(self, spot: YamlCursor) -> str:
         """Queue a child machine for checking, and give its key."""
         if type(spot.node.value) is dict:
             key = f"{self._key.partition('#')[0]}#{spot.place}"
@@ -93,7 +93,9 @@ class Jobs:
         self.loading.children.setdefault(self._key, {}).setdefault(key, spot)
         return key
 
-    def _script(self, spot: Spot | None, files: list[str], scope: Scope) -> str | Expression | None:
+    def _script(
+        self, spot: YamlCursor | None, files: list[str], scope: Scope
+    ) -> str | Expression | None:
         if spot is None:
             return None
         if type(spot.node.value) is str and "${" in spot.node.value:
@@ -105,7 +107,7 @@ class Jobs:
         main = self._file(spot)
         return main and bundle(self.loading, main, files)
 
-    def _file(self, spot: Spot) -> str | None:
+    def _file(self, spot: YamlCursor) -> str | None:
         if type(written := spot.node.value) is not str:
             spot.expected("a path")
             return None
@@ -117,16 +119,16 @@ class Jobs:
         return path
 
 
-def add_machine_file(loading: Loading, path: str) -> str:
+def add_machine_file(loading: LoadContext, path: str) -> str:
     """Queue a definition's file for checking, once, and give its key. Raises `Unreadable`."""
     key = path.replace("%", "%25").replace("#", "%23")  # A # in a key starts an inline place.
     if key not in loading.machines and (node := loading.document(path)):
         loading.count_stored(node.size, path)
-        loading.add_machine(key, Spot(loading, [Layer(node, ((path, ""),))], "", 0))
+        loading.add_machine(key, YamlCursor(loading, [Layer(node, ((path, ""),))], "", 0))
     return key
 
 
-def read_timeout(spot: Spot | None, scope: Scope) -> int | Expression | Text | None:
+def read_timeout(spot: YamlCursor | None, scope: Scope) -> int | Expression | Text | None:
     return None if spot is None else scope.computed(spot) or spot.parsed(parse_duration, 0)
 
 
@@ -136,7 +138,7 @@ def positive_size(value: Value) -> int:
     return size
 
 
-def _restart(spot: Spot) -> Restart:
+def _restart(spot: YamlCursor) -> Restart:
     fields, default = spot.fields(RESTART), Restart()
     limit: tuple[int | None, int | None] = (None, None)
     delay = (default.delay_ms, default.delay_ms_max)

@@ -5,15 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from corbie.base.errors import UsageError
-from corbie.base.limits import JOB_TIMEOUT_MS_DEFAULT
+from corbie.core.errors import UsageError
+from corbie.core.limits import JOB_TIMEOUT_MS_DEFAULT
 from corbie.definitions import fields
 from corbie.definitions.common import find_cycle, read_common
+from corbie.definitions.context import LoadContext
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.files import DiskFiles, Files, MemoryFiles, Unreadable
 from corbie.definitions.flows import output_of, read_flow
 from corbie.definitions.grants import entry_fault
-from corbie.definitions.jobs import Jobs, add_machine_file
-from corbie.definitions.loading import Loading
+from corbie.definitions.jobs import JobReader, add_machine_file
 from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Machine, Stage
 from corbie.definitions.scripts import (
     bundle,
@@ -22,7 +23,6 @@ from corbie.definitions.scripts import (
     read_required,
     script_key,
 )
-from corbie.definitions.spots import Spot
 
 __all__ = [
     "Position",
@@ -97,9 +97,9 @@ def load_script(
     target: Callable[[str], str]
     if contents is None:
         disk = DiskFiles(path, Path(), root, is_script=True)
-        loading, main, target = Loading(disk), disk.main, disk.target
+        loading, main, target = LoadContext(disk), disk.main, disk.target
     else:
-        loading, main, target = Loading(MemoryFiles(contents)), str(path), str
+        loading, main, target = LoadContext(MemoryFiles(contents)), str(path), str
     paths = _read_given(loading, main, files)
     if may_find:  # A link with a script's name may lead to a data file.
         paths = read_required(loading, paths, lambda p: may_find(p) and may_find(target(p)))
@@ -124,7 +124,7 @@ def load_script(
     return Definition(main, {main: flow}, loading.scripts)
 
 
-def _read_given(loading: Loading, main: str, files: Sequence[str]) -> list[str]:
+def _read_given(loading: LoadContext, main: str, files: Sequence[str]) -> list[str]:
     if is_data(main):
         loading.give_up(main, 0, "", "the file is not JavaScript")
     paths = list(dict.fromkeys((main, *files)))
@@ -136,8 +136,8 @@ def _read_given(loading: Loading, main: str, files: Sequence[str]) -> list[str]:
     return paths
 
 
-def load_from(files: Files, main: str) -> tuple[Definition, Loading]:
-    loading = Loading(files)
+def load_from(files: Files, main: str) -> tuple[Definition, LoadContext]:
+    loading = LoadContext(files)
     try:
         top = add_machine_file(loading, main)
     except Unreadable as error:
@@ -154,7 +154,7 @@ def load_from(files: Files, main: str) -> tuple[Definition, Loading]:
     return Definition(top, machines, loading.scripts), loading
 
 
-def _read_machine(key: str, spot: Spot) -> Machine | None:
+def _read_machine(key: str, spot: YamlCursor) -> Machine | None:
     entries = spot.entries("a mapping with flow, statechart or agent (a script's name ends in .js)")
     types = [name for name in entries if name in fields.TYPES]
     if not types:
@@ -169,7 +169,7 @@ def _read_machine(key: str, spot: Spot) -> Machine | None:
     top = spot.fields(fields.TYPES[kind])
     block = fields.AGENT_LIMITS if kind == "agent" else fields.LIMITS
     common = read_common(top[kind], top, top["limits"].fields(block) if "limits" in top else {})
-    jobs = Jobs(spot.loading, key, top)
+    jobs = JobReader(spot.loading, key, top)
     if kind == "statechart":
         from corbie.definitions.statecharts import read_statechart
 

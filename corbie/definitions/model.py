@@ -2,20 +2,20 @@
 
 from typing import Literal, TypeAlias
 
-from corbie.base.limits import DEPTH_DEFAULT, KEEP_MS_DEFAULT, SHOWN_BYTES_DEFAULT, TURNS_DEFAULT
-from corbie.base.records import Record, tagged
-from corbie.base.values import Value
-from corbie.jobs.model import Script
+from corbie.core.encoding import Stored, tagged
+from corbie.core.limits import DEPTH_DEFAULT, KEEP_MS_DEFAULT, SHOWN_BYTES_DEFAULT, TURNS_DEFAULT
+from corbie.core.values import Value
+from corbie.modules.script import Script
 
 Template: TypeAlias = Value
 """A value that may hold an `Expression` or a `Text` at any depth."""
 
 Shape: TypeAlias = dict[str, Value]
-"""A shape as written, in its short form or as JSON Schema. See `corbie.reading.shapes`."""
+"""A shape as written, in its short form or as JSON Schema. See `corbie.formats.schema.shapes`."""
 
 
 @tagged("Expression")
-class Expression(Record, frozen=True):
+class Expression(Stored, frozen=True):
     """The JavaScript inside one `${...}`."""
 
     source: str
@@ -27,14 +27,14 @@ class Expression(Record, frozen=True):
 
 
 @tagged("Text")
-class Text(Record, frozen=True):
+class Text(Stored, frozen=True):
     """Text with expressions in it."""
 
     pieces: list[str | Expression]
 
 
 @tagged("Restart")
-class Restart(Record, frozen=True):
+class Restart(Stored, frozen=True):
     after: Literal["failure", "always"] = "failure"
     limit: int | None = None
     window_ms: int | None = None
@@ -43,7 +43,7 @@ class Restart(Record, frozen=True):
 
 
 @tagged("JobBlock")
-class JobBlock(Record, frozen=True, kw_only=True):
+class JobBlock(Stored, frozen=True, kw_only=True):
     """Exactly one of `script` and `machine` is set."""
 
     place: str
@@ -66,7 +66,7 @@ class JobBlock(Record, frozen=True, kw_only=True):
     meta: Value = None
 
 
-class Common(Record, frozen=True, kw_only=True):
+class Common(Stored, frozen=True, kw_only=True):
     """What every type of machine has."""
 
     name: str
@@ -81,7 +81,7 @@ class Common(Record, frozen=True, kw_only=True):
 
 
 @tagged("Each")
-class Each(Record, frozen=True, kw_only=True):
+class Each(Stored, frozen=True, kw_only=True):
     """The source of a stage's items: `emitted`, `reader`, or else `items`."""
 
     items: Template = None
@@ -92,7 +92,7 @@ class Each(Record, frozen=True, kw_only=True):
 
 
 @tagged("Stage")
-class Stage(Record, frozen=True, kw_only=True):
+class Stage(Stored, frozen=True, kw_only=True):
     job: JobBlock
     when: Expression | None = None
     each: Each | None = None
@@ -113,21 +113,21 @@ class Flow(Common, frozen=True, kw_only=True):
 
 
 @tagged("SendBlock")
-class SendBlock(Record, frozen=True):
+class SendBlock(Stored, frozen=True):
     to: str
     event: str
     data: Template = None
 
 
 @tagged("Transition")
-class Transition(Record, frozen=True, kw_only=True):
+class Transition(Stored, frozen=True, kw_only=True):
     go: str | None = None
     when: Expression | None = None
     sends: list[SendBlock] = []
 
 
 @tagged("ChartState")
-class ChartState(Record, frozen=True, kw_only=True):
+class ChartState(Stored, frozen=True, kw_only=True):
     parent: str | None = None
     initial: str | None = None
     """Set whenever the state has children."""
@@ -152,7 +152,7 @@ class Statechart(Common, frozen=True, kw_only=True):
 
 
 @tagged("Tool")
-class Tool(Record, frozen=True, kw_only=True):
+class Tool(Stored, frozen=True, kw_only=True):
     description: str
     args: Shape
     """What the model may pass. A short form rejects names that it does not declare."""
@@ -183,7 +183,7 @@ Machine: TypeAlias = Flow | Statechart | Agent
 
 
 @tagged("Definition")
-class Definition(Record, frozen=True):
+class Definition(Stored, frozen=True):
     """A machine with all the machines below it and all their scripts, each held once."""
 
     top: str

@@ -8,8 +8,8 @@ or `{error}`. It is emitted as a blob, which keeps it out of the run's state and
 the first page, so that a small file needs no second job, and a page that JSON cannot carry.
 """
 
-from corbie.base.limits import KIB, WHOLE_BYTES_MAX
-from corbie.jobs.model import Script
+from corbie.core.limits import KIB, WHOLE_BYTES_MAX
+from corbie.modules.script import Script
 from corbie.sandbox.host import BUILT_IN
 
 PAGE_ROWS_MAX = 1000

@@ -3,9 +3,9 @@
 It requires no field but the type, because any other may arrive by `include`.
 """
 
-from corbie.base.values import Value
+from corbie.core.values import Value
 from corbie.definitions.fields import BLOCKS, NAME_PATTERN, TYPES, Block
-from corbie.reading.shapes import TYPE_WORDS
+from corbie.formats.schema.shapes import TYPE_WORDS
 
 _Schema = dict[str, Value]
 

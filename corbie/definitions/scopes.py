@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Collection
 
-from corbie.base.jsontext import quote
-from corbie.base.values import Value
+from corbie.core.jsontext import quote
+from corbie.core.values import Value
+from corbie.definitions.context import LoadContext
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.expressions import shown, split
-from corbie.definitions.loading import Loading
 from corbie.definitions.model import Expression, Template, Text
-from corbie.definitions.spots import Spot
-from corbie.reading.places import below
-from corbie.reading.yaml import Node
+from corbie.formats.places import below
+from corbie.formats.yaml.reader import YamlNode
 
 Rule = Callable[[list[str]], str | None]
 """Takes the path that is read below a name, and says what is wrong with it."""
@@ -25,7 +25,7 @@ def anything(path: list[str]) -> None:
     """The rule of a name that may be read in any way."""
 
 
-def one_of(loading: Loading, what: str, known: Collection[str], then: Rule = anything) -> Rule:
+def one_of(loading: LoadContext, what: str, known: Collection[str], then: Rule = anything) -> Rule:
     """The rule of a name whose keys are known."""
 
     def rule(path: list[str]) -> str | None:
@@ -39,26 +39,26 @@ def one_of(loading: Loading, what: str, known: Collection[str], then: Rule = any
 class Scope:
     """The names that can be read at some place. `reads` gathers every path read through it."""
 
-    def __init__(self, loading: Loading, **rules: Rule) -> None:
+    def __init__(self, loading: LoadContext, **rules: Rule) -> None:
         self._loading = loading
         self._rules = rules
         self.reads: list[list[str]] = []
 
     @classmethod
-    def of_run(cls, loading: Loading, **rules: Rule) -> "Scope":
+    def of_run(cls, loading: LoadContext, **rules: Rule) -> "Scope":
         """The names that every place has, and some more."""
         run = one_of(loading, "a part of run", ["id"])
         return cls(loading, input=anything, values=_named_value, run=run, **rules)
 
     @classmethod
-    def of_permission(cls, loading: Loading) -> "Scope":
+    def of_permission(cls, loading: LoadContext) -> "Scope":
         return cls(loading, input=anything, values=_named_value)
 
-    def template(self, spot: Spot) -> Template:
+    def template(self, spot: YamlCursor) -> Template:
         """Data, with expressions at any depth."""
         return self._template(spot.data_node(), spot.place)
 
-    def prose(self, spot: Spot) -> str | Text:
+    def prose(self, spot: YamlCursor) -> str | Text:
         """A text field, which may be made of several pieces."""
         pieces = [
             piece
@@ -68,7 +68,7 @@ class Scope:
         joined = _joined(pieces)
         return Text([joined]) if isinstance(joined, Expression) else joined
 
-    def expression(self, spot: Spot) -> Expression | None:
+    def expression(self, spot: YamlCursor) -> Expression | None:
         """Exactly one expression, but for the line break that ends a YAML block."""
         text = spot.scalar()
         if type(text) is not str:
@@ -81,7 +81,7 @@ class Scope:
             spot.report(f"expected exactly one expression, written ${{...}}, got {quote(text)}")
         return None
 
-    def computed(self, spot: Spot) -> Expression | Text | None:
+    def computed(self, spot: YamlCursor) -> Expression | Text | None:
         """The scalar's expressions, if it has any. Its value is then unknown until the run."""
         text = spot.scalar()
         if type(text) is not str or "${" not in text:
@@ -89,7 +89,7 @@ class Scope:
         template = _joined(self.pieces(text, spot.node, spot.place) or [])
         return Text([]) if isinstance(template, str) else template
 
-    def pieces(self, text: str, node: Node, place: str) -> list[str | Expression] | None:
+    def pieces(self, text: str, node: YamlNode, place: str) -> list[str | Expression] | None:
         """None if an expression is broken."""
         self._loading.count_copied(len(place) * text.count("${"), node.file, node.line, place)
         try:
@@ -112,7 +112,7 @@ class Scope:
         advice = _ELSEWHERE.get(name) or f"an expression here can read {', '.join(self._rules)}"
         return f"{quote(name)} is not available; {advice}"
 
-    def _template(self, node: Node, place: str, step: str | int | None = None) -> Template:
+    def _template(self, node: YamlNode, place: str, step: str | int | None = None) -> Template:
         value: Value = node.value
         kind = type(value)
         is_faulty = kind is float and not math.isfinite(value)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 from blake3 import blake3
 
-from corbie.base.records import pack
+from corbie.core.encoding import pack
+from corbie.definitions.context import LoadContext
 from corbie.definitions.files import Unreadable
-from corbie.definitions.loading import Loading
-from corbie.jobs.model import Script
-from corbie.jobs.modules import ADVICE_KEY, find_module, is_path
-from corbie.reading.yaml import YamlError, parse_json_file, parse_yaml
+from corbie.formats.yaml.reader import YamlError, parse_json_file, parse_yaml
+from corbie.modules.resolving import ADVICE_KEY, find_module, is_path
+from corbie.modules.script import Script
 from corbie.sandbox.host import BUILT_IN
 
 
@@ -34,7 +34,7 @@ def script_key(script: Script) -> str:
     return blake3(pack(script)).hexdigest()
 
 
-def add_script(loading: Loading, script: Script) -> str:
+def add_script(loading: LoadContext, script: Script) -> str:
     """Make a script part of the definition, and give its key."""
     key = script_key(script)
     loading.scripts[key] = script
@@ -49,7 +49,7 @@ def is_data(path: str) -> bool:
     return path.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def read_for_script(loading: Loading, path: str) -> None:
+def read_for_script(loading: LoadContext, path: str) -> None:
     """Read a script, or a file that one may require. Raises `Unreadable`."""
     if path in loading.script_files:
         return
@@ -68,7 +68,7 @@ def read_for_script(loading: Loading, path: str) -> None:
     loading.count_stored(len(pack(value) if b"*" in contents else contents), path)
 
 
-def bundle(loading: Loading, main: str, paths: list[str], advice: str | None = None) -> str:
+def bundle(loading: LoadContext, main: str, paths: list[str], advice: str | None = None) -> str:
     """Add a script made of files that `read_for_script` has read, and give its key.
 
     `advice` tells how to give it a file that it lacks, if that is not by a job's `files:`.
@@ -85,7 +85,7 @@ def bundle(loading: Loading, main: str, paths: list[str], advice: str | None = N
     return loading.script_keys[names]
 
 
-def bundle_for_blob(loading: Loading, written_in: str, paths: list[str]) -> str:
+def bundle_for_blob(loading: LoadContext, written_in: str, paths: list[str]) -> str:
     """The files of a script that comes in a blob. It requires them as if from beside its job."""
     main = posixpath.join(posixpath.dirname(written_in), BLOB_SCRIPT.main)
     loading.script_files[main] = ""
@@ -93,7 +93,7 @@ def bundle_for_blob(loading: Loading, written_in: str, paths: list[str]) -> str:
 
 
 def read_required(
-    loading: Loading, known: Sequence[str], may_read: Callable[[str], bool]
+    loading: LoadContext, known: Sequence[str], may_read: Callable[[str], bool]
 ) -> list[str]:
     """`known`, and all that those files require by a literal path, directly or not.
 

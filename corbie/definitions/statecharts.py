@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from corbie.base.clock import parse_timer
-from corbie.base.jsontext import quote
-from corbie.base.limits import RESERVED_EVENTS
-from corbie.base.values import Value
+from corbie.core.clock import parse_timer
+from corbie.core.jsontext import quote
+from corbie.core.limits import RESERVED_EVENTS
+from corbie.core.values import Value
+from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import ACTIONS, SEND, STATE, TRANSITION
-from corbie.definitions.jobs import Jobs
+from corbie.definitions.jobs import JobReader
 from corbie.definitions.model import (
     ChartState,
     Expression,
@@ -17,10 +18,11 @@ from corbie.definitions.model import (
     Transition,
 )
 from corbie.definitions.scopes import Scope, one_of
-from corbie.definitions.spots import Spot
 
 
-def read_statechart(fields: dict[str, Spot], common: dict[str, Value], jobs: Jobs) -> Statechart:
+def read_statechart(
+    fields: dict[str, YamlCursor], common: dict[str, Value], jobs: JobReader
+) -> Statechart:
     chart = _Chart(fields, jobs)
     states = {name: chart.state(name) for name in chart.fields}
     chart.check_sends(states)
@@ -30,15 +32,15 @@ def read_statechart(fields: dict[str, Spot], common: dict[str, Value], jobs: Job
 class _Chart:
     """Gathers every name first, because any state may refer to any other."""
 
-    def __init__(self, top: dict[str, Spot], jobs: Jobs) -> None:
+    def __init__(self, top: dict[str, YamlCursor], jobs: JobReader) -> None:
         self._jobs = jobs
         self._loading = jobs.loading
-        self.fields: dict[str, dict[str, Spot]] = {}
+        self.fields: dict[str, dict[str, YamlCursor]] = {}
         self.initial: dict[str | None, str | None] = {}
         self._parents: dict[str, str | None] = {}
         self._tickets: dict[str, str] = {}  # By state.
         self._named_jobs: set[str] = set()
-        self._sends: list[tuple[str, Spot]] = []
+        self._sends: list[tuple[str, YamlCursor]] = []
         self._gather_states(None, top)
         self._events = {e: None for state in self.fields for e in self._entries(state, "on")}
         self._heard_in: dict[str, set[str]] = {}  # Where each timer and ticket may have a rule.
@@ -76,7 +78,7 @@ class _Chart:
                 cause = 'is neither "parent" nor the name of a state or job that starts a machine'
                 spot.report(f"{quote(to)} {cause}{self._loading.suggest(to, known)}")
 
-    def _gather_states(self, parent: str | None, fields: dict[str, Spot]) -> None:
+    def _gather_states(self, parent: str | None, fields: dict[str, YamlCursor]) -> None:
         children = fields["states"].named(at_least_one="state") if "states" in fields else {}
         self.initial[parent] = next(iter(children), None)
         if "initial" in fields:
@@ -110,11 +112,11 @@ class _Chart:
                 self._tickets[state] = name
                 self._add_protected(name, state, fields["ticket"])
 
-    def _add_protected(self, name: str, state: str, spot: Spot) -> None:
+    def _add_protected(self, name: str, state: str, spot: YamlCursor) -> None:
         if not _is_reserved(name, spot):
             self._heard_in.setdefault(name, set()).update(self._outward(state))
 
-    def _entries(self, state: str, field: str) -> dict[str, Spot]:
+    def _entries(self, state: str, field: str) -> dict[str, YamlCursor]:
         spot = self.fields[state].get(field)
         return spot.entries() if spot else {}
 
@@ -134,7 +136,7 @@ class _Chart:
             tickets=one_of(loading, "a ticket of this state or one around it", tickets),
         )
 
-    def _named(self, spot: Spot | None) -> dict[str, Spot]:
+    def _named(self, spot: YamlCursor | None) -> dict[str, YamlCursor]:
         named = spot.named(at_least_one="job") if spot else {}
         for name, job in named.items():
             if name in self._named_jobs or name in self.fields:
@@ -142,7 +144,7 @@ class _Chart:
             self._named_jobs.add(name)
         return named
 
-    def _deferred(self, spot: Spot) -> str:
+    def _deferred(self, spot: YamlCursor) -> str:
         name = spot.literal()
         if name is None or _is_reserved(name, spot):
             return ""
@@ -153,7 +155,7 @@ class _Chart:
             spot.report(f"no state has a rule for {quote(name)}{advice}")
         return name
 
-    def _rule(self, state: str, event: str, spot: Spot, scope: Scope) -> list[Transition]:
+    def _rule(self, state: str, event: str, spot: YamlCursor, scope: Scope) -> list[Transition]:
         if spot.is_literal(event) and event in ("start", "timer"):
             advice = "use entry" if event == "start" else "use the timer's own name"
             spot.report(f"there can be no rule for {quote(event)}; {advice}")
@@ -165,7 +167,7 @@ class _Chart:
             spot.report_missing("a rule needs a state to go to, or a transition")
         return [self._transition(item, scope) for item in items]
 
-    def _transition(self, spot: Spot, scope: Scope) -> Transition:
+    def _transition(self, spot: YamlCursor, scope: Scope) -> Transition:
         fields = spot.fields(TRANSITION) if type(spot.node.value) is dict else {"go": spot}
         if "go" not in fields and "send" not in fields:
             spot.report_missing('a transition needs "go", "send" or both')
@@ -180,10 +182,14 @@ class _Chart:
             sends=self._send_list(fields.get("send"), scope, stopping=set()),
         )
 
-    def _actions(self, spot: Spot | None, scope: Scope, stopping: set[str]) -> list[SendBlock]:
+    def _actions(
+        self, spot: YamlCursor | None, scope: Scope, stopping: set[str]
+    ) -> list[SendBlock]:
         return self._send_list(spot.fields(ACTIONS).get("send"), scope, stopping) if spot else []
 
-    def _send_list(self, spot: Spot | None, scope: Scope, stopping: set[str]) -> list[SendBlock]:
+    def _send_list(
+        self, spot: YamlCursor | None, scope: Scope, stopping: set[str]
+    ) -> list[SendBlock]:
         sends = []
         for item in spot.items() if spot else ():
             fields = item.fields(SEND)
@@ -199,13 +205,13 @@ class _Chart:
         return sends
 
 
-def _is_reserved(name: str, spot: Spot) -> bool:
+def _is_reserved(name: str, spot: YamlCursor) -> bool:
     if name in RESERVED_EVENTS:
         spot.report(f"{quote(name)} is one of the reserved names {', '.join(RESERVED_EVENTS)}")
     return name in RESERVED_EVENTS
 
 
-def _check_combination(fields: dict[str, Spot]) -> None:
+def _check_combination(fields: dict[str, YamlCursor]) -> None:
     if "end" in fields:
         for name, spot in fields.items():
             if name not in ("end", "output"):
@@ -218,7 +224,7 @@ def _check_combination(fields: dict[str, Spot]) -> None:
         fields["output"].report('a state with a job takes its output from it; remove "output"')
 
 
-def _time(spot: Spot, scope: Scope) -> str | Expression | Text:
+def _time(spot: YamlCursor, scope: Scope) -> str | Expression | Text:
     if computed := scope.computed(spot):
         return computed
     spot.parsed(parse_timer, None)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from corbie.base.errors import InvalidDefinition, Problem, UsageError
-from corbie.base.records import pack
+from corbie.core.encoding import pack
+from corbie.core.errors import InvalidDefinition, Problem, UsageError
 from corbie.definitions.load import load_files, load_script
 from corbie.jobs.model import LoadFiles
 

@@ -1,1 +1,1 @@
-"""Worker processes, and what they do: run a job or compute a value."""
+"""Jobs in three processes: the `parent`, a `template`, and untrusted `worker`s."""

@@ -22,7 +22,7 @@ class Crash(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.summary}: {self.details}" if self.details else self.summary
 
-    def told(self, policy: Policy) -> str:
+    def public_message(self, policy: Policy) -> str:
         """The job's error. Under a ceiling the details go to the operator's log instead."""
         if not policy.ceiling:
             return str(self)

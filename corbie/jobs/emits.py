@@ -2,8 +2,8 @@
 
 from blake3 import blake3
 
-from corbie.base.records import pack
-from corbie.base.values import Value
+from corbie.core.encoding import pack
+from corbie.core.values import Value
 
 OWN_KEY_PREFIX = "="
 """Starts a key that is made from one which the script gave. Any other is a digest of the emit."""

@@ -2,28 +2,15 @@
 
 from typing import Literal, TypeAlias
 
-from corbie.base.errors import JobStopped, Refusal
-from corbie.base.records import Record, tagged
-from corbie.base.values import Blob, Value
+from corbie.core.encoding import Stored, tagged
+from corbie.core.errors import JobStopped, Refusal
+from corbie.core.values import Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
 
 
-@tagged("Script")
-class Script(Record, frozen=True):
-    """A script and the files it may `require`, by their paths in the definition's context."""
-
-    main: str
-    sources: dict[str, str]
-    """JavaScript, `main` included."""
-    data: dict[str, Value] = {}
-    """YAML and JSON files, already read."""
-    blob: Blob | None = None
-    """If set, the source of `main` is in here."""
-
-
 @tagged("Cost")
-class Cost(Record, frozen=True):
+class Cost(Stored, frozen=True):
     """What jobs took: their time and fuel added up, and the most memory that one of them held."""
 
     jobs: int = 0
@@ -41,7 +28,7 @@ class Cost(Record, frozen=True):
 
 
 @tagged("Outcome")
-class Outcome(Record, frozen=True):
+class Outcome(Stored, frozen=True):
     """How a job ended, be it a script or a child run."""
 
     status: Status
@@ -53,7 +40,7 @@ class Outcome(Record, frozen=True):
     """For the record. A machine is not given it."""
 
 
-class Unplayable(JobStopped):
+class ReplayDiverged(JobStopped):
     """A replayed job makes a call that was not recorded, or has come to where time ran out."""
 
     def __init__(self, status: Literal["differs", "timeout"], message: str | None) -> None:
@@ -62,7 +49,7 @@ class Unplayable(JobStopped):
 
 
 @tagged("Expressions")
-class Expressions(Record, frozen=True):
+class Expressions(Stored, frozen=True):
     """Evaluate every one of `sources` once for each of `rows`.
 
     An expression sees the names in `scope` and those in its row. The answer's `values` holds one
@@ -77,7 +64,7 @@ class Expressions(Record, frozen=True):
 
 
 @tagged("Fit")
-class Fit(Record, frozen=True):
+class Fit(Stored, frozen=True):
     """Complete `value` with a JSON Schema's defaults and validate it.
 
     The answer's `values` is `[completed value, list of mismatches]`.
@@ -88,7 +75,7 @@ class Fit(Record, frozen=True):
 
 
 @tagged("CheckSyntax")
-class CheckSyntax(Record, frozen=True):
+class CheckSyntax(Stored, frozen=True):
     """Compile a script without running it. The answer's `values` is empty, or `[line, message]`."""
 
     source: str
@@ -97,7 +84,7 @@ class CheckSyntax(Record, frozen=True):
 
 
 @tagged("LoadFiles")
-class LoadFiles(Record, frozen=True):
+class LoadFiles(Stored, frozen=True):
     """Check an uploaded definition. The answer's `values` holds it, or its problems, packed.
 
     For a bare script, `script` holds the options of `load_script`.
@@ -112,7 +99,7 @@ Computation: TypeAlias = Expressions | Fit | CheckSyntax | LoadFiles
 
 
 @tagged("Computed")
-class Computed(Record, frozen=True):
+class Computed(Stored, frozen=True):
     """The answer to a `Computation`. With an `error`, `row` and `source` say where."""
 
     values: list[Value] = []

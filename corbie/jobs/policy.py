@@ -1,7 +1,7 @@
 """What whoever runs the jobs imposes on every one of them."""
 
-from corbie.base.limits import WORKERS_MAX_DEFAULT
-from corbie.base.records import Record, tagged
+from corbie.core.encoding import Stored, tagged
+from corbie.core.limits import WORKERS_MAX_DEFAULT
 from corbie.permissions.layers import Layer
 
 DEFAULT_CEILING = ["network", "fs.read:**", "fs.write:**", "secret:*@*"]
@@ -9,7 +9,7 @@ DEFAULT_CEILING = ["network", "fs.read:**", "fs.write:**", "secret:*@*"]
 
 
 @tagged("Policy")
-class Policy(Record, frozen=True, kw_only=True):
+class Policy(Stored, frozen=True, kw_only=True):
     ceiling: Layer | None = None
     memory_max: int | None = None
     fuel_max: int | None = None
@@ -29,4 +29,4 @@ class Policy(Record, frozen=True, kw_only=True):
     allows_unconfined_programs: bool = False
     """`--without landlock`: on a kernel that lacks it, programs run with the user's rights."""
     walls: list[str] = []
-    """Of `corbie.jobs.walls.WALLS`, those that each worker raises around itself."""
+    """The kinds of confinement, of `CONFINEMENTS`, that each worker applies to itself."""

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from corbie.base.errors import CallError, LimitPassed
-from corbie.base.units import format_size
-from corbie.base.values import Value
+from corbie.core.errors import CallError, LimitExceeded
+from corbie.core.units import format_size
+from corbie.core.values import Value
 
 _ENTRY_BYTES = 4096  # The least that a file or a directory counts as.
 _MEASURE_INTERVAL_S = 0.02
@@ -104,8 +104,8 @@ class ScratchQuota:
         self._written_max = _bytes_written() + self._bytes_max - taken_bytes
         self._due_s = time.monotonic() + max(_MEASURE_INTERVAL_S, 10 * took_s)
 
-    def _passed(self) -> LimitPassed:
-        return LimitPassed(f"passed the quota of {format_size(self._bytes_max)} of scratch space")
+    def _passed(self) -> LimitExceeded:
+        return LimitExceeded(f"passed the quota of {format_size(self._bytes_max)} of scratch space")
 
 
 def _bytes_written() -> int:

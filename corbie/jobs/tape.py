@@ -10,18 +10,18 @@ from collections.abc import Callable
 from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.base.errors import CALL_ERRORS, CallError, Denied, JobStopped, LimitPassed, Refusal
-from corbie.base.jsontext import write_json
-from corbie.base.records import Record, pack, tagged, unpack
-from corbie.base.values import Arguments, Blob, Handle, HostObject, Value
-from corbie.jobs.model import Outcome, Unplayable
+from corbie.core.encoding import Stored, pack, tagged, unpack
+from corbie.core.errors import CALL_ERRORS, CallError, Denied, JobStopped, LimitExceeded, Refusal
+from corbie.core.jsontext import write_json
+from corbie.core.values import Arguments, Blob, Handle, HostObject, Value
+from corbie.jobs.model import Outcome, ReplayDiverged
 
 CUT = "..."
 _SHOWN_CHARACTERS_MAX = 160
 
 
 @tagged("Tape")
-class Tape(Record, frozen=True, kw_only=True):
+class Tape(Stored, frozen=True, kw_only=True):
     seed: int
     entries: list[bytes]
     ending: Outcome
@@ -35,7 +35,7 @@ class Tape(Record, frozen=True, kw_only=True):
 
 
 @tagged("TapedCall")
-class TapedCall(Record, frozen=True, kw_only=True):
+class TapedCall(Stored, frozen=True, kw_only=True):
     """One call and how it ended: with `reply`, or else with `error`."""
 
     digest: bytes
@@ -50,7 +50,7 @@ class TapedCall(Record, frozen=True, kw_only=True):
 
 
 @tagged("TapedClock")
-class TapedClock(Record, frozen=True):
+class TapedClock(Stored, frozen=True):
     """The clock read `now_ms` from its reading with this number on."""
 
     reading: int
@@ -58,19 +58,19 @@ class TapedClock(Record, frozen=True):
 
 
 @tagged("TapedHandle")
-class TapedHandle(Record, frozen=True):
+class TapedHandle(Stored, frozen=True):
     names: list[str]
 
 
 @tagged("TapedObject")
-class TapedObject(Record, frozen=True):
+class TapedObject(Stored, frozen=True):
     properties: list[str]
     methods: list[str]
     is_data: bool
     is_iterator: bool
 
 
-class _Reel:
+class _HandleNumbering:
     """Numbers handles and objects in the order in which the script got them."""
 
     def __init__(self) -> None:
@@ -98,7 +98,7 @@ class _Reel:
         return TapedCall(digest=blake3(pack(plain)).digest(16), shown=text)
 
 
-class Recorder(_Reel):
+class TapeRecorder(_HandleNumbering):
     def __init__(self, send: Callable[[bytes], None]) -> None:
         super().__init__()
         self._send = send
@@ -131,7 +131,7 @@ class Recorder(_Reel):
         self._readings += 1
         return now_ms
 
-    def _describe(self, given: Handle | HostObject) -> Record:
+    def _describe(self, given: Handle | HostObject) -> Stored:
         self._number(given)
         if isinstance(given, Handle):
             return TapedHandle(list(given.names))
@@ -140,7 +140,7 @@ class Recorder(_Reel):
         )
 
 
-class Player(_Reel):
+class TapePlayer(_HandleNumbering):
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         entries = list(map(unpack, tape.entries))
@@ -161,13 +161,13 @@ class Player(_Reel):
         self._played += 1
         if taped.digest != asked.digest and not self._matches_format_1(taped, target, member, args):
             was = "differs further on" if taped.shown == asked.shown else f"was {taped.shown}"
-            raise Unplayable("differs", f"call {self._played} is {asked.shown}, but {was}")
+            raise ReplayDiverged("differs", f"call {self._played} is {asked.shown}, but {was}")
         if self._is_paced:
             time.sleep(max(taped.at_ms - self._elapsed_ms(), 0) / 1000)
         if taped.refusal:
             raise Denied(taped.refusal)
         if taped.error is not None:
-            raise CALL_ERRORS.get(taped.code or "", LimitPassed)(taped.error)
+            raise CALL_ERRORS.get(taped.code or "", LimitExceeded)(taped.error)
         return _mapped(taped.reply, self._stand_in)
 
     def now_ms(self) -> float:
@@ -179,7 +179,7 @@ class Player(_Reel):
         """The script has returned."""
         if self._played < len(self._calls):
             missed = self._calls[self._played].shown
-            raise Unplayable(
+            raise ReplayDiverged(
                 "differs", f"it ends without call {self._played + 1}, which was {missed}"
             )
 
@@ -193,10 +193,12 @@ class Player(_Reel):
 
     def _meet_the_end(self, asked: TapedCall) -> None:
         if self._ending.status == "timeout":
-            raise Unplayable("timeout", self._ending.error)
+            raise ReplayDiverged("timeout", self._ending.error)
         while self._ending.status == "cancelled":  # It was waiting here, and will be again.
             time.sleep(60)
-        raise Unplayable("differs", f"call {self._played + 1} is {asked.shown}, but there was none")
+        raise ReplayDiverged(
+            "differs", f"call {self._played + 1} is {asked.shown}, but there was none"
+        )
 
     def _stand_in(self, taped: TapedHandle | TapedObject) -> Handle | HostObject:
         given: Handle | HostObject

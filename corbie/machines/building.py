@@ -13,11 +13,11 @@ from collections.abc import Iterable, Iterator
 from operator import is_
 from typing import NamedTuple
 
-from corbie.base.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX, SHARED_BYTES_MIN
-from corbie.base.units import format_size
-from corbie.base.values import Value
+from corbie.core.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX, SHARED_BYTES_MIN
+from corbie.core.units import format_size
+from corbie.core.values import Value
 from corbie.definitions.model import Expression, Template, Text
-from corbie.machines.stops import Over, run_error
+from corbie.machines.exceptions import RunOver, run_error
 from corbie.machines.templates import as_text, expressions_in
 
 ELEMENT_BYTES = 16  # What one element of a list or a map counts for, besides its text.
@@ -94,7 +94,7 @@ class Builder:
             most = format_size(EXPRESSION_MEMORY_BYTES)
             raise _OutOfBounds(f"is larger than {most}; pass large data as a blob")
 
-    def _over_quota(self) -> Over:
+    def _over_quota(self) -> RunOver:
         most = format_size(int(self._bytes_max))
         return run_error(
             f"the values of one step exceeded the quota of {most}; pass large data as a blob"

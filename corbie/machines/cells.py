@@ -15,8 +15,8 @@ Each type of machine lists its own cells in its module, as does `emits`.
 
 from typing import Literal
 
-from corbie.base.records import Record, tagged
-from corbie.base.values import Value
+from corbie.core.encoding import Stored, tagged
+from corbie.core.values import Value
 from corbie.definitions.model import Restart
 from corbie.jobs.model import Outcome
 from corbie.machines.messages import Request, RunScript, StartChild
@@ -25,7 +25,7 @@ NodeStatus = Literal["waiting", "running", "active", "done", "failed", "skipped"
 
 
 @tagged("NodeProgress")
-class NodeProgress(Record):
+class NodeProgress(Stored):
     """Where a stage, state or tool stands. The counts are of a stage's items or a tool's calls."""
 
     status: NodeStatus = "waiting"
@@ -36,7 +36,7 @@ class NodeProgress(Record):
 
 
 @tagged("RunFacts")
-class RunFacts(Record, kw_only=True):
+class RunFacts(Stored, kw_only=True):
     id: str
     values: dict[str, str]
     seed: bytes
@@ -46,7 +46,7 @@ class RunFacts(Record, kw_only=True):
 
 
 @tagged("Tally")
-class Tally(Record):
+class Tally(Stored):
     """The counters of a run."""
 
     last_id: int = 0
@@ -63,7 +63,7 @@ class Tally(Record):
 
 
 @tagged("Owner")
-class Owner(Record, frozen=True):
+class Owner(Stored, frozen=True):
     """Whose job or timer a request is."""
 
     node: str
@@ -76,7 +76,7 @@ class Owner(Record, frozen=True):
 
 
 @tagged("Restarts")
-class Restarts(Record, kw_only=True):
+class Restarts(Stored, kw_only=True):
     """How far a job has come in its `restart` policy."""
 
     policy: Restart
@@ -91,7 +91,7 @@ class Restarts(Record, kw_only=True):
 
 
 @tagged("OpenRequest")
-class OpenRequest(Record):
+class OpenRequest(Stored):
     """An outstanding request. An evaluation and the run's deadline have no owner."""
 
     request: Request
@@ -102,7 +102,7 @@ class OpenRequest(Record):
 
 
 @tagged("Signal")
-class Signal(Record, frozen=True):
+class Signal(Stored, frozen=True):
     """An event as a type of machine sees it: delivered once, and after any restarts.
 
     `unstarted` is the outcome of a job that failed before it could start, and `rested` says that
@@ -117,7 +117,7 @@ class Signal(Record, frozen=True):
 
 
 @tagged("FlowWork")
-class FlowWork(Record):
+class FlowWork(Stored):
     """A flow's stages that need attention."""
 
     unsettled: int
@@ -130,7 +130,7 @@ class FlowWork(Record):
 
 
 @tagged("StageLinks")
-class StageLinks(Record):
+class StageLinks(Stored):
     """What the rest of a flow wants of a stage. It is worked out at the start and never changes."""
 
     dependents: list[str] = []
@@ -147,7 +147,7 @@ class StageLinks(Record):
 
 
 @tagged("StageState")
-class StageState(Record):
+class StageState(Stored):
     waits: int = 0
     """Dependencies that have yet to settle or, as the source of items, to start."""
     handlers: int = 0
@@ -171,7 +171,7 @@ class StageState(Record):
 
 
 @tagged("Visit")
-class Visit(Record):
+class Visit(Stored):
     """An active state of a statechart."""
 
     state: str
@@ -183,7 +183,7 @@ class Visit(Record):
 
 
 @tagged("Queue")
-class Queue(Record):
+class Queue(Stored):
     """The numbers of a queue's cells: from `first` up to, but not including, `end`."""
 
     first: int = 0
@@ -191,7 +191,7 @@ class Queue(Record):
 
 
 @tagged("ChartWork")
-class ChartWork(Record):
+class ChartWork(Stored):
     active: list[Visit] = []
     """Outermost first."""
     visits: int = 0
@@ -207,7 +207,7 @@ class ChartWork(Record):
 
 
 @tagged("AgentWork")
-class AgentWork(Record):
+class AgentWork(Stored):
     tools: list[str]
     """Those that exist for this run."""
     messages: int = 0

@@ -15,7 +15,7 @@ Each set is a linked list: its first cell names the latest key's cell, which nam
 from collections.abc import Iterator
 from typing import Literal
 
-from corbie.base.jsontext import quote
+from corbie.core.jsontext import quote
 from corbie.jobs.emits import OWN_KEY_PREFIX
 from corbie.machines.cells import OpenRequest
 from corbie.machines.messages import Emitted, RunScript

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from corbie.base.values import Value
+from corbie.core.values import Value
 from corbie.jobs.model import Status
 
 

@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from corbie.base.limits import BLOB_SCRIPT_BYTES_MAX, JOB_TIMEOUT_MS_DEFAULT
-from corbie.base.units import format_size, parse_duration
-from corbie.base.values import Blob, Value
+from corbie.core.limits import BLOB_SCRIPT_BYTES_MAX, JOB_TIMEOUT_MS_DEFAULT
+from corbie.core.units import format_size, parse_duration
+from corbie.core.values import Blob, Value
 from corbie.definitions.model import Expression, JobBlock, Template, Text
+from corbie.formats.places import kind_of
 from corbie.jobs.model import Outcome
 from corbie.machines import entries
 from corbie.machines.cells import OpenRequest, Owner, Restarts, RunFacts, Signal, Tally
 from corbie.machines.emits import forget_job
+from corbie.machines.exceptions import run_error
 from corbie.machines.messages import RunScript, SetTimer, StartChild
 from corbie.machines.requests import Inbox, Requests
 from corbie.machines.state import State
-from corbie.machines.stops import run_error
 from corbie.machines.templates import as_text, expressions_in
-from corbie.permissions.entries import Piece, fill_entry
-from corbie.reading.places import kind_of
+from corbie.permissions.rules import Piece, fill_entry
 
 
 class _CannotStart(Exception):

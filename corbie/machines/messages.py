@@ -7,9 +7,9 @@ request that is not outstanding is dropped, so a driver may deliver an answer tw
 
 from typing import Literal, TypeAlias
 
-from corbie.base.errors import Refusal
-from corbie.base.records import Record, tagged
-from corbie.base.values import Blob, Value
+from corbie.core.encoding import Stored, tagged
+from corbie.core.errors import Refusal
+from corbie.core.values import Blob, Value
 from corbie.jobs.model import Computed, Expressions, Fit, Outcome
 from corbie.machines.entries import Details
 
@@ -17,7 +17,7 @@ from corbie.machines.entries import Details
 
 
 @tagged("Start")
-class Start(Record, frozen=True, kw_only=True):
+class Start(Stored, frozen=True, kw_only=True):
     run: str
     input: Value
     values: dict[str, str]
@@ -30,13 +30,13 @@ class Start(Record, frozen=True, kw_only=True):
 
 
 @tagged("JobEnded")
-class JobEnded(Record, frozen=True):
+class JobEnded(Stored, frozen=True):
     id: int
     outcome: Outcome
 
 
 @tagged("Emitted")
-class Emitted(Record, frozen=True):
+class Emitted(Stored, frozen=True):
     """What a script emitted, or a child sent to its parent."""
 
     id: int
@@ -51,18 +51,18 @@ class Emitted(Record, frozen=True):
 
 
 @tagged("Evaluated")
-class Evaluated(Record, frozen=True):
+class Evaluated(Stored, frozen=True):
     id: int
     computed: Computed
 
 
 @tagged("TimerFired")
-class TimerFired(Record, frozen=True):
+class TimerFired(Stored, frozen=True):
     id: int
 
 
 @tagged("Received")
-class Received(Record, frozen=True):
+class Received(Stored, frozen=True):
     name: str
     sender: Literal["parent", "client"]
     data: Value
@@ -71,7 +71,7 @@ class Received(Record, frozen=True):
 
 
 @tagged("Replied")
-class Replied(Record, frozen=True):
+class Replied(Stored, frozen=True):
     ticket: str
     answer: Value
     at_ms: int | None = None
@@ -79,12 +79,12 @@ class Replied(Record, frozen=True):
 
 
 @tagged("CancelRun")
-class CancelRun(Record, frozen=True):
+class CancelRun(Stored, frozen=True):
     pass
 
 
 @tagged("FailRun")
-class FailRun(Record, frozen=True):
+class FailRun(Stored, frozen=True):
     """The driver cannot go on with this run, as when it has passed a quota."""
 
     error: str
@@ -98,7 +98,7 @@ Event: TypeAlias = (
 
 
 @tagged("RunScript")
-class RunScript(Record, frozen=True, kw_only=True):
+class RunScript(Stored, frozen=True, kw_only=True):
     id: int
     name: str
     """With all its suffixes, as in `resize.3@2`."""
@@ -123,7 +123,7 @@ class RunScript(Record, frozen=True, kw_only=True):
 
 
 @tagged("StartChild")
-class StartChild(Record, frozen=True, kw_only=True):
+class StartChild(Stored, frozen=True, kw_only=True):
     id: int
     name: str
     node: str
@@ -136,24 +136,24 @@ class StartChild(Record, frozen=True, kw_only=True):
 
 
 @tagged("Evaluate")
-class Evaluate(Record, frozen=True):
+class Evaluate(Stored, frozen=True):
     id: int
     task: Expressions | Fit
 
 
 @tagged("SetTimer")
-class SetTimer(Record, frozen=True):
+class SetTimer(Stored, frozen=True):
     id: int
     due_ms: int
 
 
 @tagged("Cancel")
-class Cancel(Record, frozen=True):
+class Cancel(Stored, frozen=True):
     id: int
 
 
 @tagged("Send")
-class Send(Record, frozen=True):
+class Send(Stored, frozen=True):
     """An event for the child of request `child`, or for the parent if that is None."""
 
     child: int | None
@@ -162,7 +162,7 @@ class Send(Record, frozen=True):
 
 
 @tagged("Describe")
-class Describe(Record, frozen=True, kw_only=True):
+class Describe(Stored, frozen=True, kw_only=True):
     """How the run now reads in a listing. Given whenever one of these changes."""
 
     title: str | None
@@ -173,7 +173,7 @@ class Describe(Record, frozen=True, kw_only=True):
 
 
 @tagged("End")
-class End(Record, frozen=True, kw_only=True):
+class End(Stored, frozen=True, kw_only=True):
     """The run is over. Every outstanding request was cancelled before it."""
 
     status: Literal["done", "failed", "cancelled"]

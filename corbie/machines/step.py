@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from corbie.base.values import Value
+from corbie.core.values import Value
 from corbie.definitions.model import Definition, Flow, Statechart
 from corbie.machines.building import Builder
-from corbie.machines.flow import FlowStepper
-from corbie.machines.items import Items
+from corbie.machines.flow.items import Items
+from corbie.machines.flow.stepper import FlowStepper
 from corbie.machines.messages import Command, Event, Request
 from corbie.machines.requests import open_requests
 from corbie.machines.state import State
@@ -31,10 +31,10 @@ def step(
     if isinstance(model, Flow):
         return FlowStepper(model, state, now_ms, builder, definition.machines).step(events)
     if isinstance(model, Statechart):
-        from corbie.machines.statechart import ChartStepper
+        from corbie.machines.statechart.stepper import ChartStepper
 
         return ChartStepper(model, state, now_ms, builder).step(events)
-    from corbie.machines.agent import AgentStepper
+    from corbie.machines.agent.stepper import AgentStepper
 
     return AgentStepper(model, state, now_ms, builder, definition.machines).step(events)
 

@@ -14,14 +14,16 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from blake3 import blake3
 
-from corbie.base.limits import MIB, TITLE_CHARACTERS_MAX
-from corbie.base.units import format_duration
-from corbie.base.values import Value
+from corbie.core.limits import MIB, TITLE_CHARACTERS_MAX
+from corbie.core.units import format_duration
+from corbie.core.values import Value
 from corbie.definitions.model import Common, Expression, Shape, Template
+from corbie.formats.schema.shapes import fit_short, is_json_schema
 from corbie.jobs.model import Computed, Expressions, Fit
 from corbie.machines.building import Builder
 from corbie.machines.cells import NodeProgress, OpenRequest, Owner, RunFacts, Signal, Tally
 from corbie.machines.emits import difference_error, judge_emit
+from corbie.machines.exceptions import Pending, RunOver, run_error
 from corbie.machines.jobs import Jobs, duration_of
 from corbie.machines.messages import (
     CancelRun,
@@ -42,7 +44,6 @@ from corbie.machines.messages import (
 )
 from corbie.machines.requests import Agenda, Inbox, Requests, open_requests
 from corbie.machines.state import State
-from corbie.machines.stops import Over, Pending, run_error
 from corbie.machines.templates import (
     UNKNOWN,
     Scope,
@@ -55,7 +56,6 @@ from corbie.machines.templates import (
     source_for_worker,
 )
 from corbie.machines.units import tag_of, unit, unit_tagged
-from corbie.reading.shapes import fit_short, is_json_schema
 
 M = TypeVar("M", bound=Common)
 P = ParamSpec("P")
@@ -217,7 +217,7 @@ class Stepper(Generic[M]):
             self._agenda.save()
             self.inbox.save()
             self._describe(is_over=False)
-        except Over as over:
+        except RunOver as over:
             self._end(over.end)
         return self.requests.commands()
 
@@ -280,7 +280,7 @@ class Stepper(Generic[M]):
 
     def _interrupt(self, end: End) -> None:
         self._work()  # What arrived first may have finished the run.
-        raise Over(end)
+        raise RunOver(end)
 
     def _start(self, start: Start) -> None:
         facts = RunFacts(

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from corbie.base.jsontext import write_json
-from corbie.base.values import Blob, Value
+from corbie.core.jsontext import write_json
+from corbie.core.values import Blob, Value
 from corbie.definitions.model import Expression, Template, Text
 
 UNKNOWN = object()

@@ -4,17 +4,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from corbie.base.records import Record, tagged
+from corbie.core.encoding import Stored, tagged
 from corbie.definitions.model import Agent, ChartState, Definition, Flow, Machine, Statechart
 from corbie.machines.cells import NodeProgress
-from corbie.machines.links import dependencies, source_of
+from corbie.machines.flow.links import dependencies, source_of
 from corbie.machines.state import State
 
 __all__ = ["Edge", "Node", "NodeProgress", "graph", "progress"]
 
 
 @tagged("Edge")
-class Edge(Record, frozen=True):
+class Edge(Stored, frozen=True):
     """Points the way that work moves: to a dependent stage, a next state, a tool."""
 
     to: str
@@ -22,7 +22,7 @@ class Edge(Record, frozen=True):
 
 
 @tagged("Node")
-class Node(Record, frozen=True, kw_only=True):
+class Node(Stored, frozen=True, kw_only=True):
     """A `job` is one of a state's named `jobs`. Its parent is that state."""
 
     name: str

@@ -14,9 +14,9 @@ from pydantic import Field, SkipValidation, WithJsonSchema
 from corbie.authoring import manual
 from corbie.authoring.check import check
 from corbie.authoring.review import review_lines
-from corbie.base.errors import CorbieError
+from corbie.core.errors import CorbieError
+from corbie.engine.starting import FileFlags, Options
 from corbie.mcp.trials import Result, Trials, clipped
-from corbie.runs.orders import FileFlags, Options
 
 _RESULT_CHARACTERS_MAX = 60_000
 _RUNS_AT_ONCE_MAX = 4

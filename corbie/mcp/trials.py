@@ -11,20 +11,20 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from corbie import api
-from corbie.base.errors import UsageError
-from corbie.base.jsontext import quote
-from corbie.base.limits import GIB, MIB
-from corbie.base.units import parse_duration
+from corbie.backends.runs import Runs
+from corbie.client import api
+from corbie.core.errors import UsageError
+from corbie.core.jsontext import quote
+from corbie.core.limits import GIB, MIB
+from corbie.core.units import parse_duration
 from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.scripts import is_script
+from corbie.engine.model import Entry, Run
+from corbie.engine.starting import Options, load_source, request_for
 from corbie.jobs.policy import DEFAULT_CEILING
-from corbie.jobs.walls import available_walls
-from corbie.permissions.entries import parse_entry
+from corbie.jobs.worker.confinement import available_confinement
 from corbie.permissions.layers import Layer
-from corbie.runs.base import Runs
-from corbie.runs.model import Entry, Run
-from corbie.runs.orders import Options, load_source, order_for
+from corbie.permissions.rules import parse_entry
 
 _JOB_MEMORY_BYTES_MAX = GIB
 _SCRATCH_BYTES_MAX = GIB
@@ -96,12 +96,12 @@ class Trials:
             memory_max=_JOB_MEMORY_BYTES_MAX,
             scratch_bytes_max=_SCRATCH_BYTES_MAX,
             record_bytes_max=_RECORD_BYTES_MAX,
-            walls=available_walls(),
+            walls=available_confinement(),
         )
 
     def run(self, root: Path, path: str, options: Options, stop: threading.Event) -> Result:
         """Run a file below `root` until it is over, or until `stop` is set."""
-        order = order_for(path, options)
+        order = request_for(path, options)
         assert order.source
         definition = load_source(order.source, root=root)
         for file in options["input_files"].values():

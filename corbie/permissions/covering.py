@@ -1,15 +1,15 @@
 """Judges an entry that a job has used, after the job, when no name can be looked up for it."""
 
-from corbie.permissions.entries import Entry, parse_stored_entry
 from corbie.permissions.layers import Layer, covers_variable, rules_of
 from corbie.permissions.paths import path_scope
-from corbie.permissions.realpaths import normalise
+from corbie.permissions.rules import Rule, parse_stored_entry
 from corbie.permissions.wildcards import matches
+from corbie.platform.realpaths import normalise
 
 _SCRATCH = "/dev/null/scratch"  # Any place will do that no absolute scope reaches by chance.
 
 
-def covers(entry: Entry, use: Entry) -> bool:
+def covers(entry: Rule, use: Rule) -> bool:
     """An address pattern does not cover a name here, even one that led to such an address."""
     if use.kinds[0] not in entry.kinds or not matches(entry.secret, use.secret):
         return False

@@ -5,13 +5,13 @@ import re
 
 from msgspec.structs import replace
 
-from corbie.permissions.entries import Entry
+from corbie.permissions.rules import Rule
 
 # What a shell would expand or a glob would match: `?`, a range such as `[0-9]`, and `$USER`.
 _UNKNOWN_PART = r"\?|\[(?:\w-\w)+\]|\$[A-Z_]+(?=/|$)"
 
 
-def widened(entry: Entry) -> list[Entry]:
+def widened(entry: Rule) -> list[Rule]:
     """The entries that a line of a deny list is judged as. Each keeps the line's text."""
     if (scope := entry.scope) is None or entry.host:
         return [entry]

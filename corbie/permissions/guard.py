@@ -11,17 +11,17 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from corbie.base.errors import BadInput, Denied, NotFound, Refusal
-from corbie.base.jsontext import quote
-from corbie.permissions.entries import Entry, path_as_scope
+from corbie.core.errors import BadInput, Denied, NotFound, Refusal
+from corbie.core.jsontext import quote
 from corbie.permissions.hosts import canonical_host, is_address, reach_of, with_port
 from corbie.permissions.layers import Layer, Objection, covers_variable, denial, rules_of
 from corbie.permissions.paths import PathScope, path_scope
-from corbie.permissions.realpaths import is_within, normalise, resolve
+from corbie.permissions.rules import Rule, path_as_scope
 from corbie.permissions.wildcards import matches
+from corbie.platform.realpaths import is_within, normalise, resolve
 
 PathKind = Literal["fs.read", "fs.write"]
-Covers = Callable[[Entry], bool]
+Covers = Callable[[Rule], bool]
 
 _PATH_KINDS = ("fs.read", "fs.write", "exec", "secret")
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
@@ -233,10 +233,10 @@ class Guard:
     def _look_up(
         self, name: str, port: int, entry: str, resolve: Callable[[str], Iterable[str]]
     ) -> list[str]:
-        def covers_name(found: Entry) -> bool:
+        def covers_name(found: Rule) -> bool:
             return not found.host or found.host.covers(name, port)
 
-        def could_allow(found: Entry) -> bool:
+        def could_allow(found: Rule) -> bool:
             scope = found.host
             by_address = scope is not None and scope.is_address_pattern and scope.covers_port(port)
             return by_address or covers_name(found)
@@ -254,11 +254,11 @@ class Guard:
         return addresses
 
     def _judge(self, name: str, address: str, port: int, entry: str) -> list[Objection]:
-        def covers(found: Entry) -> bool:
+        def covers(found: Rule) -> bool:
             scope = found.host
             return not scope or scope.covers(name, port) or scope.covers(address, port)
 
-        def denies(found: Entry) -> bool:
+        def denies(found: Rule) -> bool:
             really = _UNSPECIFIED.get(address)
             return covers(found) or bool(really and found.host and found.host.covers(really, port))
 
@@ -339,10 +339,10 @@ class Guard:
     def _path_tests(self, real: str) -> tuple[Covers, Covers]:
         scopes = self.path_scopes()
 
-        def allows(found: Entry) -> bool:
+        def allows(found: Rule) -> bool:
             return found.scope is None or scopes[found.scope].covers(real)
 
-        def denies(found: Entry) -> bool:
+        def denies(found: Rule) -> bool:
             return (
                 found.scope is None
                 or scopes[found.scope].denies(real)
@@ -352,7 +352,7 @@ class Guard:
         return allows, denies
 
     def _program_tests(self, program: str) -> tuple[Covers, Covers]:
-        def named(found: Entry) -> bool:
+        def named(found: Rule) -> bool:
             return found.scope is None or ("/" not in found.scope and matches(found.scope, program))
 
         def if_path(test: Covers) -> Covers:
@@ -367,10 +367,10 @@ class Guard:
             return "*", _never, _never
         if to.kind in ("net", "net.unencrypted"):
 
-            def at_host(found: Entry) -> bool:
+            def at_host(found: Rule) -> bool:
                 return found.host is not None and found.host.covers(to.subject, to.port)
 
-            def permits(found: Entry) -> bool:
+            def permits(found: Rule) -> bool:
                 return found.destination in (to.kind, "net.unencrypted") and at_host(found)
 
             return f"{to.kind}:{with_port(to.subject, to.port)}", permits, at_host
@@ -388,9 +388,9 @@ class Guard:
         )
 
 
-def _always(_: Entry) -> bool:
+def _always(_: Rule) -> bool:
     return True
 
 
-def _never(_: Entry) -> bool:
+def _never(_: Rule) -> bool:
     return False

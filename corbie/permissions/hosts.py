@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
-from corbie.base.jsontext import quote
+from corbie.core.jsontext import quote
 from corbie.permissions.wildcards import matches
 
 if TYPE_CHECKING:

@@ -6,15 +6,15 @@ from typing import Literal
 
 import msgspec
 
-from corbie.base.errors import Denied, Refusal
-from corbie.base.records import Record, tagged
+from corbie.core.encoding import Stored, tagged
+from corbie.core.errors import Denied, Refusal
 from corbie.permissions.denies import widened
-from corbie.permissions.entries import KINDS, Entry, parse_stored_entry
+from corbie.permissions.rules import KINDS, Rule, parse_stored_entry
 from corbie.permissions.wildcards import matches
 
 
 @tagged("Layer")
-class Layer(Record, frozen=True, kw_only=True):
+class Layer(Stored, frozen=True, kw_only=True):
     """An allow list and a deny list. A call must pass every layer; the job's own comes first."""
 
     kind: Literal["job", "script", "start", "ancestor", "ceiling"]
@@ -29,8 +29,8 @@ class Layer(Record, frozen=True, kw_only=True):
 class Rules(msgspec.Struct, frozen=True):
     """A layer's entries, parsed and sorted by kind."""
 
-    allow: dict[str, list[Entry]]
-    deny: dict[str, list[Entry]]
+    allow: dict[str, list[Rule]]
+    deny: dict[str, list[Rule]]
     is_open: bool
     """It passes whatever it does not deny."""
 
@@ -96,7 +96,7 @@ def reaches_outside(layers: list[Layer]) -> bool:
     return False
 
 
-def covers_variable(entry: Entry, name: str) -> bool:
+def covers_variable(entry: Rule, name: str) -> bool:
     """Whether an entry of the kind `env` covers a variable."""
     return entry.scope is None or matches(entry.scope, name)
 
@@ -109,7 +109,7 @@ def _parse_lists(allow: tuple[str, ...], deny: tuple[str, ...], is_open: bool) -
             try:
                 entry = parse_stored_entry(text)
             except ValueError:
-                entry = Entry(text, if_broken)
+                entry = Rule(text, if_broken)
             for kind in entry.kinds:
                 by_kind[kind] += widened(entry) if by_kind is rules.deny else [entry]
     return rules
@@ -121,7 +121,7 @@ def _shows(rules: Rules, name: str) -> bool:
     return rules.is_open or any(covers_variable(entry, name) for entry in rules.allow["env"])
 
 
-def _withholds(layer: Layer, wanted: Entry) -> Objection | None:
+def _withholds(layer: Layer, wanted: Rule) -> Objection | None:
     rules = rules_of(layer)
     for entry in rules.deny["secret"]:
         if entry.destination == "*" and matches(entry.secret, wanted.secret):

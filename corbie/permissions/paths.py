@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from corbie.permissions.realpaths import ignores_case, is_within, links_in, normalise, resolve
 from corbie.permissions.wildcards import matches_segments
+from corbie.platform.realpaths import ignores_case, is_within, links_in, normalise, resolve
 
 TREE = ("**",)
 

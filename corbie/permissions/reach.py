@@ -10,13 +10,13 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from corbie.permissions import landlock
-from corbie.permissions.entries import Entry
-from corbie.permissions.landlock import LIST, READ, WRITE
 from corbie.permissions.layers import Layer, is_hosted, rules_of
 from corbie.permissions.paths import TREE, PathScope, below, fold, path_scope
-from corbie.permissions.realpaths import ignores_case, is_within
+from corbie.permissions.rules import Rule
 from corbie.permissions.wildcards import positions_after
+from corbie.platform import landlock
+from corbie.platform.landlock import LIST, READ, WRITE
+from corbie.platform.realpaths import ignores_case, is_within
 
 Grant = tuple[str, int]
 """A real path, and the Landlock rights on it and all below it."""
@@ -70,7 +70,7 @@ def reachable_paths(
     `scopes` holds scopes that were read earlier, as `Guard.path_scopes` gives them.
     """
 
-    def scope_of(entry: Entry) -> PathScope:
+    def scope_of(entry: Rule) -> PathScope:
         if entry.scope is None:
             return _EVERYTHING
         return (scopes or {}).get(entry.scope) or path_scope(entry.scope, scratch)

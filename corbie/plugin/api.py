@@ -22,18 +22,10 @@ is typed the same way, with a `TypedDict` for named fields and an `Exposed` clas
 
 from typing import Annotated
 
-from corbie.base.errors import (
-    BadInput,
-    CallError,
-    Failed,
-    NotFound,
-    NotPermitted,
-    Refused,
-    Timeout,
-)
-from corbie.base.jsontext import parse_json, quote, write_json
-from corbie.base.media import BYTES_TYPE, type_of_file
-from corbie.base.values import Blob, Value
+from corbie.core.errors import BadInput, CallError, Failed, NotFound, NotPermitted, Refused, Timeout
+from corbie.core.jsontext import parse_json, quote, write_json
+from corbie.core.media import BYTES_TYPE, type_of_file
+from corbie.core.values import Blob, Value
 from corbie.permissions.guard import ANYWHERE, Destination, checked_host, to_host
 from corbie.plugin.checking import Between, Doc, Mismatch, Via
 from corbie.plugin.contents import (
@@ -50,7 +42,7 @@ from corbie.plugin.contents import (
 from corbie.plugin.context import Context
 from corbie.plugin.declaring import Exposed, Plugin, method
 from corbie.plugin.files import GrantedPath, ReadPath, WriteName, WritePath
-from corbie.plugin.secrets import Secret
+from corbie.plugin.secrets.handles import Secret
 from corbie.plugin.timeouts import Seconds
 
 Encoding = Annotated[

@@ -11,10 +11,10 @@ import webencodings
 from webencodings import UTF8
 from webencodings import Encoding as Charset
 
-from corbie.base.errors import BadInput
-from corbie.base.jsontext import quote
-from corbie.base.limits import KIB
-from corbie.base.media import charset_in, essence_of
+from corbie.core.errors import BadInput
+from corbie.core.jsontext import quote
+from corbie.core.limits import KIB
+from corbie.core.media import charset_in, essence_of
 
 __all__ = ["HEAD_BYTES", "UTF8", "Charset", "charset_of", "strict_errors", "undecodable"]
 

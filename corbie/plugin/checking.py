@@ -26,11 +26,11 @@ from typing import (
 
 import msgspec
 
-from corbie.base.jsontext import quote
-from corbie.base.values import Blob, Handle, HostObject, SearchParams, Value
+from corbie.core.jsontext import quote
+from corbie.core.values import Blob, Handle, HostObject, SearchParams, Value
 from corbie.plugin.contents import Contents
 from corbie.plugin.context import Context
-from corbie.plugin.secrets import Secret
+from corbie.plugin.secrets.handles import Secret
 
 Check = Callable[[Context, Value], Any]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, Literal, TypeAlias
 
-from corbie.base.errors import BadInput
-from corbie.base.jsontext import parse_json, write_json
-from corbie.base.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.base.media import BYTES_TYPE, with_charset
-from corbie.base.values import Blob, Value
+from corbie.core.errors import BadInput
+from corbie.core.jsontext import parse_json, write_json
+from corbie.core.limits import KIB, MIB, WHOLE_BYTES_MAX
+from corbie.core.media import BYTES_TYPE, with_charset
+from corbie.core.values import Blob, Value
 from corbie.plugin.charsets import UTF8, Charset, charset_of, strict_errors, undecodable
 from corbie.plugin.context import Context
 from corbie.plugin.memory import within_memory

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from corbie.base.errors import NotFound
-from corbie.base.jsontext import quote
 from corbie.blobs.job import JobBlobs
+from corbie.core.errors import NotFound
+from corbie.core.jsontext import quote
 from corbie.permissions.guard import ANYWHERE, Destination, Guard
 from corbie.permissions.layers import Layer
-from corbie.plugin.masking import Masker
-from corbie.plugin.secrets import Secret
+from corbie.plugin.secrets.handles import Secret
+from corbie.plugin.secrets.masking import Masker
 
 if TYPE_CHECKING:
-    from corbie.plugin.exposures import Ledger
-    from corbie.plugin.provenance import Provenance
+    from corbie.plugin.secrets.exposures import Ledger
+    from corbie.plugin.secrets.provenance import Provenance
     from corbie.plugin.syncing import Unsynced
     from corbie.sandbox.host import Meter
 
@@ -190,7 +190,7 @@ class Context:
 def _provenance(
     secrets: dict[str, str], ledger: "Ledger | None", scratch: str, blobs: JobBlobs
 ) -> "Provenance":
-    from corbie.plugin.exposures import Exposures, PrivateLedger
-    from corbie.plugin.provenance import Provenance
+    from corbie.plugin.secrets.exposures import Exposures, PrivateLedger
+    from corbie.plugin.secrets.provenance import Provenance
 
     return Provenance(secrets, Exposures(secrets, ledger or PrivateLedger(), scratch), blobs.chunks)

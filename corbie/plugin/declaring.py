@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import Any, ClassVar, TypeVar, get_type_hints
 
-from corbie.base.errors import BadInput, CallError
-from corbie.base.values import HostObject, Value
+from corbie.core.errors import BadInput, CallError
+from corbie.core.values import HostObject, Value
 from corbie.plugin.checking import Mismatch, Via, kind_of
 from corbie.plugin.context import Context
 from corbie.plugin.results import checked_result

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Annotated
 
-from corbie.base.errors import BadInput, CallError, Failed, NotFound, NotPermitted
-from corbie.base.jsontext import quote
-from corbie.base.media import type_of_file
-from corbie.base.values import Blob
 from corbie.blobs.job import CHUNK_BYTES
+from corbie.core.errors import BadInput, CallError, Failed, NotFound, NotPermitted
+from corbie.core.jsontext import quote
+from corbie.core.media import type_of_file
+from corbie.core.values import Blob
 from corbie.permissions.guard import PathKind
-from corbie.permissions.realpaths import open_real
+from corbie.platform.realpaths import open_real
 from corbie.plugin.checking import Via
 from corbie.plugin.context import Context
 

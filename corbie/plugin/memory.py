@@ -11,9 +11,9 @@ import resource
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from corbie.base.errors import BadInput, LimitPassed
-from corbie.base.limits import MIB
-from corbie.base.units import format_size
+from corbie.core.errors import BadInput, LimitExceeded
+from corbie.core.limits import MIB
+from corbie.core.units import format_size
 from corbie.plugin.context import Context
 
 _ESTIMATE_BYTES_MAX = 2048 * MIB
@@ -46,7 +46,7 @@ def within_memory(job: Context) -> AbstractContextManager[None]:
     """Stop the job as soon as the body takes more than its `memory:` has left."""
     if (limit := job.meter.memory) is None:
         return nullcontext()
-    passed = LimitPassed(f"passed the memory limit of {format_size(limit)}")
+    passed = LimitExceeded(f"passed the memory limit of {format_size(limit)}")
     return _Bound(limit - job.meter.held_bytes + _SPARE_BYTES, passed)
 
 

@@ -4,7 +4,7 @@ import importlib
 from functools import cache
 from typing import TYPE_CHECKING
 
-from corbie.base.errors import Failed
+from corbie.core.errors import Failed
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

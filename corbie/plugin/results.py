@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corbie.base.errors import Failed
-from corbie.base.jsontext import quote
-from corbie.base.limits import NESTING_MAX
-from corbie.base.values import Blob, Handle, HostObject, Value
+from corbie.core.errors import Failed
+from corbie.core.jsontext import quote
+from corbie.core.limits import NESTING_MAX
+from corbie.core.values import Blob, Handle, HostObject, Value
 from corbie.plugin.checking import Mismatch
 
 _SCALARS = frozenset({str, int, float, bool, type(None), bytes, Blob})

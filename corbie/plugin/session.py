@@ -2,18 +2,18 @@
 
 import contextlib
 
-from corbie.base.errors import (
+from corbie.core.errors import (
     CALL_ERRORS,
     BadInput,
     CallError,
     Denied,
     Failed,
-    LimitPassed,
+    LimitExceeded,
     NotFound,
     Refusal,
 )
-from corbie.base.jsontext import quote
-from corbie.base.values import HostObject, Value
+from corbie.core.jsontext import quote
+from corbie.core.values import HostObject, Value
 from corbie.plugin.context import Context
 from corbie.plugin.declaring import Call, Exposed
 from corbie.plugin.registry import plugin_named
@@ -87,7 +87,7 @@ class Session(Context):
             refused, fix = map(self._masked_entry, (refusal.refused, refusal.fix))
             raise Denied(Refusal(refused, refusal.layer, fix)) from None
         except MemoryError:
-            raise LimitPassed("the job passed its memory limit in a plugin") from None
+            raise LimitExceeded("the job passed its memory limit in a plugin") from None
         except Exception as error:
             label = what if isinstance(what, str) else what.label
             raise Failed(

@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import msgspec
 
-from corbie.base.values import Blob, Handle, HostObject, Value
+from corbie.core.values import Blob, Handle, HostObject, Value
 from corbie.plugin.checking import (
     Between,
     Check,

@@ -8,10 +8,10 @@ import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from corbie.base.errors import Failed
-from corbie.base.jsontext import quote
-from corbie.permissions.landlock import checked
-from corbie.permissions.realpaths import entries_in, is_within, open_real
+from corbie.core.errors import Failed
+from corbie.core.jsontext import quote
+from corbie.platform.landlock import checked
+from corbie.platform.realpaths import entries_in, is_within, open_real
 
 _SEPARATE_SYNCS_MAX = 256  # For more paths than this, one flush of their file system is quicker.
 _TIMESTAMP_SLACK_NS = 2 * 10**9  # The coarsest clock by which a file system stamps files.

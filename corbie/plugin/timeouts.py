@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from corbie.base.units import parse_duration
+from corbie.core.units import parse_duration
 from corbie.plugin.checking import Mismatch, Via
 from corbie.plugin.context import Context
 

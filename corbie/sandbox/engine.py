@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ctypes import byref, c_void_p
 from pathlib import Path
 
-from corbie.base.limits import GUEST_MEMORY_BYTES_MAX, KIB, MIB
+from corbie.core.limits import GUEST_MEMORY_BYTES_MAX, KIB, MIB
 from corbie.sandbox import bindings as wasm
 from corbie.sandbox.cache import cache_directory
 

@@ -10,10 +10,10 @@ import re
 
 import cbor2
 
-from corbie.base.errors import LimitPassed
-from corbie.base.limits import EXPRESSION_FUEL, EXPRESSION_MEMORY_BYTES, MIB
-from corbie.base.records import pack
-from corbie.base.values import Value
+from corbie.core.encoding import pack
+from corbie.core.errors import LimitExceeded
+from corbie.core.limits import EXPRESSION_FUEL, EXPRESSION_MEMORY_BYTES, MIB
+from corbie.core.values import Value
 from corbie.sandbox import web
 from corbie.sandbox.host import ExpressionError, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown
@@ -55,13 +55,13 @@ def evaluate(
                         continue
                     except Thrown:
                         alone.add(index)
-                    except (LimitPassed, ScriptError):
+                    except (LimitExceeded, ScriptError):
                         alone.add(index)
                         closing.close()
                         shared = None
                 try:
                     values.append(_evaluate_alone(scope, now_ms, *task))
-                except (Thrown, LimitPassed, ScriptError) as error:
+                except (Thrown, LimitExceeded, ScriptError) as error:
                     raise ExpressionError(str(error), row_index, index) from None
     return results
 
@@ -72,7 +72,7 @@ def _evaluate_alone(
     names = _named_in(source, scope) | row
     try:
         return _evaluate_whole(names, now_ms, source, seed)
-    except (Thrown, LimitPassed) as error:
+    except (Thrown, LimitExceeded) as error:
         # Encoding a large result can exceed the memory limit before it is seen to be too large.
         if isinstance(error, Thrown) and error.code != "too_large":
             raise
@@ -123,7 +123,7 @@ def _evaluate_whole(names: dict[str, Value], now_ms: int, source: str, seed: int
         )
         try:
             return lazy.perform("expression", source, {}, seed)
-        except LimitPassed:
+        except LimitExceeded:
             if not lazy.has_fetched:
                 raise
     # What it fetched was counted against it, and the limits are for what it uses beyond that.

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from corbie.base.errors import CorbieError, LimitPassed
-from corbie.base.units import format_size
-from corbie.base.values import HostObject, Value
+from corbie.core.errors import CorbieError, LimitExceeded
+from corbie.core.units import format_size
+from corbie.core.values import HostObject, Value
 
 BUILT_IN = "corbie:"
 """Starts the path of a script of Corbie's own. Its errors name no line, since nobody sees it."""
@@ -67,10 +67,10 @@ class Meter:
         return self.start_bytes + self._most_held_bytes
 
     def hold(self, n_bytes: int) -> None:
-        """Count `n_bytes` more, or raise `LimitPassed`."""
+        """Count `n_bytes` more, or raise `LimitExceeded`."""
         held = self.held_bytes + n_bytes
         if self.memory is not None and held > self.memory:
-            raise LimitPassed(f"exceeded the memory limit of {format_size(self.memory)}")
+            raise LimitExceeded(f"exceeded the memory limit of {format_size(self.memory)}")
         self.held_bytes = held
         self._most_held_bytes = max(self._most_held_bytes, held)
 

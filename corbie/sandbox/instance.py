@@ -5,9 +5,9 @@ from collections.abc import Callable
 from ctypes import addressof, byref, c_uint8, c_uint64, c_void_p
 from typing import ClassVar, Self
 
-from corbie.base.errors import CallError, LimitPassed
-from corbie.base.limits import GUEST_MEMORY_BYTES_MAX, WHOLE_BYTES_MAX
-from corbie.base.values import Value
+from corbie.core.errors import CallError, LimitExceeded
+from corbie.core.limits import GUEST_MEMORY_BYTES_MAX, WHOLE_BYTES_MAX
+from corbie.core.values import Value
 from corbie.sandbox import bindings as wasm
 from corbie.sandbox.engine import engine
 from corbie.sandbox.host import Meter, ScriptError
@@ -56,7 +56,7 @@ class Sandbox:
         """Only the host grows the memory, so `memory` always has its true bounds."""
         if error := wasm.memory_grow(self.context, self._memory, pages, byref(c_uint64())):
             wasm.error_delete(error)
-            raise LimitPassed("exceeded the memory of this computer")
+            raise LimitExceeded("exceeded the memory of this computer")
         self.memory = self._view()
 
     def close(self) -> None:
@@ -155,7 +155,7 @@ class Instance:
         if cause is not None:
             return cause
         if not fuel_left:  # The code of that trap differs between versions of wasmtime.
-            return LimitPassed(f"exceeded the fuel limit of {self.meter.fuel}")
+            return LimitExceeded(f"exceeded the fuel limit of {self.meter.fuel}")
         if code.value == wasm.TRAP_STACK_OVERFLOW:
             return ScriptError("the script nests or recurses too deeply")
         return ScriptError(f"the JavaScript engine stopped on a fault (trap {code.value})")
@@ -195,7 +195,7 @@ class Instance:
         elif kind == MAIL_GROW:
             self.meter.hold(size * _PAGE_BYTES)
             if len(memory) + size * _PAGE_BYTES >= GUEST_MEMORY_BYTES_MAX:
-                raise LimitPassed("exceeded the memory limit of 4GB, all a script can address")
+                raise LimitExceeded("exceeded the memory limit of 4GB, all a script can address")
             self._sandbox.grow(size)
         elif kind == MAIL_FETCH and size == len(self._waiting) and address + size <= len(memory):
             memory[address : address + size] = self._waiting

@@ -2,9 +2,9 @@
 
 import re
 
-from corbie.base.errors import BadInput, CallError, LimitPassed
-from corbie.base.limits import EXPRESSION_FUEL, GIB
-from corbie.base.values import HostObject, Value
+from corbie.core.errors import BadInput, CallError, LimitExceeded
+from corbie.core.limits import EXPRESSION_FUEL, GIB
+from corbie.core.values import HostObject, Value
 from corbie.sandbox import web
 from corbie.sandbox.host import BUILT_IN, Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
@@ -38,7 +38,7 @@ def run_script(
 ) -> Value:
     """The script's result, which may hold bytes and blobs.
 
-    Raises `ScriptError`, `LimitPassed`, or whatever `host` raised that was not a `CallError`.
+    Raises `ScriptError`, `LimitExceeded`, or whatever `host` raised that was not a `CallError`.
     """
     script = _Script(host, meter)
     source = script.sources[path] = _clean(source)
@@ -58,7 +58,7 @@ def check_syntax(source: str, path: str, is_required: bool = False) -> tuple[int
         except Thrown as thrown:
             _, line, column = _place(thrown.stack, {path: source}) or (path, 1, 1)
             return line, column, thrown.message + _advice(thrown, source, line)
-        except (LimitPassed, ScriptError) as error:
+        except (LimitExceeded, ScriptError) as error:
             return 1, 1, f"it cannot be compiled: {error}"
     return None
 

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 from typing import Any
 
-from corbie.base.values import Value
+from corbie.core.values import Value
 from corbie.sandbox.wire import MalformedMessage
 
 _URL_PARTS = "href protocol username password host hostname port pathname search hash origin"

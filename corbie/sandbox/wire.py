@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 import cbor2
 import msgspec
 
-from corbie.base.errors import CallError
-from corbie.base.limits import NESTING_MAX
-from corbie.base.values import Arguments, Blob, Handle, HostObject, SearchParams, Value
+from corbie.core.errors import CallError
+from corbie.core.limits import NESTING_MAX
+from corbie.core.values import Arguments, Blob, Handle, HostObject, SearchParams, Value
 from corbie.sandbox.host import Meter, ScriptError
 
 TAG_REFERENCE, TAG_ERROR, TAG_DEFERRED, TAG_SEARCH_PARAMS = 6, 7, 8, 9

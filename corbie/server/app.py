@@ -16,11 +16,11 @@ from starlette.staticfiles import StaticFiles
 from corbie.server import openapi
 from corbie.server.errors import response_to
 from corbie.server.health import Health
-from corbie.server.host import Host
-from corbie.server.routes import holdings, machines, reading, runs
-from corbie.server.routing import JSON, Endpoint
+from corbie.server.host import ServerState
+from corbie.server.routes import machines, reading, resources, runs
+from corbie.server.routing import JSON, RouteHandler
 
-OPERATIONS = [*runs.operations, *reading.operations, *machines.operations, *holdings.operations]
+OPERATIONS = [*runs.operations, *reading.operations, *machines.operations, *resources.operations]
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:;"
     " font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none';"
@@ -37,7 +37,7 @@ HEADERS = [
 _PREFIX = "/v1"
 
 
-def make_app(host: Host, health: Health) -> Starlette:
+def make_app(host: ServerState, health: Health) -> Starlette:
     scraping = asyncio.Lock()  # Anyone may ask, so all who do get one thread between them.
 
     async def status(_: Request) -> Response:
@@ -58,7 +58,7 @@ def make_app(host: Host, health: Health) -> Starlette:
 
     api = []
     for path in dict.fromkeys(operation.path for operation in OPERATIONS):
-        endpoint = Endpoint(host, [each for each in OPERATIONS if each.path == path])
+        endpoint = RouteHandler(host, [each for each in OPERATIONS if each.path == path])
         api.append(Route(path, endpoint, methods=list(endpoint.by_method)))
     page = StaticFiles(directory=Path(__file__).with_name("page"), html=True, check_dir=False)
     return Starlette(

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from starlette.requests import Request
 
-from corbie.base.errors import BadInput
-from corbie.base.limits import DEFINITION_BYTES_MAX, KIB, NESTING_MAX
-from corbie.base.units import format_size
-from corbie.server.call import Call
+from corbie.core.errors import BadInput
+from corbie.core.limits import DEFINITION_BYTES_MAX, KIB, NESTING_MAX
+from corbie.core.units import format_size
+from corbie.server.call import ApiCall
 from corbie.server.errors import Rejected
 
 SLOW_S = 5  # How long a request's head, or a pause in its body, may take.
@@ -32,7 +32,7 @@ def declared_bytes(request: Request) -> int | None:
     return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
 
 
-async def chunks_of(call: Call, bytes_max: int) -> AsyncIterator[bytes]:
+async def chunks_of(call: ApiCall, bytes_max: int) -> AsyncIterator[bytes]:
     """The body, for as long as it is neither too large nor too slow, and its token is good."""
     loop, stream = asyncio.get_running_loop(), call.request.stream()
     began_s, size, declared = loop.time(), 0, declared_bytes(call.request) or 0
@@ -51,7 +51,7 @@ async def chunks_of(call: Call, bytes_max: int) -> AsyncIterator[bytes]:
     raise Rejected(413, "too_large", f"the body is larger than {format_size(bytes_max)}")
 
 
-async def read_form(call: Call, form: type[msgspec.Struct]) -> Any:
+async def read_form(call: ApiCall, form: type[msgspec.Struct]) -> Any:
     """The body as `form`. An empty one is an empty map."""
     input_max, allowance = call.tenant.quotas.input, call.share.large_bodies
     text = b"".join([part async for part in chunks_of(call, _FILES_BYTES_MAX + input_max)])

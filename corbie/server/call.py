@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from corbie.runs.base import Runs
+from corbie.backends.runs import Runs
+from corbie.hosting.tenants import Tenant
 from corbie.server.errors import Rejected
-from corbie.server.host import Host
-from corbie.server.tenants import Tenant
+from corbie.server.host import ServerState
 
 _FREE_CPU_S = 0.002  # Of each request.
 _REQUEST_CPU_S = 0.0005  # Beyond that, what costs as much as one request.
@@ -19,8 +19,8 @@ _TOKEN_FRESH_S = 0.1
 _T = TypeVar("_T")
 
 
-class Work:
-    def __init__(self, host: Host, tenant: Tenant) -> None:
+class TenantContext:
+    def __init__(self, host: ServerState, tenant: Tenant) -> None:
         self.host = host
         self.tenant = tenant
         self.share = host.share_of(tenant)
@@ -35,7 +35,7 @@ class Work:
         """It may block, so as a rule it is used within `aside`."""
         return self.host.engine.reader(self.tenant.id)
 
-    async def aside(self, action: Callable[[], _T]) -> _T:
+    async def run_in_thread(self, action: Callable[[], _T]) -> _T:
         """Do something that may block, on one of the few threads that a tenant gets at once."""
 
         def timed() -> _T:
@@ -68,10 +68,10 @@ class Work:
             self._cpu_s = 0
 
 
-class Call(Work):
+class ApiCall(TenantContext):
     """One request with a good token."""
 
-    def __init__(self, host: Host, request: Request) -> None:
+    def __init__(self, host: ServerState, request: Request) -> None:
         self.request = request
         self._checked_s = time.monotonic()
         super().__init__(host, _tenant_of(host, request))
@@ -92,7 +92,7 @@ async def pause(event: asyncio.Event, seconds: float) -> bool:
     return has_come
 
 
-def _tenant_of(host: Host, request: Request) -> Tenant:
+def _tenant_of(host: ServerState, request: Request) -> Tenant:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise Rejected(401, "unauthorised", "send a token in the header Authorization: Bearer")

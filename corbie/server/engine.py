@@ -6,20 +6,20 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from corbie import api
-from corbie.base.values import Blob
+from corbie.backends.runs import Runs
+from corbie.backends.sqlite.collect import collect
+from corbie.backends.sqlite.driver import Driver
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.sqlite.store import Store
+from corbie.backends.sqlite.uploads import load_in_worker
+from corbie.backends.sqlite.usage import Usage, usage_of
+from corbie.client import api
+from corbie.core.values import Blob
 from corbie.definitions.model import Definition
-from corbie.jobs.forker import Forker
+from corbie.engine.model import Collected
 from corbie.jobs.model import LoadFiles
+from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import Policy
-from corbie.runs.base import Runs
-from corbie.runs.local.collect import collect
-from corbie.runs.local.driver import Driver
-from corbie.runs.local.loading import load_in_worker
-from corbie.runs.local.runs import LocalRuns
-from corbie.runs.local.store import Store
-from corbie.runs.local.usage import Usage, usage_of
-from corbie.runs.model import Collected
 
 
 class Engine(Protocol):

@@ -7,11 +7,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from corbie.base.errors import (
+from corbie.core.errors import (
     BadInput,
     InvalidDefinition,
     Problem,
-    QuotaPassed,
+    QuotaExceeded,
     StoreError,
     UnknownName,
     UsageError,
@@ -68,7 +68,7 @@ def response_to(error: Exception) -> Response:
             status, failure = 400, Failure("bad_request", text)
         case UnknownName():
             status, failure = 404, Failure("not_found", text)
-        case QuotaPassed():
+        case QuotaExceeded():
             status, failure = 429, Failure("quota", text)
         case HTTPException():
             code: Code = "wrong_method" if error.status_code == 405 else "not_found"

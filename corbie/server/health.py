@@ -3,12 +3,12 @@
 import asyncio
 import time
 
+from corbie.hosting.tenants import Tenant
 from corbie.jobs.crashes import Crash
-from corbie.jobs.forker import Forker
+from corbie.jobs.parent.forker import Forker
+from corbie.jobs.parent.probe import start_failure
 from corbie.jobs.policy import DEFAULT_CEILING
-from corbie.jobs.probe import start_failure
 from corbie.server.log import log_crash
-from corbie.server.tenants import Tenant
 
 _FRESH_S = 0.25  # Anyone may ask, so this bounds the workers that asking starts.
 

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 
-from corbie.runs.local.store import Store
+from corbie.backends.sqlite.store import Store
+from corbie.hosting.machines import Machines
+from corbie.hosting.policies import Policies
+from corbie.hosting.schedules import Schedules
+from corbie.hosting.tenants import Tenant, Tenants
 from corbie.server.engine import Engine
-from corbie.server.machines import Machines
 from corbie.server.metrics import Metrics
-from corbie.server.policies import Policies
-from corbie.server.schedules import Schedules
 from corbie.server.shares import Share
-from corbie.server.tenants import Tenant, Tenants
 
 _THREADS_MAX = 32
 _UPLOAD_THREADS_MAX = 256
 _CONTENDED_S = 2
 
 
-class Host:
+class ServerState:
     def __init__(self, store: Store, tenants: Tenants, policies: Policies, engine: Engine) -> None:
         self.tenants = tenants
         self.engine = engine

@@ -15,9 +15,9 @@ from contextlib import suppress
 
 import msgspec
 
-from corbie.base.errors import StoreError
+from corbie.core.errors import StoreError
+from corbie.engine.model import format_time, now_ms
 from corbie.jobs.crashes import Crash
-from corbie.runs.model import format_time, now_ms
 
 _WAITING_LINES_MAX = 20_000
 _FRAMES_MAX = 12

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from corbie.base.limits import KIB
+from corbie.core.limits import KIB
 from corbie.server.bodies import SLOW_S
 from corbie.server.errors import Rejected, response_to
 

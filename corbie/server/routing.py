@@ -1,7 +1,8 @@
 """Declaring a call of the API, and carrying one out.
 
-A call is an async function. It takes the `Call`, then optionally a `body` of JSON, then parameters:
-each is in the path if the path names it, a header if it is one of `HEADERS`, and else in the query.
+A call is an async function. It takes the `ApiCall`, then optionally a `body` of JSON, then
+parameters: each is in the path if the path names it, a header if it is one of `HEADERS`, and else
+in the query.
 """
 
 import asyncio
@@ -16,12 +17,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from corbie.base.jsontext import write_json
-from corbie.base.limits import KIB
+from corbie.core.jsontext import write_json
+from corbie.core.limits import KIB
 from corbie.server.bodies import declared_bytes, read_form
-from corbie.server.call import Call
+from corbie.server.call import ApiCall
 from corbie.server.errors import Rejected, response_to
-from corbie.server.host import Host
+from corbie.server.host import ServerState
 from corbie.server.log import log, log_fault
 from corbie.server.shares import Share
 
@@ -65,7 +66,7 @@ class Operation:
         }
         self._headers = {name: header for name, header in HEADERS.items() if name in hints}
 
-    async def answer(self, call: Call, holds: ExitStack) -> Response:
+    async def answer(self, call: ApiCall, holds: ExitStack) -> Response:
         call.share.admit()
         holds.enter_context(call.share.holding("open_requests"))
         arguments = self._arguments(call.request)
@@ -105,10 +106,10 @@ class Operations(list[Operation]):
         return declare
 
 
-class Endpoint:
+class RouteHandler:
     """The calls at one path. A token is checked before anything else of a request is looked at."""
 
-    def __init__(self, host: Host, operations: list[Operation]) -> None:
+    def __init__(self, host: ServerState, operations: list[Operation]) -> None:
         self._host = host
         self.by_method = {operation.method: operation for operation in operations}
         if "GET" in self.by_method:
@@ -118,7 +119,7 @@ class Endpoint:
         operation, call, began_s = self.by_method[scope["method"]], None, time.monotonic()
         with ExitStack() as holds:
             try:
-                call = Call(self._host, Request(scope, receive))
+                call = ApiCall(self._host, Request(scope, receive))
                 holds.callback(call.settle)
                 response = await operation.answer(call, holds)
             except Exception as error:

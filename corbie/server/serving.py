@@ -16,21 +16,21 @@ from types import FrameType
 import uvicorn
 import uvloop
 
-from corbie.base.errors import CorbieError, UsageError, needing_extra
-from corbie.base.jsontext import quote
-from corbie.jobs.capacity import default_jobs_max
-from corbie.jobs.forker import Forker
-from corbie.jobs.walls import WALLS, available_walls
-from corbie.runs.local.store import Store
+from corbie.backends.sqlite.store import Store
+from corbie.core.errors import CorbieError, UsageError, needing_extra
+from corbie.core.jsontext import quote
+from corbie.hosting.policies import Policies
+from corbie.hosting.tenants import Tenants
+from corbie.jobs.parent.capacity import default_jobs_max
+from corbie.jobs.parent.forker import Forker
+from corbie.jobs.worker.confinement import CONFINEMENTS, available_confinement
 from corbie.server.app import HEADERS, make_app
-from corbie.server.chores import do_chores
+from corbie.server.background import run_background_tasks
 from corbie.server.engine import Engine, LocalEngine
 from corbie.server.health import Health
-from corbie.server.host import Host
+from corbie.server.host import ServerState
 from corbie.server.log import Writer, log
-from corbie.server.policies import Policies
 from corbie.server.protocol import BoundedProtocol
-from corbie.server.tenants import Tenants
 
 _UNREAD_MS = 30_000  # How long a client may leave an answer unread.
 _IDLE_S = 75  # Longer than a proxy keeps a spare connection.
@@ -40,12 +40,14 @@ _COLLECT_OBJECTS = 50_000  # Python's 700 makes building a large input several t
 _SWITCH_S = 0.0005  # A request takes the interpreter's lock dozens of times.
 
 
-def choose_walls(without: list[str]) -> list[str]:
+def choose_confinement(without: list[str]) -> list[str]:
     """Every wall but those in `without`. Raises if this computer lacks one of them."""
-    if unknown := set(without) - set(WALLS):
-        raise UsageError(f"there is no wall {quote(min(unknown))}; there are {', '.join(WALLS)}")
-    walls = [wall for wall in WALLS if wall not in without]
-    if missing := [wall for wall in walls if wall not in available_walls()]:
+    if unknown := set(without) - set(CONFINEMENTS):
+        raise UsageError(
+            f"there is no wall {quote(min(unknown))}; there are {', '.join(CONFINEMENTS)}"
+        )
+    walls = [wall for wall in CONFINEMENTS if wall not in without]
+    if missing := [wall for wall in walls if wall not in available_confinement()]:
         flags = " ".join(f"--without {wall}" for wall in missing)
         raise CorbieError(
             f"this kernel cannot confine workers with {' and '.join(missing)}, so a script that"
@@ -85,7 +87,9 @@ def serve(
         else:
             engine = LocalEngine(store, forker, policies.of)
         stack.callback(engine.close)
-        server = _Server(Host(store, tenants, policies, engine), Health(forker, walls), drain_s)
+        server = _Server(
+            ServerState(store, tenants, policies, engine), Health(forker, walls), drain_s
+        )
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         log("started", url=url, walls=walls, workers=jobs_max, pid=os.getpid())
@@ -99,7 +103,7 @@ def serve(
 class _Server(uvicorn.Server):
     on_ready: Callable[[], None]
 
-    def __init__(self, host: Host, health: Health, drain_s: float) -> None:
+    def __init__(self, host: ServerState, health: Health, drain_s: float) -> None:
         config = uvicorn.Config(
             make_app(host, health),
             http=BoundedProtocol,
@@ -118,7 +122,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        self._chores = asyncio.create_task(do_chores(self._host))
+        self._chores = asyncio.create_task(run_background_tasks(self._host))
         self.on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

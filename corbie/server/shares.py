@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from corbie.base.limits import MIB
+from corbie.core.limits import MIB
+from corbie.hosting.quotas import Quotas
 from corbie.server.errors import Rejected
-from corbie.server.quotas import Quotas
 
 _BURST_S = 5
 _THREADS_MAX = 8

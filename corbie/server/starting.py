@@ -8,19 +8,20 @@ from blake3 import blake3
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
-from corbie.base.errors import BadInput, UsageError
-from corbie.base.jsontext import parse_json, quote
-from corbie.base.records import pack
-from corbie.base.values import Value
+from corbie.client.http.blobs import with_blobs
+from corbie.core.encoding import pack
+from corbie.core.errors import BadInput, UsageError
+from corbie.core.jsontext import parse_json, quote
+from corbie.core.values import Value
 from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_script
+from corbie.engine import starting
+from corbie.engine.model import StartRequest
+from corbie.hosting.tenants import check_entries
 from corbie.jobs.model import LoadFiles
-from corbie.runs import orders
-from corbie.runs.model import Order
-from corbie.runs.remote_blobs import with_blobs
-from corbie.server.call import Work
+from corbie.server.call import TenantContext
 from corbie.server.errors import Rejected
-from corbie.server.forms import (
+from corbie.server.schemas import (
     MACHINE_LABEL,
     NAME_LABEL,
     OWN_LABEL,
@@ -31,18 +32,17 @@ from corbie.server.forms import (
     Start,
     Upload,
 )
-from corbie.server.tenants import check_entries
 
 _NO_PLACES = Raw(b"null")
 
 
-def check_size(work: Work, name: str, size: int) -> None:
+def check_size(work: TenantContext, name: str, size: int) -> None:
     if size > work.tenant.quotas.input:
         text = f"{name}: {work.tenant.quotas.passed('input')}; pass large data as a blob"
         raise Rejected(413, "too_large", text)
 
 
-def value_of(work: Work, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
+def value_of(work: TenantContext, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
     """A client's JSON as a value. Its size is checked before anything is built from it."""
     check_size(work, name, max(len(given), len(places)))
     try:
@@ -51,14 +51,17 @@ def value_of(work: Work, name: str, given: Raw, places: Raw = _NO_PLACES) -> Val
         raise BadInput(f"{name}: {error}") from None
 
 
-def order_of(
-    work: Work, settings: Settings, own_labels: dict[str, str | None], places: Raw = _NO_PLACES
-) -> Order:
+def request_of(
+    work: TenantContext,
+    settings: Settings,
+    own_labels: dict[str, str | None],
+    places: Raw = _NO_PLACES,
+) -> StartRequest:
     """It has no `source`, so nothing will ever read a file on the server for it."""
     check_entries([*(settings.allow or ()), *settings.deny])
     if ours := [key for key in settings.labels if key.startswith(OWN_LABEL)]:
         raise UsageError(f"the label {quote(ours[0])}: those with {OWN_LABEL} are the server's")
-    return Order(
+    return StartRequest(
         input=value_of(work, "input", settings.input, places),
         values=settings.values,
         allow=settings.allow,
@@ -68,19 +71,19 @@ def order_of(
     )
 
 
-async def load(work: Work, upload: Upload) -> Definition:
+async def load(work: TenantContext, upload: Upload) -> Definition:
     """Check uploaded files in one of the tenant's workers, unless it has just been done."""
     tenant, cache = work.tenant.id, work.host.machines.cache
     with work.timing():
         digest = blake3(msgspec.json.encode(upload)).hexdigest()
     if not (definition := cache.get(tenant, digest)):
-        files = await work.aside(lambda: _files_of(upload))
+        files = await work.run_in_thread(lambda: _files_of(upload))
         loaded = definition = await asyncio.wrap_future(work.host.engine.load_files(tenant, files))
-        await work.aside(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
+        await work.run_in_thread(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
     return definition
 
 
-def fingerprint_of(work: Work, target: dict[str, str], body: Start | Retry) -> str:
+def fingerprint_of(work: TenantContext, target: dict[str, str], body: Start | Retry) -> str:
     """Tells requests apart, however their JSON is laid out. Secrets count only by their names."""
     fields = {
         name: value_of(work, name, field) if isinstance(field, Raw) else field
@@ -91,30 +94,30 @@ def fingerprint_of(work: Work, target: dict[str, str], body: Start | Retry) -> s
     return blake3(msgspec.json.encode([target, fields], order="sorted")).hexdigest(16)
 
 
-def earlier_run(work: Work, key: str, fingerprint: str) -> str | None:
+def earlier_run(work: TenantContext, key: str, fingerprint: str) -> str | None:
     """The run that the same request has already started, if it is still kept."""
     id = work.host.engine.run_with_key(work.tenant.id, key)
     return id and _same_request(work, id, fingerprint)
 
 
 def submit(
-    work: Work,
+    work: TenantContext,
     id: str,
     definition: Definition,
-    order: Order,
+    order: StartRequest,
     secrets: dict[str, str],
     key: str | None,
     fingerprint: str,
 ) -> str:
     """Store a run within the tenant's quotas. Gives the ID of an earlier one with the same key."""
-    secrets = orders.checked_secrets(secrets)
+    secrets = starting.checked_secrets(secrets)
     name = order.labels.get(MACHINE_LABEL) or definition.machines[definition.top].name
     order = replace(order, labels={**order.labels, NAME_LABEL: name, REQUEST_LABEL: fingerprint})
     stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
     return id if stored == id else _same_request(work, stored, fingerprint)
 
 
-def _same_request(work: Work, id: str, fingerprint: str) -> str:
+def _same_request(work: TenantContext, id: str, fingerprint: str) -> str:
     if work.reader.show(id).labels.get(REQUEST_LABEL) != fingerprint:
         text = f"this idempotency key was used for another request, which started {id}"
         raise Rejected(409, "conflict", text)

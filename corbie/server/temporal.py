@@ -10,27 +10,27 @@ from functools import partial
 
 from msgspec.structs import astuple, replace
 
-from corbie import api
-from corbie.base.errors import StoreError, UnknownName
-from corbie.base.records import pack, unpack
-from corbie.base.values import Blob
+from corbie.backends.sqlite.driver import Driver
+from corbie.backends.sqlite.store import Store
+from corbie.backends.sqlite.uploads import load_in_worker
+from corbie.backends.sqlite.usage import Usage
+from corbie.backends.temporal.cluster import HEARTBEAT_S, recent_heartbeats
+from corbie.backends.temporal.collect import remove_tenant, tenants_with_data
+from corbie.backends.temporal.runs import TemporalRuns
+from corbie.backends.temporal.tenant_store import at_once, key_of
 from corbie.blobs.shared import blob_key
+from corbie.client import api
+from corbie.core.encoding import pack, unpack
+from corbie.core.errors import StoreError, UnknownName
+from corbie.core.values import Blob
 from corbie.definitions.model import Definition
-from corbie.jobs.forker import Forker
+from corbie.engine import quotas
+from corbie.engine.model import Collected, StartRequest
+from corbie.hosting.tenants import CLUSTER_FILE
 from corbie.jobs.model import Cost, LoadFiles
+from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import Policy
-from corbie.runs import quotas
-from corbie.runs.local.driver import Driver
-from corbie.runs.local.loading import load_in_worker
-from corbie.runs.local.store import Store
-from corbie.runs.local.usage import Usage
-from corbie.runs.model import Collected, Order
-from corbie.runs.temporal.cluster import HEARTBEAT_S, recent_heartbeats
-from corbie.runs.temporal.collect import remove_tenant, tenants_with_data
-from corbie.runs.temporal.runs import TemporalRuns
-from corbie.runs.temporal.shelf import at_once, key_of
 from corbie.server.log import log_fault
-from corbie.server.tenants import CLUSTER_FILE
 
 _WATCH_S = 10
 _REST_PER_WORK = 10  # With many live runs, watching them takes about a tenth of the time.
@@ -205,7 +205,7 @@ class _MeteredRuns(TemporalRuns):
         self,
         id: str,
         definition: Definition,
-        order: Order,
+        order: StartRequest,
         secrets: dict[str, str],
         *,
         idempotency_key: str | None = None,

@@ -27,8 +27,8 @@ from typing import Annotated, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from corbie.base.limits import KIB
-from corbie.base.media import charset_in, with_charset
+from corbie.core.limits import KIB
+from corbie.core.media import charset_in, with_charset
 from corbie.plugin.api import (
     BadInput,
     Contents,

@@ -28,7 +28,6 @@ try {
 
 from typing import Annotated
 
-from corbie.plugin import secrets as handles
 from corbie.plugin.api import (
     BadInput,
     Context,
@@ -39,6 +38,7 @@ from corbie.plugin.api import (
     check_whole,
     number_text,
 )
+from corbie.plugin.secrets import handles
 
 plugin = Plugin("secrets", __doc__)
 

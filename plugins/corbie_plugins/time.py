@@ -16,7 +16,7 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Annotated, TypedDict
 
-from corbie.base.clock import instant_of, zone_named
+from corbie.core.clock import instant_of, zone_named
 from corbie.plugin.api import BadInput, Between, Doc, Plugin, quote
 
 plugin = Plugin("time", __doc__)

@@ -53,8 +53,8 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 from lxml import etree
 
-from corbie.base.limits import NESTING_MAX, WHOLE_BYTES_MAX
-from corbie.base.media import charset_in, with_charset
+from corbie.core.limits import NESTING_MAX, WHOLE_BYTES_MAX
+from corbie.core.media import charset_in, with_charset
 from corbie.plugin.api import (
     BadInput,
     Between,

@@ -33,6 +33,14 @@ import re
 from collections.abc import Iterator
 from typing import Annotated
 
+from corbie.formats.yaml.reader import (
+    TAGGED_KEYS,
+    ForeignTag,
+    SecondDocument,
+    parse_documents,
+    parse_yaml,
+)
+from corbie.formats.yaml.scalars import reads_as_text
 from corbie.plugin.api import (
     BadInput,
     Contents,
@@ -46,8 +54,6 @@ from corbie.plugin.api import (
     quote,
 )
 from corbie.plugin.checking import kind_of
-from corbie.reading.scalars import reads_as_text
-from corbie.reading.yaml import TAGGED_KEYS, ForeignTag, SecondDocument, parse_documents, parse_yaml
 
 plugin = Plugin("yaml", __doc__)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from corbie.reading.yaml import parse_yaml
+from corbie.formats.yaml.reader import parse_yaml
 from tests.support.command import corbie, corbie_json
 from tests.support.files import lay_out
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from corbie.authoring import manual
-from corbie.base.errors import UnknownName
+from corbie.core.errors import UnknownName
 from corbie.plugin.registry import BUNDLED
 from tests.support.command import COMMAND, corbie, corbie_json
 from tests.support.files import lay_out

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from corbie import InvalidDefinition, UsageError, load
-from corbie.jobs.modules import Modules
-from corbie.runs.orders import load_source, order_for
+from corbie.engine.starting import load_source, request_for
+from corbie.modules.resolving import Modules
 from tests.support.command import corbie, corbie_json
 from tests.support.files import lay_out
 
@@ -77,7 +77,7 @@ def test_a_recording_remembers_the_files_and_tighten_takes_them(shop):
 
 
 def test_a_source_of_format_1_keeps_the_data_files_that_it_had(shop):
-    source = replace(order_for("shop/price.js", {}).source, files=None)
+    source = replace(request_for("shop/price.js", {}).source, files=None)
     earlier = load_source(source)
     lay_out(
         shop, {"price.js": f"require('./private.json'); require('./new'); {PRICE}", "new.js": ""}

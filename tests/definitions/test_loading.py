@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from corbie.base.errors import InvalidDefinition, UsageError
-from corbie.base.limits import MIB
+from corbie.client.http.uploads import upload_of
+from corbie.core.errors import InvalidDefinition, UsageError
+from corbie.core.limits import MIB
 from corbie.definitions.load import (
     files_of,
     load_definition,
@@ -17,9 +18,8 @@ from corbie.definitions.load import (
 )
 from corbie.definitions.model import Restart
 from corbie.definitions.scripts import is_script
-from corbie.reading.yaml import parse_yaml
-from corbie.runs.orders import load_source, order_for
-from corbie.runs.remote_files import upload_of
+from corbie.engine.starting import load_source, request_for
+from corbie.formats.yaml.reader import parse_yaml
 from tests.support.files import lay_out
 
 FLOW = "flow: f\nstages:\n  s: { job: ./a.js }\n"
@@ -217,7 +217,7 @@ def test_a_bare_script_takes_what_it_requires(tmp_path):
 @pytest.mark.parametrize("name", ["a.cjs", "A.JS"])
 def test_every_name_of_a_script_can_be_uploaded(tmp_path, name):
     lay_out(tmp_path, {name: "return 1"})
-    source = order_for(tmp_path / name, {}).source
+    source = request_for(tmp_path / name, {}).source
     upload = upload_of(source, load_source(source))
     assert (upload["files"], upload["main"]) == ({name: "return 1"}, name)
 

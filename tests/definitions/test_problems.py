@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import InvalidDefinition
-from corbie.base.records import pack, unpack
+from corbie.core.encoding import pack, unpack
+from corbie.core.errors import InvalidDefinition
 from corbie.definitions.load import load_files
 from corbie.definitions.schema import definition_schema
-from corbie.reading.yaml import parse_yaml
+from corbie.formats.yaml.reader import parse_yaml
 
 HERE = Path(__file__).parent
 FILES = {

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 
 import corbie
-from corbie import api
-from corbie.base import system
-from corbie.jobs.forker import Forker
+from corbie.client import api
+from corbie.jobs.parent.forker import Forker
+from corbie.jobs.parent.probe import start_failure
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
-from corbie.jobs.probe import start_failure
 from corbie.permissions.layers import Layer
+from corbie.platform import system
 from tests.support.command import descendants, eventually, is_running, started
 from tests.support.files import lay_out
 

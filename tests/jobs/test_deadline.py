@@ -6,7 +6,7 @@ import time
 import pytest
 
 import corbie
-from corbie import api
+from corbie.client import api
 from corbie.jobs.policy import Policy
 from tests.support.command import eventually, started
 from tests.support.files import lay_out

@@ -11,15 +11,16 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from corbie.base.records import pack
-from corbie.base.values import Blob
-from corbie.jobs import wire
+from corbie.core.encoding import pack
+from corbie.core.values import Blob
+from corbie.jobs import protocol
 from corbie.jobs.crashes import Crash
-from corbie.jobs.line import Line
-from corbie.jobs.model import Cost, Outcome, Script
+from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.parent.tasks import JobTask
+from corbie.jobs.parent.worker_handle import WorkerHandle
 from corbie.jobs.policy import Policy
-from corbie.jobs.remote import RemoteWorker
-from corbie.jobs.task import JobTask
+from corbie.jobs.worker.connection import PoolConnection
+from corbie.modules.script import Script
 
 GIVEN = Blob("aa" * 32, 1, "text/plain")
 OTHER = Blob("bb" * 32, 1, "text/plain")
@@ -68,9 +69,9 @@ def outcome_when_the_worker_says(data, *, timeout_ms=None, then=None):
         loop, forker = asyncio.get_running_loop(), SocketForker()
         task = Listener(loop.create_future())
         loop.set_exception_handler(lambda _, fault: task.ended.set_exception(fault["exception"]))
-        worker = RemoteWorker(forker, [], Policy(), loop, lambda *_: None)
+        worker = WorkerHandle(forker, [], Policy(), loop, lambda *_: None)
         script = Script("a.js", {"a.js": ""})
-        job = wire.Job(
+        job = protocol.Job(
             name="a",
             attempt=1,
             request="",
@@ -82,9 +83,9 @@ def outcome_when_the_worker_says(data, *, timeout_ms=None, then=None):
         )
         worker.run_job(task, job)
         with forker.theirs:
-            forker.theirs.sendall(wire.frame_for_pool(wire.Hello(1)) + data)
+            forker.theirs.sendall(protocol.frame_for_pool(protocol.Hello(1)) + data)
             if then:
-                await asyncio.to_thread(then, Line(os.dup(forker.theirs.fileno())))
+                await asyncio.to_thread(then, PoolConnection(os.dup(forker.theirs.fileno())))
             if not timeout_ms:
                 forker.theirs.shutdown(socket.SHUT_WR)
             outcome = await task.ended
@@ -99,7 +100,7 @@ def framed(payload):
 
 
 values = st.none() | st.integers() | st.text() | st.binary() | st.lists(st.integers())
-reports = st.sampled_from(sorted(wire.FROM_WORKER.items())).flatmap(
+reports = st.sampled_from(sorted(protocol.FROM_WORKER.items())).flatmap(
     lambda pair: st.fixed_dictionaries(dict.fromkeys(pair[1].__struct_fields__, values)).map(
         lambda fields: pack([pair[0], fields])
     )
@@ -115,14 +116,14 @@ def test_arbitrary_bytes_fail_only_the_job(data):
 
 
 def test_a_job_returns_only_blobs_that_it_was_given():
-    assert outcome_when_the_worker_says(wire.frame_for_pool(Outcome("ok", [GIVEN]))).output == [
+    assert outcome_when_the_worker_says(protocol.frame_for_pool(Outcome("ok", [GIVEN]))).output == [
         GIVEN
     ]
-    refused = outcome_when_the_worker_says(wire.frame_for_pool(Outcome("ok", [OTHER])))
+    refused = outcome_when_the_worker_says(protocol.frame_for_pool(Outcome("ok", [OTHER])))
     assert "neither made nor was given" in refused.error
 
 
-@pytest.mark.parametrize("data", [b"", wire.frame_for_pool(Outcome("ok", "late"))[:-1]])
+@pytest.mark.parametrize("data", [b"", protocol.frame_for_pool(Outcome("ok", "late"))[:-1]])
 def test_a_worker_that_ignores_its_time_limit_times_out(data):
     assert outcome_when_the_worker_says(data, timeout_ms=50).status == "timeout"
 
@@ -130,23 +131,25 @@ def test_a_worker_that_ignores_its_time_limit_times_out(data):
 def test_knowing_a_hash_opens_nothing():
     assert (
         "out of turn"
-        in outcome_when_the_worker_says(wire.frame_for_pool(wire.OpenBlob(OTHER.hash))).error
+        in outcome_when_the_worker_says(
+            protocol.frame_for_pool(protocol.OpenBlob(OTHER.hash))
+        ).error
     )
 
 
 def test_requests_overlap_and_each_reply_finds_its_own():
     def work(line):
         line.receive()
-        ids = [line.start(wire.ListExposures(secret)) for secret in ("slow", "quick")]
+        ids = [line.start(protocol.ListExposures(secret)) for secret in ("slow", "quick")]
         line.send(Outcome("ok", [line.wait(id)[0] for id in ids]))
 
     assert outcome_when_the_worker_says(b"", then=work).output == [["slow"], ["quick"]]
 
 
 def test_only_the_driver_cancels_a_job_and_measures_its_time():
-    said = wire.frame_for_pool(Outcome("cancelled"))
+    said = protocol.frame_for_pool(Outcome("cancelled"))
     assert "out of turn" in outcome_when_the_worker_says(said).error
     cost = outcome_when_the_worker_says(
-        wire.frame_for_pool(Outcome("ok", cost=Cost(9, -5, 7)))
+        protocol.frame_for_pool(Outcome("ok", cost=Cost(9, -5, 7)))
     ).cost
     assert (cost.jobs, cost.time_ms >= 0, cost.fuel) == (1, True, 7)

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.records import pack, unpack_untrusted
-from corbie.base.values import Blob
-from corbie.jobs.footprint import footprint
+from corbie.core.encoding import pack, unpack_untrusted
+from corbie.core.values import Blob
+from corbie.jobs.parent.footprint import footprint
 
 COUNT = 20_000
 

@@ -7,19 +7,19 @@ import sys
 
 import pytest
 
-from corbie.jobs.forker import Forker
+from corbie.backends.sqlite.driver import Driver
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.sqlite.store import Store
+from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
-from corbie.jobs.walls import WALLS, available_walls
+from corbie.jobs.worker.confinement import CONFINEMENTS, available_confinement
 from corbie.permissions.layers import Layer
-from corbie.runs.local.driver import Driver
-from corbie.runs.local.runs import LocalRuns
-from corbie.runs.local.store import Store
 from tests.support.command import eventually
 from tests.support.files import lay_out
 from tests.support.site import serve
 
 pytestmark = pytest.mark.skipif(
-    available_walls() != list(WALLS) and not os.environ.get("CI"),
+    available_confinement() != list(CONFINEMENTS) and not os.environ.get("CI"),
     reason="this kernel lacks a wall",
 )
 
@@ -62,7 +62,7 @@ def host(tmp_path_factory):
         return Policy(
             ceiling=Layer(kind="ceiling", name="the ceiling", allow=allow),
             memory_max=64 << 20,
-            walls=[] if tenant == "open" else list(WALLS),
+            walls=[] if tenant == "open" else list(CONFINEMENTS),
         )
 
     with pytest.MonkeyPatch.context() as patch:

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from corbie.base.clock import due_ms, parse_timer
+from corbie.core.clock import due_ms, parse_timer
 
 
 def ms(text):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from corbie.base.records import pack
+from corbie.core.encoding import pack
 from corbie.machines import messages as m
 from corbie.machines.entries import EventDropped
 from corbie.machines.step import step

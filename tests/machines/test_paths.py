@@ -5,10 +5,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.values import Blob
+from corbie.core.values import Blob
 from corbie.definitions.model import Expression
-from corbie.jobs.compute import compute
 from corbie.jobs.model import Expressions
+from corbie.jobs.worker.compute import compute
 from corbie.machines.templates import UNKNOWN, look_up, part_read
 
 KEYS = st.sampled_from(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from corbie.base.limits import WINDOW_ITEMS
-from corbie.jobs.compute import compute
+from corbie.core.limits import WINDOW_ITEMS
+from corbie.jobs.worker.compute import compute
 from corbie.machines import messages as m
 from corbie.machines.state import State
 from corbie.machines.step import step

@@ -2,8 +2,8 @@
 
 import pytest
 
-from corbie.base.limits import WINDOW_ITEMS
-from corbie.base.records import pack
+from corbie.core.encoding import pack
+from corbie.core.limits import WINDOW_ITEMS
 from corbie.machines import messages as m
 from corbie.machines.entries import JobRestart
 from corbie.machines.view import Edge, NodeProgress, graph, progress

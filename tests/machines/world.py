@@ -6,19 +6,19 @@ import json
 import random
 from dataclasses import dataclass, field
 
-from corbie.base.errors import Refusal
-from corbie.base.records import pack, unpack
-from corbie.base.values import Blob
+from corbie.core.encoding import pack, unpack
+from corbie.core.errors import Refusal
+from corbie.core.values import Blob
 from corbie.definitions.load import load_files
 from corbie.definitions.reader import READER_SCRIPT
-from corbie.jobs.compute import compute
+from corbie.engine.summaries import outcome_of
 from corbie.jobs.emits import EmitKeys
 from corbie.jobs.model import Outcome
+from corbie.jobs.worker.compute import compute
 from corbie.machines import messages as m
 from corbie.machines.entries import Details
 from corbie.machines.state import State
 from corbie.machines.step import outstanding, step
-from corbie.runs.rules import outcome_of
 
 START_MS = 1_800_000_000_000  # Friday 15 January 2027, 08:00 UTC.
 STEPS_MAX = 20_000

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import Denied
-from corbie.permissions.entries import Piece, fill_entry, parse_entry
+from corbie.core.errors import Denied
 from corbie.permissions.layers import Layer, may_use_network, secret_names, visible_variables
+from corbie.permissions.rules import Piece, fill_entry, parse_entry
 from corbie.permissions.wildcards import matches, matches_segments
 
 

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from corbie.base.errors import Denied, NotFound
+from corbie.core.errors import Denied, NotFound
 from corbie.permissions import paths
-from corbie.permissions.entries import parse_entry
 from corbie.permissions.guard import ANYWHERE, Destination, Guard, to_host
 from corbie.permissions.layers import Layer
+from corbie.permissions.rules import parse_entry
 
 PUBLIC, OTHER, LINK_LOCAL = "11.0.0.1", "11.0.0.2", "169.254.7.7"
 

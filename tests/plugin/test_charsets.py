@@ -1,6 +1,6 @@
 import pytest
 
-from corbie.base.errors import BadInput
+from corbie.core.errors import BadInput
 from corbie.plugin.api import decode, in_form
 
 META = b"<meta charset=koi8-r>"

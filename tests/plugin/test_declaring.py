@@ -12,8 +12,8 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 
-from corbie.base.errors import Denied
-from corbie.base.values import SearchParams
+from corbie.core.errors import Denied
+from corbie.core.values import SearchParams
 from corbie.plugin import registry
 from corbie.plugin.api import (
     BadInput,

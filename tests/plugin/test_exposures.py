@@ -10,11 +10,11 @@ import pytest
 
 import corbie
 from corbie.definitions.load import load_definition
+from corbie.engine.exposures import secrets_to_mask
 from corbie.permissions.layers import Layer
 from corbie.plugin import registry
 from corbie.plugin.api import ANYWHERE, Context, Exposed, Plugin, Secret, method, to_host
 from corbie.plugin.session import Session
-from corbie.runs.exposures import secrets_to_mask
 from tests.support.files import lay_out
 from tests.support.site import serve
 

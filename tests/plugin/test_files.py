@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import BadInput, CallError, Denied, Failed, LimitPassed
-from corbie.base.limits import MIB
-from corbie.base.values import Blob
 from corbie.blobs.job import JobBlobs
-from corbie.permissions import realpaths
+from corbie.core.errors import BadInput, CallError, Denied, Failed, LimitExceeded
+from corbie.core.limits import MIB
+from corbie.core.values import Blob
 from corbie.permissions.guard import Guard
+from corbie.platform import realpaths
 
 PATHS = st.lists(
     st.sampled_from(["a", "d", "l", "m", "..", ".", "", "open", "closed"]), min_size=1, max_size=4
@@ -164,7 +164,7 @@ def test_a_whole_read_counts_against_memory_until_it_ends(open_session, tmp_path
     session = open_session("disk", memory=2 * MIB)
     for _ in range(3):
         session.call("fs", "read", [f"{tmp_path}/one"])
-    with pytest.raises(LimitPassed):
+    with pytest.raises(LimitExceeded):
         session.call("fs", "read", [f"{tmp_path}/three"])
 
 

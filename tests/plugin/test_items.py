@@ -5,12 +5,12 @@ import re
 import tracemalloc
 
 import pytest
-from corbie_plugins import _text
+from corbie_plugins.blobs import _text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import BadInput, LimitPassed
-from corbie.base.limits import MIB
+from corbie.core.errors import BadInput, LimitExceeded
+from corbie.core.limits import MIB
 
 ROWS = [{"item": "café", "price": "3,20"}, {"item": "jam", "price": "2"}]
 CLEAN = 'item,price\ncafé,"3,20"\njam,2\n'
@@ -253,7 +253,7 @@ def test_counting_takes_little_memory(open_session, type, start, row, end):
     assert peak < 3 * MIB
 
 
-@pytest.mark.parametrize(("memory", "error"), [(None, BadInput), (8 * MIB, LimitPassed)])
+@pytest.mark.parametrize(("memory", "error"), [(None, BadInput), (8 * MIB, LimitExceeded)])
 def test_one_huge_item_is_refused(open_session, memory, error):
     session = open_session(memory=memory)
     blob = session.blobs.make([b"x" * MIB] * 65, "text/plain")

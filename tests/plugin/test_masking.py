@@ -5,8 +5,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from corbie.base.errors import BadInput, Failed
 from corbie.blobs.job import CHUNK_BYTES, JobBlobs
+from corbie.core.errors import BadInput, Failed
 
 VALUE = 'p/um "é"?>>>~ tree'
 

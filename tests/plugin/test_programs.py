@@ -10,11 +10,11 @@ import subprocess
 import sys
 
 import pytest
-from corbie_plugins import _programs
+from corbie_plugins.exec import _programs
 
-from corbie.base.errors import NotPermitted, Timeout
-from corbie.permissions import landlock
+from corbie.core.errors import NotPermitted, Timeout
 from corbie.permissions.layers import Layer
+from corbie.platform import landlock
 from tests.support.files import lay_out
 
 pytestmark = pytest.mark.skipif(

@@ -11,7 +11,7 @@ from uuid import UUID
 import cbor2
 import pytest
 
-from corbie.base.limits import NESTING_MAX
+from corbie.core.limits import NESTING_MAX
 from corbie.plugin import registry
 from corbie.plugin.api import Exposed, Plugin, Value, method
 from corbie.sandbox.host import Meter

@@ -4,9 +4,9 @@ import errno
 import os
 
 import pytest
-from corbie_plugins import _disk
+from corbie_plugins.fs import _disk
 
-from corbie.base.errors import Failed
+from corbie.core.errors import Failed
 from corbie.plugin import syncing
 
 

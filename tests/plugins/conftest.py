@@ -1,7 +1,7 @@
 import pytest
 
-from corbie.base.errors import CallError
 from corbie.blobs.job import JobBlobs
+from corbie.core.errors import CallError
 from corbie.permissions.layers import Layer
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter

@@ -7,11 +7,11 @@ import tarfile
 import zipfile
 
 import pytest
-from corbie_plugins import _archives
+from corbie_plugins.compress import _archives
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import BadInput, LimitPassed, NotFound
+from corbie.core.errors import BadInput, LimitExceeded, NotFound
 
 FORMATS = ["zip", "tar", "tar.gz"]
 FILES = {
@@ -166,7 +166,7 @@ def test_bombs(job, new_job):
     header = tarfile.TarInfo("long")
     header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 32
     assert "impossible size" in job.error("compress.list", gzip.compress(header.tobuf()) + bomb)
-    with pytest.raises(LimitPassed):
+    with pytest.raises(LimitExceeded):
         new_job(memory=4 << 20)("compress.gunzip", bomb)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from corbie.base.errors import BadInput, LimitPassed
+from corbie.core.errors import BadInput, LimitExceeded
 
 PAGE = """<div id=outer><div id=inner class=a><p id=one>1</p></div><!-- c --><p id=two>2</p></div>
 <p id=three title=":scope">3</p>"""
@@ -75,7 +75,7 @@ def test_a_document_counts_against_memory_and_its_text_does_not(new_job):
     job, page = new_job(memory=8 << 20), "<p>words</p>" * 3000
     for _ in range(10):
         job("html.text", page)
-    with pytest.raises(LimitPassed):
+    with pytest.raises(LimitExceeded):
         for _ in range(10):
             job("html.parse", page)
 

@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 import pytest
 
-from corbie.base.errors import BadInput, Denied, LimitPassed
+from corbie.core.errors import BadInput, Denied, LimitExceeded
 
 SECRET = "plüm plum/{plum}?^"
 
@@ -85,7 +85,7 @@ def test_blobs_stream_both_ways_in_little_memory(new_job, site):
     job("http.post", f"{site.url}/redirect?status=307&to=/reply", body=blob)
     assert site.requests[-1].body == b"0123456789" * 900_000
     assert site.requests[-1].headers["content-type"] == blob.type
-    with pytest.raises(LimitPassed):
+    with pytest.raises(LimitExceeded):
         job("http.get", url)
 
 

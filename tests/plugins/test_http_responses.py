@@ -6,10 +6,10 @@ import zlib
 
 import brotli
 import pytest
-from corbie_plugins._codings import decoded
 
-from corbie.base.errors import Failed, LimitPassed
-from corbie.plugin.network import Deadline
+from corbie.core.errors import Failed, LimitExceeded
+from corbie.plugin.net.codings import decoded
+from corbie.plugin.net.connections import Deadline
 from tests.support.server import Server, script
 
 if sys.version_info >= (3, 14):
@@ -82,7 +82,7 @@ def test_a_body_that_expands_stays_within_the_limits(get, new_job, kind):
     packed, header = encode(bytes(65 << 20)), f"Content-Encoding:{name}"
     tracemalloc.start()
     try:
-        with pytest.raises(LimitPassed):
+        with pytest.raises(LimitExceeded):
             get(packed, header, by=new_job("net:127.0.0.1", memory=1 << 20))
         assert tracemalloc.get_traced_memory()[1] < 8 << 20
     finally:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from corbie.base.errors import Denied
+from corbie.core.errors import Denied
 from tests.support.models import Busy, Raw, Reply, serve_models
 
 KEY = "plum-plum-plum"

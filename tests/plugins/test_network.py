@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from corbie.base.errors import Denied
+from corbie.core.errors import Denied
 from tests.support.site import serve
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from corbie.base.errors import Denied, NotFound, Refusal
-from corbie.base.values import Blob, Handle, HostObject
+from corbie.core.errors import Denied, NotFound, Refusal
+from corbie.core.values import Blob, Handle, HostObject
 from corbie.sandbox.host import Meter
 from corbie.sandbox.script import run_script
 

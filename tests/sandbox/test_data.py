@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.values import SearchParams
+from corbie.core.values import SearchParams
 from corbie.sandbox.expression import ExpressionError, evaluate
 from corbie.sandbox.script import EMIT_KEY_CHARACTERS_MAX, ScriptError
 

@@ -1,6 +1,6 @@
 import pytest
 
-from corbie.base.values import Blob
+from corbie.core.values import Blob
 from corbie.sandbox.expression import ExpressionError, evaluate
 from corbie.sandbox.host import Meter
 from corbie.sandbox.instance import Instance, Thrown

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from corbie.base.errors import Denied, LimitPassed
-from corbie.base.limits import MIB
-from corbie.base.values import Blob
+from corbie.core.errors import Denied, LimitExceeded
+from corbie.core.limits import MIB
+from corbie.core.values import Blob
 from corbie.sandbox.host import Meter
 from corbie.sandbox.instance import Instance, Sandbox
 from corbie.sandbox.script import ScriptError, check_syntax, warm
@@ -217,12 +217,12 @@ def test_an_error_names_the_required_file(sandbox, fault):
     ("body", "limits", "error", "text"),
     [
         ("kit.deny()", {}, Denied, "net:a"),
-        ("for (;;) {}", {"fuel": 10**7}, LimitPassed, "fuel limit"),
-        ("/^(a+)+$/.test('a'.repeat(50) + '!')", {"fuel": 10**7}, LimitPassed, "fuel limit"),
-        ("for (const a = []; ; ) a.push({})", {"memory": 8 * MIB}, LimitPassed, "memory limit"),
-        ("new Uint8Array(2 ** 30)", {"memory": 8 * MIB}, LimitPassed, "memory limit"),
-        ("for (;;) kit.secret()", {"memory": MIB}, LimitPassed, "memory limit"),
-        ("for (const a = []; ; ) a.push(new ArrayBuffer(2 ** 30))", {}, LimitPassed, "4GB"),
+        ("for (;;) {}", {"fuel": 10**7}, LimitExceeded, "fuel limit"),
+        ("/^(a+)+$/.test('a'.repeat(50) + '!')", {"fuel": 10**7}, LimitExceeded, "fuel limit"),
+        ("for (const a = []; ; ) a.push({})", {"memory": 8 * MIB}, LimitExceeded, "memory limit"),
+        ("new Uint8Array(2 ** 30)", {"memory": 8 * MIB}, LimitExceeded, "memory limit"),
+        ("for (;;) kit.secret()", {"memory": MIB}, LimitExceeded, "memory limit"),
+        ("for (const a = []; ; ) a.push(new ArrayBuffer(2 ** 30))", {}, LimitExceeded, "4GB"),
     ],
 )
 def test_a_stop_runs_no_catch_or_finally(sandbox, body, limits, error, text):
@@ -259,7 +259,7 @@ def test_the_meter_is_one_budget():
     meter = Meter(100, None)
     meter.hold(80)
     meter.release(30)
-    with pytest.raises(LimitPassed, match="memory limit"):
+    with pytest.raises(LimitExceeded, match="memory limit"):
         meter.hold(51)
     assert (meter.room(), meter.peak_bytes) == (50, 80)
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from corbie.base.limits import MIB, NESTING_MAX
-from corbie.base.values import Blob
+from corbie.core.limits import MIB, NESTING_MAX
+from corbie.core.values import Blob
 from corbie.sandbox.host import Meter, ScriptError
 from corbie.sandbox.script import _Script
 from corbie.sandbox.wire import MalformedMessage, Wire

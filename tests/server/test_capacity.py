@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from corbie.jobs.capacity import Slots
+from corbie.jobs.parent.capacity import Slots
 from tests.support.command import descendants, eventually
 from tests.support.server import Server, definition, script
 from tests.support.site import serve

@@ -5,8 +5,8 @@ import base64
 import pytest
 
 import corbie as api
-from corbie.base.errors import UsageError
-from corbie.base.values import Blob
+from corbie.core.errors import UsageError
+from corbie.core.values import Blob
 from tests.support.command import corbie, eventually
 from tests.support.files import lay_out
 from tests.support.server import ASKING

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corbie.base.errors import UsageError
-from corbie.runs.model import now_ms
-from corbie.server.cron import next_time_ms
+from corbie.core.errors import UsageError
+from corbie.engine.model import now_ms
+from corbie.hosting.cron import next_time_ms
 from tests.support.command import corbie, descendants, eventually, is_running
 from tests.support.server import ASKING, SPIN, Server, definition, script
 from tests.support.site import serve

@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from corbie.server.quotas import Quotas
+from corbie.hosting.quotas import Quotas
 from tests.support.files import lay_out
 from tests.support.server import Server
 from tests.test_docs import DOCS, run_console

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 import corbie
-from corbie.runs.local.runs import LocalRuns
-from corbie.runs.local.store import Store
-from corbie.runs.temporal.shelf import home_of
-from corbie.server.tenants import Tenants
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.sqlite.store import Store
+from corbie.backends.temporal.tenant_store import home_of
+from corbie.hosting.tenants import Tenants
 from tests.support.command import eventually
 from tests.support.server import ASKING, SPIN, Server
 from tests.support.temporal import on_cluster, private_temporal_server, worker

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import corbie
-from corbie.base.jsontext import write_json
-from corbie.reading.yaml import parse_yaml
-from corbie.runs.orders import FileFlags, Options
+from corbie.core.jsontext import write_json
+from corbie.engine.starting import FileFlags, Options
+from corbie.formats.yaml.reader import parse_yaml
 from tests.support.files import lay_out
 from tests.support.site import serve
 

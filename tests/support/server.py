@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 
 import httpx
 
-from corbie.runs.local.store import Store
-from corbie.server.tenants import Tenants
+from corbie.backends.sqlite.store import Store
+from corbie.hosting.tenants import Tenants
 from tests.support.command import COMMAND, corbie, corbie_json
 
 

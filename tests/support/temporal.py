@@ -175,8 +175,8 @@ def replay(address, store, executions):
     """Raises if the workflow's code does not do again what these histories say that it did."""
     from temporalio.worker import Replayer
 
-    from corbie.runs.temporal import cluster
-    from corbie.runs.temporal.workflow import TreeWorkflow
+    from corbie.backends.temporal import cluster
+    from corbie.backends.temporal.workflow import TreeWorkflow
 
     async def each():
         for history in executions:

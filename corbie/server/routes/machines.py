@@ -3,49 +3,49 @@
 import msgspec
 
 from corbie.server import starting
-from corbie.server.call import Call
-from corbie.server.forms import Name, Plan, Registered, Schedule, Upload
+from corbie.server.call import ApiCall
 from corbie.server.routing import Operations
+from corbie.server.schemas import Name, Plan, Registered, Schedule, Upload
 
 operations = Operations()
 
 
 @operations.add("GET", "/machines")
-async def list_machines(call: Call) -> list[Registered]:
+async def list_machines(call: ApiCall) -> list[Registered]:
     """List the registered machines."""
-    return await call.aside(lambda: call.host.machines.all(call.tenant.id))
+    return await call.run_in_thread(lambda: call.host.machines.all(call.tenant.id))
 
 
 @operations.add("PUT", "/machines/{name}")
-async def put_machine(call: Call, name: Name, body: Upload) -> Registered:
+async def put_machine(call: ApiCall, name: Name, body: Upload) -> Registered:
     """Register a machine, or replace it.
 
     Runs that have started keep the version that they started with.
     """
     definition = await starting.load(call, body)
-    return await call.aside(lambda: call.host.machines.put(call.tenant, name, definition))
+    return await call.run_in_thread(lambda: call.host.machines.put(call.tenant, name, definition))
 
 
 @operations.add("GET", "/machines/{name}")
-async def show_machine(call: Call, name: Name) -> Registered:
+async def show_machine(call: ApiCall, name: Name) -> Registered:
     """Read a registered machine's summary."""
-    return await call.aside(lambda: call.host.machines.named(call.tenant.id, name))
+    return await call.run_in_thread(lambda: call.host.machines.named(call.tenant.id, name))
 
 
 @operations.add("DELETE", "/machines/{name}")
-async def remove_machine(call: Call, name: Name) -> None:
+async def remove_machine(call: ApiCall, name: Name) -> None:
     """Remove a machine that no schedule runs."""
-    await call.aside(lambda: call.host.machines.remove(call.tenant.id, name))
+    await call.run_in_thread(lambda: call.host.machines.remove(call.tenant.id, name))
 
 
 @operations.add("GET", "/schedules")
-async def list_schedules(call: Call) -> list[Schedule]:
+async def list_schedules(call: ApiCall) -> list[Schedule]:
     """List the schedules."""
-    return await call.aside(lambda: call.host.schedules.all(call.tenant.id))
+    return await call.run_in_thread(lambda: call.host.schedules.all(call.tenant.id))
 
 
 @operations.add("PUT", "/schedules/{name}")
-async def put_schedule(call: Call, name: Name, body: Plan) -> Schedule:
+async def put_schedule(call: ApiCall, name: Name, body: Plan) -> Schedule:
     """Run a registered machine on a cron line.
 
     With `overlap` as `skip`, a time starts nothing while the schedule's last run is unfinished.
@@ -55,19 +55,19 @@ async def put_schedule(call: Call, name: Name, body: Plan) -> Schedule:
     def put() -> Schedule:
         call.host.machines.named(call.tenant.id, body.machine)
         starting.check_size(call, "the schedule", len(msgspec.json.encode(body)))
-        starting.order_of(call, body, {})
+        starting.request_of(call, body, {})
         return call.host.schedules.put(call.tenant, name, body)
 
-    return await call.aside(put)
+    return await call.run_in_thread(put)
 
 
 @operations.add("GET", "/schedules/{name}")
-async def show_schedule(call: Call, name: Name) -> Schedule:
+async def show_schedule(call: ApiCall, name: Name) -> Schedule:
     """Read a schedule."""
-    return await call.aside(lambda: call.host.schedules.named(call.tenant.id, name))
+    return await call.run_in_thread(lambda: call.host.schedules.named(call.tenant.id, name))
 
 
 @operations.add("DELETE", "/schedules/{name}")
-async def remove_schedule(call: Call, name: Name) -> None:
+async def remove_schedule(call: ApiCall, name: Name) -> None:
     """Remove a schedule. Its runs go on."""
-    await call.aside(lambda: call.host.schedules.remove(call.tenant.id, name))
+    await call.run_in_thread(lambda: call.host.schedules.remove(call.tenant.id, name))

@@ -10,29 +10,29 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 from starlette.responses import Response, StreamingResponse
 
-from corbie.base.errors import UnknownName, UsageError
-from corbie.base.jsontext import quote, write_json
-from corbie.base.records import pack
-from corbie.runs.base import PAGE_ENTRIES
-from corbie.runs.model import LIVE, RunStatus, Ticket
-from corbie.runs.remote_blobs import places_of
-from corbie.server.call import Call, pause
+from corbie.backends.runs import PAGE_ENTRIES
+from corbie.client.http.blobs import places_of
+from corbie.core.encoding import pack
+from corbie.core.errors import UnknownName, UsageError
+from corbie.core.jsontext import quote, write_json
+from corbie.engine.model import LIVE, RunStatus, Ticket
+from corbie.server.call import ApiCall, pause
 from corbie.server.errors import Rejected
-from corbie.server.forms import (
+from corbie.server.routing import Operations
+from corbie.server.schemas import (
     NAME_LABEL,
     NOTE_LABEL,
-    AskingPage,
-    AskingRun,
     HostedEntry,
     HostedNode,
     HostedOrder,
     HostedRun,
     Line,
     RunPage,
+    RunWithTickets,
     Short,
+    TicketsPage,
     given_labels,
 )
-from corbie.server.routing import Operations
 
 RunId = Annotated[str, Meta(min_length=1, description="A run's ID, or any unique ending of it.")]
 Wait = Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for the run's end.")]
@@ -54,7 +54,7 @@ operations = Operations()
 
 @operations.add("GET", "/runs")
 async def list_runs(
-    call: Call,
+    call: ApiCall,
     status: Statuses = (),
     machine: Machine | None = None,
     label: LabelPairs = (),
@@ -67,30 +67,30 @@ async def list_runs(
 
 @operations.add("GET", "/tickets")
 async def list_asking_runs(
-    call: Call,
+    call: ApiCall,
     machine: Machine | None = None,
     label: LabelPairs = (),
     before: Short | None = None,
     limit: PageSize = 50,
-) -> AskingPage:
+) -> TicketsPage:
     """List the top runs that wait for an answer, each with its open tickets."""
     live = await _list(call, None, LIVE, _labels(label, machine), before, PAGE_ENTRIES)
 
-    def read() -> AskingPage:
-        asking: list[AskingRun] = []
+    def read() -> TicketsPage:
+        asking: list[RunWithTickets] = []
         for run in live.runs:
             if tickets := call.reader.tickets(run.id):
                 if len(asking) == limit:
-                    return AskingPage(asking, asking[-1].id)
-                asking.append(AskingRun(**asdict(run), open_tickets=tickets))
-        return AskingPage(asking, live.next)
+                    return TicketsPage(asking, asking[-1].id)
+                asking.append(RunWithTickets(**asdict(run), open_tickets=tickets))
+        return TicketsPage(asking, live.next)
 
-    return await call.aside(read)
+    return await call.run_in_thread(read)
 
 
 @operations.add("GET", "/runs/{id}/children")
 async def list_children(
-    call: Call,
+    call: ApiCall,
     id: RunId,
     status: Statuses = (),
     label: LabelPairs = (),
@@ -109,7 +109,7 @@ def _labels(pairs: LabelPairs, machine: str | None = None) -> dict[str, str]:
 
 
 async def _list(
-    call: Call,
+    call: ApiCall,
     id: str | None,
     status: Statuses,
     labels: dict[str, str],
@@ -123,13 +123,13 @@ async def _list(
         next = runs[limit - 1].id if len(runs) > limit else None
         return RunPage(list(map(HostedRun.of, runs[:limit])), next)
 
-    return await call.aside(read)
+    return await call.run_in_thread(read)
 
 
 @operations.add("GET", "/runs/{id}")
-async def show_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
+async def show_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
     """Read a run, or wait for its end."""
-    run = await call.aside(lambda: HostedRun.of(call.reader.show(id)))
+    run = await call.run_in_thread(lambda: HostedRun.of(call.reader.show(id)))
     if not (wait and run.is_live):
         return run
     with call.host.watching(run.id) as ended:
@@ -137,7 +137,7 @@ async def show_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
         return await wait_for(call, run.id, ended, wait)
 
 
-async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
+async def wait_for(call: ApiCall, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
     """The run once it has ended, or as it is when time is up or the server is closing."""
     until_s = time.monotonic() + seconds
     look_s = _LOOK_S if call.host.engine.tells_of_ends else _FIRST_LOOK_S
@@ -159,20 +159,20 @@ async def wait_for(call: Call, id: str, ended: asyncio.Event, seconds: float) ->
 
 @operations.add("GET", "/runs/{id}/record")
 async def read_record(
-    call: Call, id: RunId, after: After = 0, limit: PageSize = PAGE_ENTRIES
+    call: ApiCall, id: RunId, after: After = 0, limit: PageSize = PAGE_ENTRIES
 ) -> list[HostedEntry]:
     """Read a page of a run's record.
 
     A top run's record includes the entries of all the runs below it.
     """
-    return await call.aside(
+    return await call.run_in_thread(
         lambda: list(map(HostedEntry.of, call.reader.record(id, after=after, limit=limit)))
     )
 
 
 @operations.add("GET", "/runs/{id}/stream", gives="text/event-stream")
 async def stream_record(
-    call: Call, id: RunId, after: After = 0, last_event_id: After | None = None
+    call: ApiCall, id: RunId, after: After = 0, last_event_id: After | None = None
 ) -> Response:
     """Follow a run's record, as server-sent events.
 
@@ -185,7 +185,7 @@ async def stream_record(
     return StreamingResponse(events, headers=headers, media_type="text/event-stream")
 
 
-async def _events(call: Call, id: str, after: int) -> AsyncIterator[str]:
+async def _events(call: ApiCall, id: str, after: int) -> AsyncIterator[str]:
     def read() -> tuple[str, bool]:
         nonlocal after
         run = call.reader.show(id)  # First: once it has ended, its record is whole.
@@ -202,7 +202,7 @@ async def _events(call: Call, id: str, after: int) -> AsyncIterator[str]:
     quiet_s = 0.0
     with call.host.watching(id) as ended, suppress(Rejected, UnknownName):
         while not call.host.is_closing:
-            text, is_last = await call.aside(read)
+            text, is_last = await call.run_in_thread(read)
             if text:
                 yield text
                 if is_last:
@@ -216,24 +216,24 @@ async def _events(call: Call, id: str, after: int) -> AsyncIterator[str]:
 
 
 @operations.add("GET", "/runs/{id}/nodes")
-async def list_nodes(call: Call, id: RunId) -> list[HostedNode]:
+async def list_nodes(call: ApiCall, id: RunId) -> list[HostedNode]:
     """Read a run's graph, and how far it has come in each node."""
-    nodes = await call.aside(lambda: call.reader.nodes(id))
+    nodes = await call.run_in_thread(lambda: call.reader.nodes(id))
     return [HostedNode(**asdict(node), progress=progress) for node, progress in nodes]
 
 
 @operations.add("GET", "/runs/{id}/tickets")
-async def list_tickets(call: Call, id: RunId) -> list[Ticket]:
+async def list_tickets(call: ApiCall, id: RunId) -> list[Ticket]:
     """List the open tickets of a run and of those below it."""
-    return await call.aside(lambda: call.reader.tickets(id))
+    return await call.run_in_thread(lambda: call.reader.tickets(id))
 
 
 @operations.add("GET", "/runs/{id}/order")
-async def read_order(call: Call, id: RunId) -> HostedOrder:
+async def read_order(call: ApiCall, id: RunId) -> HostedOrder:
     """Read what the top run above a run was started with."""
 
     def read() -> HostedOrder:
-        definition, order = call.reader.order_of(id)
+        definition, order = call.reader.request_of(id)
         fields = asdict(replace(order, labels=given_labels(order.labels)))
         del fields["source"], fields["origin"]
         return HostedOrder(
@@ -243,4 +243,4 @@ async def read_order(call: Call, id: RunId) -> HostedOrder:
             definition=pack(definition),
         )
 
-    return await call.aside(read)
+    return await call.run_in_thread(read)

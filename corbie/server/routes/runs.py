@@ -6,14 +6,14 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from corbie.base.errors import UsageError
+from corbie.core.errors import UsageError
 from corbie.definitions.model import Definition
-from corbie.runs.model import Order, new_run_id
+from corbie.engine.model import StartRequest, new_run_id
 from corbie.server import starting
-from corbie.server.call import Call
-from corbie.server.forms import MACHINE_LABEL, NOTE_LABEL, Answer, Event, HostedRun, Retry, Start
+from corbie.server.call import ApiCall
 from corbie.server.routes.reading import RunId, Wait, show_run, wait_for
 from corbie.server.routing import Operations
+from corbie.server.schemas import MACHINE_LABEL, NOTE_LABEL, Answer, Event, HostedRun, Retry, Start
 
 _KEY = "While its run is kept, the same request gives that run, and any other request a 409."
 Key = Annotated[str, Meta(min_length=1, max_length=256, description=_KEY)]
@@ -23,7 +23,7 @@ operations = Operations()
 
 @operations.add("POST", "/runs", status=201)
 async def start_run(
-    call: Call, body: Start, wait: Wait = 0, idempotency_key: Key | None = None
+    call: ApiCall, body: Start, wait: Wait = 0, idempotency_key: Key | None = None
 ) -> HostedRun:
     """Start a run.
 
@@ -32,9 +32,9 @@ async def start_run(
     if (body.machine is None) == (body.upload is None):
         raise UsageError("give either machine, the name of a registered one, or upload")
 
-    def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
+    def prepare(uploaded: Definition | None) -> tuple[Definition, StartRequest]:
         own = {MACHINE_LABEL: body.machine, NOTE_LABEL: body.note}
-        order = starting.order_of(call, body, own, body.blobs)
+        order = starting.request_of(call, body, own, body.blobs)
         return uploaded or call.host.machines.definition(call.tenant.id, body.machine or ""), order
 
     return await _begin(call, body, prepare, wait, idempotency_key)
@@ -42,12 +42,12 @@ async def start_run(
 
 @operations.add("POST", "/runs/{id}/retry", status=201)
 async def retry_run(
-    call: Call, id: RunId, body: Retry, wait: Wait = 0, idempotency_key: Key | None = None
+    call: ApiCall, id: RunId, body: Retry, wait: Wait = 0, idempotency_key: Key | None = None
 ) -> HostedRun:
     """Run again a run that was cancelled or had failures, less the jobs that it finished."""
 
-    def prepare(uploaded: Definition | None) -> tuple[Definition, Order]:
-        definition, order = call.reader.retry_order(id, body.keep, body.redo)
+    def prepare(uploaded: Definition | None) -> tuple[Definition, StartRequest]:
+        definition, order = call.reader.retry_request(id, body.keep, body.redo)
         labels = dict(order.labels)
         if uploaded:
             labels.pop(MACHINE_LABEL, None)
@@ -59,9 +59,9 @@ async def retry_run(
 
 
 async def _begin(
-    call: Call,
+    call: ApiCall,
     body: Start | Retry,
-    prepare: Callable[[Definition | None], tuple[Definition, Order]],
+    prepare: Callable[[Definition | None], tuple[Definition, StartRequest]],
     wait: float,
     given_key: str | None,
 ) -> HostedRun:
@@ -76,39 +76,39 @@ async def _begin(
 
     if not wait:
         async with call.host.turn_to_start(call.tenant):
-            return await call.aside(lambda: HostedRun.of(call.reader.show(store())))
+            return await call.run_in_thread(lambda: HostedRun.of(call.reader.show(store())))
     with call.host.watching(id) as ended:
         async with call.host.turn_to_start(call.tenant):
-            stored = await call.aside(store)
+            stored = await call.run_in_thread(store)
         if stored == id:
             return await wait_for(call, id, ended, wait)
     return await show_run(call, stored, wait)
 
 
 @operations.add("POST", "/runs/{id}/cancel")
-async def cancel_run(call: Call, id: RunId, wait: Wait = 0) -> HostedRun:
+async def cancel_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
     """Cancel a run and everything below it.
 
     A run that has ended stays as it is. With `wait`, the answer shows the run once it has stopped.
     """
     id = (await show_run(call, id)).id
-    await call.aside(lambda: call.runs.cancel(id))
+    await call.run_in_thread(lambda: call.runs.cancel(id))
     return await show_run(call, id, wait)
 
 
 @operations.add("POST", "/runs/{id}/send")
-async def send_event(call: Call, id: RunId, body: Event) -> None:
+async def send_event(call: ApiCall, id: RunId, body: Event) -> None:
     """Send an event to a statechart."""
 
     def send() -> None:
         data = starting.value_of(call, "data", body.data, body.blobs)
         call.runs.send(call.reader.show(id).id, body.event, data)
 
-    await call.aside(send)
+    await call.run_in_thread(send)
 
 
 @operations.add("POST", "/runs/{id}/reply")
-async def answer_ticket(call: Call, id: RunId, body: Answer) -> None:
+async def answer_ticket(call: ApiCall, id: RunId, body: Answer) -> None:
     """Answer an open ticket of this run.
 
     A ticket takes one answer; a second gets a 404.
@@ -118,4 +118,4 @@ async def answer_ticket(call: Call, id: RunId, body: Answer) -> None:
         answer = starting.value_of(call, "answer", body.answer, body.blobs)
         call.runs.reply(call.reader.show(id).id, body.ticket, answer)
 
-    await call.aside(reply)
+    await call.run_in_thread(reply)

@@ -1,0 +1,1 @@
+"""Where runs are kept and driven: in SQLite, or on a Temporal cluster."""

@@ -1,1 +1,0 @@
-"""Plain data, its CBOR and JSON forms, errors and every named bound."""

@@ -1,0 +1,1 @@
+"""Values, errors, limits, units, and the stored encoding with its tags."""

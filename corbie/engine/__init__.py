@@ -1,0 +1,1 @@
+"""What both drivers share: the tree of runs, the job tracker, retries and replay."""

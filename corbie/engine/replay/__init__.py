@@ -1,0 +1,1 @@
+"""Recording a test run, and replaying it."""

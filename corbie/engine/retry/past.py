@@ -1,0 +1,208 @@
+"""The jobs of earlier runs, as read from their records.
+
+A retry inherits the past jobs of the run that it retries, together with those that this run had
+inherited. So a chain of retries forgets nothing, and no retry depends on an older run being kept.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Literal
+
+from blake3 import blake3
+
+from corbie.core.encoding import Stored, pack, tagged, unpack
+from corbie.core.values import Value
+from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
+from corbie.engine.model import Row
+from corbie.jobs.emits import OWN_KEY_PREFIX
+from corbie.machines.messages import RunScript, StartChild
+from corbie.permissions.layers import Layer
+
+DIGEST_BYTES = 16
+STOPPED = "retry_stopped"
+"""The kind of entry that a retry leaves when it refuses to repeat a job."""
+
+
+@tagged("PastJob")
+class PastJob(Stored, kw_only=True):
+    request: str
+    """Its `job.request` or, for a child, the ID that the child first had. No two share one."""
+    run: str
+    """The `request` of the child that it ran in. Empty in the top run."""
+    path: str
+    """Its name after those of the jobs above it, as in `order.3/charge`."""
+    status: Literal["unfinished", "finished", "removed", "discarded", "child"] = "unfinished"
+    """`removed`: it finished, but gc has taken its result. `discarded`: by `--redo`."""
+    script: str | None = None
+    """Its key in the definition."""
+    fingerprint: bytes = b""
+    """See `fingerprint`. Format 1 wrote a shorter one, and only for a finished job."""
+    emits: dict[bytes, tuple[str, Value]] = {}
+    """Names and values, by their keys."""
+    output: Value = None
+    used: list[str] = []
+    count: int = 1
+    """How many removed jobs it stands for."""
+    is_disputed: bool = False
+    """A retry has stopped because a job of this stage was given another input."""
+    keep: Literal["", "input", "name"] = ""
+    """Set by `--keep`: what a job must share with this one to take its result."""
+    claim: str | None = None
+    """The job of the present run that has taken its place."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def stage(self) -> str:
+        """Its path without suffixes, as in `order/charge`."""
+        return stage_of(self.path)
+
+    @property
+    def had_effect(self) -> bool:
+        return self.status in ("finished", "removed") and bool(self.used)
+
+    @property
+    def input_digest(self) -> bytes | None:
+        return self.fingerprint[:DIGEST_BYTES] if len(self.fingerprint) > DIGEST_BYTES else None
+
+
+def stage_of(path: str) -> str:
+    return re.sub(r"[.#@][^/]*", "", path)
+
+
+def without_attempt(job: str) -> str:
+    return job.partition("@")[0]
+
+
+def is_item(name: str) -> bool:
+    """Whether a job's name is only its position in a list, which another run may not repeat."""
+    return "." in name
+
+
+def fingerprint(command: RunScript | StartChild, layers: list[Layer]) -> bytes:
+    """A digest of a job's input, followed by one of its script and permissions."""
+    if isinstance(command, StartChild):
+        return digest(command.input) + bytes(DIGEST_BYTES)
+    return digest(command.input) + digest((command.script, command.files, _lists(layers)))
+
+
+def format_1_fingerprint(lineage: list[str], command: RunScript, layers: list[Layer]) -> bytes:
+    name = without_attempt(command.name)
+    return digest((lineage, name, command.script, command.files, command.input, _lists(layers)))
+
+
+def _lists(layers: list[Layer]) -> list[object]:
+    return [(layer.allow, layer.deny) for layer in layers if layer.kind != "ceiling"]
+
+
+def digest(value: object) -> bytes:
+    return blake3(pack(value)).digest(DIGEST_BYTES)
+
+
+def block_at(definition: Definition, stage: str) -> JobBlock | None:
+    """The job block that a path such as `order/charge` leads to, if there is one."""
+    key: str | None = definition.top
+    block = None
+    for name in stage.split("/"):
+        if key is None or not (block := blocks_of(definition.machines[key]).get(name)):
+            return None
+        key = block.machine
+    return block
+
+
+def blocks_of(machine: Machine) -> dict[str, JobBlock]:
+    """The job blocks that a machine's author wrote, by the names of their jobs."""
+    if isinstance(machine, Flow):
+        return {name: stage.job for name, stage in machine.stages.items()}
+    if isinstance(machine, Agent):
+        return {name: tool.job for name, tool in machine.tools.items()}
+    blocks = {name: state.job for name, state in machine.states.items() if state.job}
+    return blocks | {name: job for s in machine.states.values() for name, job in s.jobs.items()}
+
+
+def script_at(definition: Definition, stage: str) -> str | None:
+    block = block_at(definition, stage)
+    return block.script if block and isinstance(block.script, str) else None
+
+
+def past_jobs(
+    root: str, definition: Definition, inherited: Iterable[PastJob], rows: Iterable[Row]
+) -> list[PastJob]:
+    """`inherited`, brought up to date with the record of the tree `root`. Oldest first."""
+    reader = _Reader(root, cache(partial(script_at, definition)), inherited)
+    for row in rows:
+        if row.kind in ("job_started", "emit", "job_ended", STOPPED):
+            reader.read(row, unpack(row.fields))
+    return reader.result()
+
+
+class _Reader:
+    def __init__(
+        self, root: str, script_at: Callable[[str], str | None], inherited: Iterable[PastJob]
+    ) -> None:
+        self._script_at = script_at
+        self._jobs = {job.request: job for job in inherited}
+        self._children = {job.path: job for job in self._jobs.values() if job.status == "child"}
+        self._runs = {root: ("", "")}  # By ID: what its jobs have as `run`, and before their names.
+        self._open: dict[tuple[str, int], PastJob] = {}
+        self._emit_counts: dict[tuple[str, int], int] = {}
+        self._disputed: set[str] = set()
+
+    def result(self) -> list[PastJob]:
+        for job in self._jobs.values():
+            job.claim = None
+            job.is_disputed |= bool(self._disputed) and job.stage in self._disputed
+        return list(self._jobs.values())
+
+    def read(self, row: Row, fields: dict[str, Value]) -> None:
+        key = row.run, fields.get("id", 0)
+        if row.kind == STOPPED:
+            self._disputed.add(fields["stage"])
+        elif row.kind == "job_started":
+            if row.run in self._runs:
+                self._started(key, row, fields)
+        elif not (job := self._open.get(key)):
+            return
+        elif row.kind == "emit":
+            self._emit_counts[key] += 1
+            emit_key = row.fingerprint or b"%d" % self._emit_counts[key]  # Format 1 kept none.
+            job.emits.setdefault(emit_key, (fields["name"], fields["value"]))
+        else:
+            self._ended(self._open.pop(key), self._emit_counts.pop(key), row, fields)
+
+    def _started(self, key: tuple[str, int], row: Row, fields: dict[str, Value]) -> None:
+        run, above = self._runs[row.run]
+        name = without_attempt(fields["job"])
+        job = PastJob(
+            request=fields.get("request") or fields.get("child") or f"{row.run}/{name}",
+            run=run,
+            path=above + name,
+            fingerprint=row.fingerprint or b"",
+        )
+        if "child" in fields:
+            if not row.fingerprint and job.path in self._children:  # Format 1 did not link them.
+                job.request = self._children[job.path].request
+            job.status = "child"
+            self._children[job.path] = job
+            self._runs[fields["child"]] = job.request, f"{job.path}/"
+        else:
+            job.script = self._script_at(job.stage)
+            self._open[key], self._emit_counts[key] = job, 0
+        earlier = self._jobs.pop(job.request, None)
+        if earlier and row.fingerprint:  # It runs again, and an emit with a key is not repeated.
+            own = OWN_KEY_PREFIX.encode()
+            job.emits = {key: emit for key, emit in earlier.emits.items() if key.startswith(own)}
+        self._jobs[job.request] = job
+
+    def _ended(self, job: PastJob, emit_count: int, row: Row, fields: dict[str, Value]) -> None:
+        if fields["status"] != "ok":
+            return
+        job.fingerprint = row.fingerprint or job.fingerprint
+        job.used = fields.get("used", [])
+        if emit_count < fields.get("emits", 0):
+            job.status, job.emits = "removed", {}
+        else:
+            job.status, job.output = "finished", fields.get("output")

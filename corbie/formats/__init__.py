@@ -1,0 +1,1 @@
+"""YAML, and the shapes and schemas that values are checked against."""

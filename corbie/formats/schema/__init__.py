@@ -1,0 +1,1 @@
+"""Checking a value against a short shape or a JSON Schema."""

@@ -1,0 +1,1 @@
+"""Tenants, their quotas, registered machines and schedules."""

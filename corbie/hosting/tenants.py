@@ -1,0 +1,229 @@
+"""Tenants and their tokens, as the store keeps them."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.sqlite.store import Store
+from corbie.blobs.store import sync_directory
+from corbie.core.directories import entries_in
+from corbie.core.errors import CorbieError, StoreError, UnknownName, UsageError
+from corbie.core.jsontext import quote
+from corbie.core.limits import CANCEL_WAIT_S
+from corbie.engine.model import LIVE, format_time, now_ms
+from corbie.hosting.quotas import Quotas
+from corbie.jobs.policy import DEFAULT_CEILING, Policy
+from corbie.permissions.layers import Layer
+from corbie.permissions.rules import parse_entry
+
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$(?!\n)"
+CLUSTER_FILE = "served-on-temporal"
+"""A file in the store. It exists once the store has been served on a Temporal cluster."""
+# An empty file for each removed tenant. It stays for good, since the store may be served on a
+# cluster much later, or on several.
+_TOMBSTONES = "removed-tenants"
+
+
+class Tenant(msgspec.Struct, frozen=True):
+    """`allow` and `deny` are its ceiling."""
+
+    id: str
+    name: str
+    allow: list[str]
+    deny: list[str] = []
+    quotas: Quotas = Quotas()
+
+    def policy(self, walls: list[str]) -> Policy:
+        ceiling = Layer(
+            kind="ceiling",
+            name=f'the ceiling of the tenant "{self.name}"',
+            allow=self.allow,
+            deny=self.deny,
+            widen=f"corbie tenant set {self.name} --allow {{entry}}",
+        )
+        return Policy(
+            ceiling=ceiling,
+            memory_max=self.quotas.memory,
+            fuel_max=self.quotas.fuel,
+            timeout_ms_max=self.quotas.time,
+            workers_max=self.quotas.jobs,
+            scratch_bytes_max=self.quotas.scratch,
+            record_bytes_max=self.quotas.record,
+            stored_bytes_max=self.quotas.stored,
+            messages_per_s_max=self.quotas.messages,
+            live_runs_max=self.quotas.queued_runs,
+            walls=walls,
+        )
+
+    def changed(
+        self, allow: Sequence[str], deny: Sequence[str], drop: Sequence[str], quotas: dict[str, str]
+    ) -> "Tenant":
+        """With entries added to its ceiling or dropped from it, and other quotas."""
+        check_entries([*allow, *deny])
+        if missing := set(drop) - {*self.allow, *self.deny}:
+            raise UsageError(f"the ceiling of {self.name} has no entry {quote(min(missing))}")
+
+        def edited(old: list[str], added: Sequence[str]) -> list[str]:
+            return list(dict.fromkeys([*(entry for entry in old if entry not in drop), *added]))
+
+        lists = edited(self.allow, allow), edited(self.deny, deny)
+        return Tenant(self.id, self.name, *lists, self.quotas.changed(quotas))
+
+
+class Tenants:
+    """Nothing is cached here, so a change by another process shows at once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def all(self) -> list[Tenant]:
+        return self._select("ORDER BY name")
+
+    def named(self, name: str) -> Tenant:
+        if not re.match(NAME_PATTERN, name) or not (found := self._select("WHERE name = ?", name)):
+            raise UnknownName(f"there is no tenant {quote(name)}")
+        return found[0]
+
+    def with_id(self, id: str) -> Tenant | None:
+        return next(iter(self._select("WHERE id = ?", id)), None)
+
+    def with_token(self, token: str) -> Tenant | None:
+        where = "WHERE id = (SELECT tenant FROM tokens WHERE hash = ?)"
+        return next(iter(self._select(where, _hashed(token))), None)
+
+    def add(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
+        if not re.match(NAME_PATTERN, name):
+            raise UsageError(
+                f"{quote(name)} cannot name a tenant: use up to 64 letters, digits, _ and -,"
+                " and do not start with -"
+            )
+        tenant = change(Tenant(f"{name}.{os.urandom(6).hex()}", name, list(DEFAULT_CEILING)))
+        with self._store.transaction() as db:
+            sql = "INSERT INTO tenants VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            if not db.execute(sql, (tenant.id, name, _encoded(tenant))).rowcount:
+                raise CorbieError(
+                    f"there is already a tenant {name}; for another token:"
+                    f" corbie tenant token add {name}"
+                )
+        return tenant
+
+    def change(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
+        with self._store.transaction() as db:
+            tenant = change(self.named(name))
+            db.execute("UPDATE tenants SET body = ? WHERE id = ?", (_encoded(tenant), tenant.id))
+        return tenant
+
+    def remove(self, name: str) -> None:
+        """With all that it has. If this is cut off, the tenant is locked out; call it again."""
+        id = self.named(name).id
+        self._write_tombstone(id)
+        with self._store.transaction() as db:
+            for table in ("tokens", "schedules"):
+                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
+        try:
+            self._remove_data(id)
+        except CorbieError as error:
+            raise CorbieError(f"{name} is locked out, but {error}; try again") from None
+        with self._store.transaction() as db:
+            db.execute("DELETE FROM tenants WHERE id = ?", (id,))
+
+    def removed(self) -> set[str]:
+        """The IDs of the tenants that were removed from this store.
+
+        Only these may lose their data on a cluster. An unknown ID there may be another server's.
+        """
+        ids = tombstones_in(self._store.directory)
+        # A removal may be unfinished, or undone by restoring a backup of the database.
+        return ids and ids - {id for (id,) in self._store.query("SELECT id FROM tenants")}
+
+    def remove_leftovers(self, removed: set[str]) -> list[str]:
+        """Remove what requests that were under way stored afterwards; give those tenants' IDs."""
+        rows = self._store.query("SELECT tenant FROM usage UNION SELECT tenant FROM secrets")
+        left = sorted(removed & {*(id for (id,) in rows), *self._store.tenants_with_blobs()})
+        for id in left:
+            self._remove_data(id)
+        return left
+
+    def add_token(self, name: str) -> tuple[str, str]:
+        """A new token's ID, and the token, which starts with it and is not kept."""
+        id = os.urandom(4).hex()
+        token = f"corbie_{id}_{secrets.token_urlsafe(32)}"
+        with self._store.transaction() as db:
+            row = _hashed(token), self.named(name).id, id, now_ms()
+            db.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", row)
+        return id, token
+
+    def tokens(self, name: str) -> dict[str, str]:
+        """When each token was made, by its ID."""
+        sql = "SELECT id, made_ms FROM tokens WHERE tenant = ? ORDER BY made_ms"
+        return {id: format_time(ms) for id, ms in self._store.query(sql, self.named(name).id)}
+
+    def revoke(self, name: str, id: str) -> None:
+        with self._store.transaction() as db:
+            if id not in self.tokens(name):
+                raise UnknownName(f"{name} has no such token; see: corbie tenant token ls {name}")
+            db.execute("DELETE FROM tokens WHERE tenant = ? AND id = ?", (self.named(name).id, id))
+
+    def _write_tombstone(self, id: str) -> None:
+        folder = self._store.directory / _TOMBSTONES
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            (folder / id).touch()
+            sync_directory(folder)
+            sync_directory(folder.parent)
+        except OSError as error:
+            raise StoreError(f"cannot write in {folder}: {error.strerror}") from None
+
+    def _remove_data(self, id: str) -> None:
+        runs = LocalRuns(self._store, None, id)
+        while live := runs.ls(statuses=LIVE):
+            for run in live:
+                runs.cancel(run.id)
+            if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
+                raise CorbieError("its runs have yet to stop")
+        with self._store.transaction() as db:
+            for table in ("trees", "holds", "secrets", "usage"):
+                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
+            db.execute("DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)")
+        self._store.blobs(id).remove_all()
+
+    def _select(self, rest: str, *parameters: object) -> list[Tenant]:
+        rows = self._store.query(f"SELECT body FROM tenants {rest}", *parameters)
+        return [_decoded(body) for (body,) in rows]
+
+
+def tombstones_in(store: Path) -> set[str]:
+    """The IDs of the tenants whose removal was ever begun in the store in this directory."""
+    try:
+        return {entry.name for entry in entries_in(store / _TOMBSTONES)}
+    except OSError as error:
+        raise StoreError(f"cannot list {store / _TOMBSTONES}: {error.strerror}") from None
+
+
+def check_entries(entries: list[str]) -> None:
+    for entry in entries:
+        try:
+            parse_entry(entry)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+
+def _hashed(token: str) -> bytes:
+    """A token has 256 random bits, so a fast hash with no salt is enough."""
+    return hashlib.sha256(token.encode()).digest()
+
+
+def _encoded(tenant: Tenant) -> str:
+    return msgspec.json.encode(tenant).decode()
+
+
+@lru_cache(maxsize=4096)
+def _decoded(body: str) -> Tenant:
+    return msgspec.json.decode(body, type=Tenant)

@@ -1,0 +1,1 @@
+"""The driver's side: pools of workers, and checking all that they send."""

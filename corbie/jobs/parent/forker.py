@@ -1,0 +1,209 @@
+"""The parent's side of the template process."""
+
+import fcntl
+import itertools
+import os
+import signal
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from corbie.core.encoding import Stored, pack
+from corbie.core.errors import CorbieError
+from corbie.jobs import crashes, temporary
+from corbie.jobs.crashes import Crash
+from corbie.jobs.deadline import ALARM_EXIT_CODE
+from corbie.jobs.parent.launch import Launched, launch
+from corbie.jobs.policy import Policy
+from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
+from corbie.jobs.scratch import remove_tree
+from corbie.platform import system
+from corbie.sandbox.cache import cache_directory
+
+OUT_OF_TIME = Crash("the worker process ran out of time")
+
+_NEWS_BYTES_MAX = 4096
+
+
+class Child:
+    """A worker process, and our end of its socket."""
+
+    def __init__(self, number: int, connection: socket.socket, template: "_Template") -> None:
+        self.number = number
+        self.connection = connection
+        self.template = template
+        self.earlier_oom_kills = system.out_of_memory_kills()
+        self.exit_code: int | None = None
+
+
+class Forker:
+    """Makes and kills workers for any number of pools, from any thread.
+
+    A template that dies is started again, and a temporary directory that is removed is made again.
+    `jobs_max` is the bound that all those pools share.
+    """
+
+    def __init__(self, jobs_max: int | None = None) -> None:
+        system.require_linux()
+        system.require_address_space()
+        self.jobs_max = jobs_max
+        self._lock = threading.RLock()
+        self._numbers = itertools.count(1)
+        try:
+            self._template = _Template(launch())
+        except OSError as error:
+            raise CorbieError(f"cannot start workers: {error.filename}: {error.strerror}") from None
+        self._root = self._template.root
+        self._root_lock = _lock_against_cleaners(self._root)
+        self._parent_owner = self.root.parent.stat().st_uid
+
+    @property
+    def root(self) -> Path:
+        """A private directory that is removed when this process ends, however it ends."""
+        return Path(self._root)
+
+    def restored_root(self) -> Path:
+        """`root`, made again if need be. It moves if another user took its name. Raises OSError."""
+        with self._lock:
+            if not temporary.is_private(self._root):
+                if not temporary.remake_root(self._root, self._parent_owner):
+                    self._root = temporary.make_root()
+                lock = _lock_against_cleaners(self._root)
+                os.close(self._root_lock)
+                self._root_lock = lock
+            return self.root
+
+    def fork(self, protected: list[str], policy: Policy) -> Child:
+        """A new worker. No job of it reaches the paths in `protected`. Raises OSError."""
+        with self._lock:
+            self.restored_root()
+            self._template.read_news()
+            if self._template.has_ended or self._template.root != self._root:
+                self._restart()
+            ours = [self._root, os.path.realpath(cache_directory())]
+            order = WorkerConfig(next(self._numbers), [*protected, *ours], policy)
+            connection, theirs = socket.socketpair()
+            connection.setblocking(False)
+            child = Child(order.worker, connection, self._template)
+            self._template.children[child.number] = child
+            with theirs:
+                self._template.send(order, theirs.fileno())
+            return child
+
+    def has_directory(self, child: Child) -> bool:
+        """Whether a worker's own directory is still there. Landlock would bar it from a new one."""
+        root = child.template.root
+        return temporary.is_private(root) and temporary.is_private(f"{root}/{child.number}")
+
+    def kill(self, child: Child) -> None:
+        with self._lock:
+            if child.template.children.pop(child.number, None):
+                child.template.send(Kill(child.number))
+
+    def cause_of_death(self, child: Child) -> Crash | None:
+        """None until the worker is known to be dead, with all the programs that it started."""
+        with self._lock:
+            template = child.template
+            template.read_news()
+        if child.exit_code == ALARM_EXIT_CODE:
+            return OUT_OF_TIME
+        if child.exit_code is not None:
+            process, code = "worker", child.exit_code
+        elif not template.has_ended:
+            return None
+        elif template.failure:
+            return Crash("the template process, which starts workers, crashed", template.failure)
+        else:
+            process, code = "template", template.exit_code
+        is_out = system.out_of_memory_kills() > child.earlier_oom_kills
+        return crashes.from_exit(process, code, was_out_of_memory=is_out)
+
+    def load_network(self) -> None:
+        if not self._template.has_network:
+            with self._lock:
+                self._template.has_network = True
+                self._template.send(LoadNetwork())
+
+    def close(self) -> None:
+        """Returns when every worker, program and temporary file is gone."""
+        with self._lock:
+            self._template.end()
+            if temporary.is_private(self._root):
+                remove_tree(self._root)
+            if self._root_lock >= 0:
+                os.close(self._root_lock)
+                self._root_lock = -1
+
+    def _restart(self) -> None:
+        self._template.end()
+        self._template = _Template(Launched(self._root))
+
+
+class _Template:
+    """One template process and its keeper, whose module lists the messages that they send."""
+
+    def __init__(self, launched: Launched) -> None:
+        self.root = launched.root
+        self.children: dict[int, Child] = {}
+        """Those that have not been killed or reported dead."""
+        self.has_network = False
+        self.has_ended = False
+        self.failure = ""
+        self.exit_code = 0
+        self._keeper = launched.pid
+        self._control = socket.socket(fileno=launched.descriptor)
+        self._control.setblocking(True)
+        self._is_ready = False
+
+    def send(self, order: Stored, *descriptors: int) -> None:
+        """If the template has died, so have its workers, and their sockets say so."""
+        if not self.has_ended:
+            with suppress(ConnectionError):
+                socket.send_fds(self._control, [pack(order)], descriptors)
+
+    def read_news(self) -> None:
+        while not self.has_ended:
+            try:
+                news = self._control.recv(_NEWS_BYTES_MAX, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return
+            except ConnectionResetError:  # It died with orders unread. Its news still follows.
+                continue
+            match news.decode(errors="replace").split(" ", 1):
+                case ["ready"]:
+                    self._is_ready = True
+                case ["failed", text]:
+                    self.failure = text
+                case ["exited", rest]:
+                    number, code = map(int, rest.split())
+                    if child := self.children.pop(number, None):
+                        child.exit_code = code
+                    elif not number:
+                        self.exit_code = self.exit_code or code
+                case _:
+                    self._wait()
+
+    def end(self) -> None:
+        self.read_news()
+        if not self.has_ended:
+            with suppress(OSError):
+                if not self._is_ready:  # It has no workers, and may be compiling.
+                    os.kill(self._keeper, signal.SIGTERM)
+                self._control.shutdown(socket.SHUT_RDWR)  # A fork of ours may hold it open too.
+            self._wait()
+
+    def _wait(self) -> None:
+        self.has_ended = True
+        self._control.close()
+        with suppress(ChildProcessError):
+            code = os.waitstatus_to_exitcode(os.waitpid(self._keeper, 0)[1])
+            self.exit_code = code or self.exit_code
+
+
+def _lock_against_cleaners(directory: str) -> int:
+    """systemd-tmpfiles leaves a locked directory alone, with all that is below it."""
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    return descriptor

@@ -1,0 +1,72 @@
+"""Start the template process. Imports almost nothing, so a command can call it before all else."""
+
+import os
+import sys
+
+from corbie.jobs.temporary import make_root
+
+_PASSED_VARIABLES = (
+    "CORBIE_CACHE",
+    "HOME",
+    "LD_LIBRARY_PATH",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "XDG_CACHE_HOME",
+)
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[2:]; import corbie.__template__ as t; t.main(sys.argv[1])"
+)
+
+_started_early: list["Launched"] = []
+
+
+class Launched:
+    """A template's keeper, our end of their socket, and the temporary directory that they clean up.
+
+    It is a new interpreter rather than a fork, so it holds none of this process's threads, runs,
+    variables or secrets. It starts its own session, so that Ctrl-C reaches only us: some builds of
+    Python cannot ask `posix_spawn` for one.
+    """
+
+    def __init__(self, root: str | None = None) -> None:
+        # `signal` and `socket` themselves take milliseconds to import.
+        import _signal  # type: ignore[import-not-found]
+        import _socket
+
+        self.root = root or make_root()
+        ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        self.pid = os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-I", "-X", "utf8", "-c", _BOOT, self.root, *_import_path()],
+            {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
+                (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            ],
+            setsigmask=(_signal.SIGINT, _signal.SIGTERM, _signal.SIGCHLD),
+            setsigdef=(_signal.SIGTERM, _signal.SIGCHLD, _signal.SIGALRM),  # We may ignore them.
+        )
+        theirs.close()
+        self.descriptor = ours.detach()
+
+
+def _import_path() -> list[str]:
+    """Ours, less the working directory: a confined worker may read all that it can import from."""
+    home = os.path.normpath(f"{__file__}/../../../..")
+    return [path for path in map(os.path.abspath, sys.path) if path == home or path != os.getcwd()]
+
+
+def start_early() -> None:
+    """Let a template load wasmtime on another core while this process does its own imports."""
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return  # The limit may be too low for it, which `Forker` checks.
+    try:  # noqa: SIM105 - contextlib is slow to import, and `launch` will meet the error again.
+        _started_early.append(Launched())
+    except OSError:
+        pass
+
+
+def launch() -> Launched:
+    return _started_early.pop() if _started_early else Launched()

@@ -1,0 +1,1 @@
+"""The process from which workers are forked, and the keeper above it."""

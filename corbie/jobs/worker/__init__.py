@@ -1,0 +1,1 @@
+"""A worker process. It runs untrusted code, and never opens the store."""

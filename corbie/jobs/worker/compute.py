@@ -1,0 +1,34 @@
+"""The work that a driver leaves to a worker because a hostile definition could make it endless."""
+
+from collections.abc import Callable
+
+from corbie.core.errors import LimitExceeded
+from corbie.jobs.model import CheckSyntax, Computation, Computed, Expressions, Fit, LoadFiles
+from corbie.sandbox.expression import ExpressionError, evaluate
+from corbie.sandbox.script import check_syntax
+
+Loader = Callable[[LoadFiles], bytes]
+"""Checks an uploaded definition. Its code is in a higher layer, so the process is handed it."""
+
+
+def compute(task: Computation, load_files: Loader | None = None) -> Computed:
+    match task:
+        case Expressions():
+            try:
+                return Computed(
+                    evaluate(task.sources, task.scope, task.rows, task.now_ms, task.seed)
+                )
+            except ExpressionError as error:
+                return Computed(error=error.message, row=error.row, source=error.source)
+            except LimitExceeded as error:
+                return Computed(error=str(error))
+        case Fit():
+            from corbie.formats.schema.shapes import fit_schema
+
+            return Computed(list(fit_schema(task.schema, task.value)))
+        case LoadFiles():
+            assert load_files, "only a worker loads uploads"
+            return Computed([load_files(task)])
+        case CheckSyntax():
+            fault = check_syntax(task.source, "script", is_required=task.is_required)
+            return Computed([fault[0], fault[2]] if fault else [])

@@ -1,0 +1,226 @@
+"""One job, inside its worker: what the sandbox's requests mean."""
+
+import os
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from corbie.blobs.job import JobBlobs
+from corbie.core import limits
+from corbie.core.encoding import unpack
+from corbie.core.errors import BadInput, CallError, Denied, Failed, JobStopped
+from corbie.core.jsontext import quote
+from corbie.core.media import BYTES_TYPE
+from corbie.core.units import format_size
+from corbie.core.values import Blob, Value
+from corbie.jobs import protocol
+from corbie.jobs.emits import EmitKeys
+from corbie.jobs.model import Cost, Outcome, ReplayDiverged
+from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
+from corbie.jobs.worker.connection import PoolConnection
+from corbie.jobs.worker.ledger import RunLedger
+from corbie.modules.resolving import Modules
+from corbie.modules.script import Script
+from corbie.plugin.session import Session
+from corbie.sandbox.host import Meter
+from corbie.sandbox.script import ScriptError, run_script
+
+_PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
+_PROGRESS_INTERVAL_S = 0.05
+
+
+class JobHost:
+    """Implements `corbie.sandbox.host.Host`."""
+
+    def __init__(
+        self,
+        job: protocol.Job,
+        script: Script,
+        line: PoolConnection,
+        directory: str,
+        order: protocol.WorkerConfig,
+    ) -> None:
+        self._job = job
+        self._script = script
+        modules = Modules(script)
+        self.resolve, self.load = modules.resolve, modules.load
+        self._line = line
+        self._scratch = scratch_in(directory)
+        self._meter = Meter(job.memory, job.fuel)
+        self._blobs = JobBlobs(directory, self._fetch)
+        self._stored: set[str] = set()
+        self._emit_keys = EmitKeys()
+        self._logged_bytes = 0
+        self._progress_count = 0
+        self._progress_due_s = 0.0
+        self._progress_held: protocol.Progressed | None = None
+        self._session = session = Session(
+            layers=job.layers,
+            scratch=self._scratch,
+            protected=order.protected,
+            blobs=self._blobs,
+            secrets=job.secrets,
+            environ=job.environ,
+            program_path=job.program_path,
+            meter=self._meter,
+            on_used=self._used,
+            masked=job.masked,
+            ledger=RunLedger(job.instance, line),
+            allows_unconfined_programs=order.policy.allows_unconfined_programs,
+        )
+        self.calls_of = session.calls_of
+        self.call: Callable[..., Value] = session.call
+        self.invoke: Callable[..., Value] = session.invoke
+        if (bytes_max := order.policy.scratch_bytes_max) is not None:
+            self.call = ScratchQuota(directory, bytes_max).guard(session.call)
+        self.now_ms: Callable[[], float] = _now_ms
+        self._seed = int.from_bytes(os.urandom(8))
+        self._on_return: Callable[[], None] | None = None
+        if job.tape:
+            self._thread_tape(job.tape)
+
+    def _thread_tape(self, packed: bytes) -> None:
+        from corbie.jobs.tape import TapePlayer, TapeRecorder
+
+        tape = unpack(packed)
+        self._seed = tape.seed
+        if tape.is_blank:
+            recorder = TapeRecorder(lambda entry: self._line.send(protocol.Taped(entry)))
+            self.call, self.invoke = recorder.through(self.call), recorder.through(self.invoke)
+            self.now_ms = recorder.now_ms
+        else:
+            player = TapePlayer(tape)
+            self.call = self.invoke = player.play
+            self.now_ms, self._on_return = player.now_ms, player.finish
+
+    def run(self) -> Outcome:
+        ended = self._outcome()
+        self._session.close()
+        try:
+            self._session.sync()
+        except Failed as error:
+            if ended.status == "ok":
+                ended = Outcome("error", error=str(error))
+        if self._progress_held:
+            self._line.send(self._progress_held)
+        self._blobs.close()
+        if os.access(self._scratch, os.F_OK, follow_symlinks=False):
+            remove_tree(self._scratch)
+        cost = Cost(fuel=self._meter.fuel_used, memory_bytes=self._meter.peak_bytes)
+        return msgspec.structs.replace(ended, cost=cost)
+
+    def _outcome(self) -> Outcome:
+        job = self._job
+        try:
+            main, blob = self._script.main, self._script.blob
+            output = run_script(
+                self._source_in(blob) if blob else self._script.sources[main],
+                main,
+                input=job.input,
+                job={
+                    "name": job.name,
+                    "attempt": job.attempt,
+                    "request": job.request,
+                    "instance": job.instance,
+                },
+                host=self,
+                meter=self._meter,
+                seed=self._seed,
+            )
+            if self._on_return:
+                self._on_return()
+            return Outcome("ok", self._outgoing(output))
+        except ScriptError as error:
+            stack = error.stack and _cut(error.stack)
+            return Outcome("error", error=_cut(error.message), stack=stack)
+        except Denied as denied:
+            return Outcome("denied", error=str(denied), refusal=denied.refusal)
+        except ReplayDiverged as error:
+            if error.status == "differs":
+                self._line.send(protocol.Diverged(str(error)))
+            return Outcome("timeout" if error.status == "timeout" else "error", error=str(error))
+        except (JobStopped, CallError) as error:
+            return Outcome("error", error=str(error))
+        except Exception as error:
+            self._line.send(protocol.Retire())
+            text = f"Corbie itself failed: {type(error).__name__}: {error}"
+            return Outcome("error", error=_cut(text))
+
+    def _source_in(self, blob: Blob) -> str:
+        try:
+            return self._blobs.read(blob).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise BadInput("the blob given as the script is not UTF-8 text") from None
+
+    # What a script asks for
+
+    def emit(self, name: str, value: Value, key: str | None = None) -> None:
+        if name in limits.RESERVED_EVENTS:
+            raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
+        value = self._outgoing(value)
+        self._line.send(protocol.Emit(name, value, *self._emit_keys.key_for(name, value, key)))
+
+    def log(self, text: str) -> None:
+        if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            return
+        text = _cut(text)
+        self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
+        if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            text = f"(the log passed {format_size(limits.JOB_LOG_BYTES_MAX)}; the rest is left out)"
+        self._line.send(protocol.Logged(text))
+
+    def progress(self, done: float, total: float | None) -> None:
+        self._progress_count += 1
+        self._progress_held = protocol.Progressed(done, total)
+        now_s = time.monotonic()
+        if self._progress_count <= _PROGRESS_FREE or now_s >= self._progress_due_s:
+            self._line.send(self._progress_held)
+            self._progress_held = None
+            self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
+
+    # What passes to and from the pool
+
+    def _used(self, entry: str) -> None:
+        self._line.send(protocol.Used(entry))
+
+    def _outgoing(self, value: Value) -> Value:
+        """`value` with its bytes made blobs and all its blobs stored."""
+        top = [value]
+        pending: list[Value] = [top]
+        while pending:
+            parent = pending.pop()
+            for key, item in parent.items() if type(parent) is dict else enumerate(parent):
+                kind = type(item)
+                if kind is dict or kind is list:
+                    pending.append(item)
+                elif kind is bytes:
+                    parent[key] = self._store(self._blobs.make_bytes(item, BYTES_TYPE))
+                elif kind is Blob:
+                    self._store(item)
+        return top[0]
+
+    def _store(self, blob: Blob) -> Blob:
+        if blob.hash not in self._stored and (made := self._blobs.export(blob)) is not None:
+            if self._session.provenance:
+                self._session.provenance.leaves_job(blob)
+            if isinstance(made, bytes):
+                id = self._line.start(protocol.StoreBlob(blob.size, made))
+            else:
+                id = self._line.start(protocol.StoreBlob(blob.size, None), made)
+                os.close(made)
+            self._line.wait(id)
+            self._stored.add(blob.hash)
+        return blob
+
+    def _fetch(self, blob: Blob) -> int:
+        return self._line.ask(protocol.OpenBlob(blob.hash))[1][0]
+
+
+def _now_ms() -> float:
+    return time.time() * 1000
+
+
+def _cut(text: str) -> str:
+    most = limits.LOG_LINE_CHARACTERS_MAX
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

@@ -1,0 +1,1 @@
+"""Agents: a model's turns and its tool calls."""

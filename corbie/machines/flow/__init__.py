@@ -1,0 +1,1 @@
+"""Flows: stages, and their items."""

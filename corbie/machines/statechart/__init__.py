@@ -1,0 +1,1 @@
+"""Statecharts: states, events and timers."""

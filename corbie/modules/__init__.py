@@ -1,0 +1,1 @@
+"""A script's files, and which one a `require` means."""

@@ -1,0 +1,17 @@
+"""A script as a definition holds it and a worker is sent it."""
+
+from corbie.core.encoding import Stored, tagged
+from corbie.core.values import Blob, Value
+
+
+@tagged("Script")
+class Script(Stored, frozen=True):
+    """A script and the files it may `require`, by their paths in the definition's context."""
+
+    main: str
+    sources: dict[str, str]
+    """JavaScript, `main` included."""
+    data: dict[str, Value] = {}
+    """YAML and JSON files, already read."""
+    blob: Blob | None = None
+    """If set, the source of `main` is in here."""

@@ -1,0 +1,1 @@
+"""Every call that is particular to Linux: processes, real paths and confinement."""

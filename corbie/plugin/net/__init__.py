@@ -1,0 +1,1 @@
+"""Connections that the guard has checked, and HTTP over them."""

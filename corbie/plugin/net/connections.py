@@ -1,0 +1,148 @@
+"""Checked connections. One is only ever made to an address that the guard has just allowed."""
+
+import importlib
+import os
+import socket
+import ssl
+import threading
+import time
+from functools import lru_cache
+
+from corbie.core.errors import BadInput, Failed, Refused, Timeout
+from corbie.core.units import format_duration
+from corbie.permissions.hosts import with_port
+from corbie.plugin.context import Context
+
+
+class Deadline:
+    """One budget of time for everything that a call does."""
+
+    __slots__ = ("_end", "_seconds")
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    def left(self) -> float:
+        """The seconds that remain. `Timeout` if none do."""
+        if (seconds := self._end - time.monotonic()) <= 0:
+            raise self.passed()
+        return seconds
+
+    def passed(self) -> Timeout:
+        return Timeout(
+            f"no whole answer within the timeout of {format_duration(self._seconds * 1000)}"
+        )
+
+
+class Endpoint:
+    """A host and port that the job may reach. Making one checks `net:host:port`."""
+
+    def __init__(self, job: Context, host: str, port: int, deadline: Deadline) -> None:
+        self._addresses = job.guard.connect(host, port, lambda name: _resolve(name, deadline))
+        self._host = host
+        self._port = port
+
+    def connect(self, deadline: Deadline, tls: ssl.SSLContext | None = None) -> socket.socket:
+        """A socket to the first allowed address that answers. The caller closes it."""
+        try:
+            link = self._first_to_answer(deadline)
+            if tls is None:
+                return link
+            with link:  # Wrapping takes the descriptor over.
+                link.settimeout(deadline.left())
+                return tls.wrap_socket(link, server_hostname=self._host)
+        except OSError as error:
+            deadline.left()
+            place = with_port(self._host, self._port)
+            raise Refused(f"cannot connect to {place}: {cause_of(error)}") from None
+
+    def _first_to_answer(self, deadline: Deadline) -> socket.socket:
+        *earlier, last = self._addresses
+        for tried, address in enumerate(earlier):
+            try:  # A silent address must leave time for the others.
+                return _dial(address, self._port, deadline.left() / (len(earlier) + 1 - tried))
+            except OSError:
+                continue
+        return _dial(last, self._port, deadline.left())
+
+
+def tls_context(trust: str | None = None) -> ssl.SSLContext:
+    """Verifies a server against the PEM certificates `trust`, or else the system's roots."""
+    if trust is None:
+        return _system_context(os.environ.get("SSL_CERT_FILE"))
+    return _trusting_context(trust)
+
+
+def cause_of(error: Exception) -> str:
+    """Why a connection failed, in few words."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message})"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({(error.reason or 'no reason given').lower().replace('_', ' ')})"
+    return getattr(error, "strerror", None) or str(error)[:200] or "the connection was lost"
+
+
+def preload() -> None:
+    """Do the slow part of a first request, in a process that workers are forked from."""
+    importlib.import_module("corbie_plugins.http")
+    importlib.import_module("encodings.idna")
+    try:
+        tls_context()
+    except Failed:
+        return  # The job that needs the roots reports it.
+
+
+@lru_cache(maxsize=1)
+def _system_context(roots_file: str | None) -> ssl.SSLContext:
+    # Not `create_default_context`, which writes session keys wherever SSLKEYLOGFILE says.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not roots_file:
+        context.load_default_certs()
+        return context
+    try:
+        context.load_verify_locations(cafile=roots_file)
+    except OSError:
+        raise Failed("SSL_CERT_FILE does not name a readable file of PEM certificates") from None
+    return context
+
+
+@lru_cache(maxsize=4)
+def _trusting_context(certificates: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:  # Bundles carry comments in any language, and the loader takes only ASCII.
+        context.load_verify_locations(cadata=certificates.encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
+        raise BadInput("trust must be PEM certificates, and one of them cannot be read") from None
+    return context
+
+
+def _resolve(name: str, deadline: Deadline) -> list[str]:
+    addresses: list[str] = []
+
+    def look_up() -> None:
+        try:
+            found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            return
+        addresses.extend(str(entry[4][0]) for entry in found)
+
+    # The system's resolver takes no timeout.
+    thread = threading.Thread(target=look_up, daemon=True)
+    thread.start()
+    thread.join(deadline.left())
+    if thread.is_alive():
+        raise deadline.passed()
+    return addresses
+
+
+def _dial(address: str, port: int, seconds: float) -> socket.socket:
+    link = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        link.settimeout(seconds)
+        link.connect((address, port))
+    except OSError:
+        link.close()
+        raise
+    return link

@@ -1,0 +1,229 @@
+"""HTTP/1.1 over checked connections, which last as long as the job.
+
+This is httpcore's protocol on our own sockets. It has no proxies, cookies, redirects or content
+codings, so nothing is sent or followed that the calling plugin did not ask for.
+"""
+
+import re
+import socket
+import ssl
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from select import POLLIN, poll
+
+import httpcore
+import msgspec
+
+from corbie.core.errors import BadInput, Failed, NotFound, Refused
+from corbie.core.jsontext import quote
+from corbie.plugin.context import Context
+from corbie.plugin.net.connections import Deadline, Endpoint, cause_of, tls_context
+from corbie.plugin.net.urls import Url
+from corbie.plugin.secrets.handles import Secret, to_bytes
+
+USER_AGENT = "corbie"
+
+_IDLE_CONNECTIONS_MAX = 16
+_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_LINE_BREAKER = re.compile(r"[\0\n\v\f\r]")
+_BROKEN = (OSError, httpcore.RemoteProtocolError)
+
+
+class Body(msgspec.Struct, frozen=True):
+    size: int
+    chunks: Iterable[bytes]
+
+
+class HttpReply(msgspec.Struct, frozen=True):
+    """Header names are in lower case. `chunks` raises `Failed` if the body is cut short."""
+
+    status: int
+    headers: dict[str, str]
+    chunks: Iterator[bytes]
+    fields: list[tuple[bytes, bytes]]
+
+    def lines(self, name: str) -> list[str]:
+        """Each value of one header. Bytes that are not UTF-8 are kept, to be sent on unchanged."""
+        wanted = name.encode()
+        values = (value for its_name, value in self.fields if its_name.lower() == wanted)
+        return [value.decode(errors="surrogateescape") for value in values]
+
+
+class OriginClient:
+    """The way to one origin. Making one checks `net:host:port`, and opens nothing.
+
+    `secrets` are all the handles that will be sent, so that they too are checked first.
+    """
+
+    def __init__(
+        self,
+        job: Context,
+        url: Url,
+        deadline: Deadline,
+        *,
+        secrets: Iterable[Secret] = (),
+        trust: str | None = None,
+    ) -> None:
+        self._job = job
+        self._url = url
+        self._deadline = deadline
+        self._trust = trust
+        self._idle = job.shared(_idle_connections)
+        self._key = (url.origin, trust)
+        job.reads_from(url.destination)  # For masking: a kept connection does not ask the guard.
+        self._endpoint = None
+        unresolved = None
+        try:
+            if self._key not in self._idle:
+                self._endpoint = Endpoint(job, url.host, url.port, deadline)
+        except NotFound as error:
+            unresolved = error  # A refusal ends the job, so it outranks this.
+        for secret in secrets:
+            self.reveal(secret)
+        if unresolved:
+            raise unresolved
+
+    def reveal(self, value: str | Secret) -> str:
+        """Text as it is, or the text of a handle that may be sent here."""
+        return value if isinstance(value, str) else self._job.reveal(value, self._url.destination)
+
+    @contextmanager
+    def send(
+        self, method: str, target: str, headers: dict[str, str | Secret], body: Body | None = None
+    ) -> Iterator[HttpReply]:
+        """One request. `Refused` if no response comes."""
+        url = self._url
+        fields = [(b"Host", url.authority.encode())]
+        fields += [_field(name, self.reveal(value)) for name, value in headers.items()]
+        if body:
+            fields.append((b"Content-Length", b"%d" % body.size))
+        where = httpcore.URL(scheme=url.scheme, host=url.host, port=url.port, target=target)
+        request = httpcore.Request(
+            method, where, headers=fields, content=body.chunks if body else b""
+        )
+        connection, response = self._exchange(request)
+        try:
+            received = response.headers
+            yield HttpReply(response.status, _joined(received), self._chunks(response), received)
+        finally:
+            response.close()
+            if connection.is_idle():
+                if len(self._idle) == _IDLE_CONNECTIONS_MAX:
+                    self._idle.pop(next(iter(self._idle))).close()
+                self._idle[self._key] = connection
+
+    def _exchange(self, request: httpcore.Request) -> tuple["_Connection", httpcore.Response]:
+        try:
+            kept = self._idle.pop(self._key, None)
+            if kept and kept.has_expired():
+                kept.close()
+            elif kept:
+                kept.wire.deadline = self._deadline
+                try:
+                    return kept, kept.handle_request(request)
+                except _BROKEN:
+                    # The server may have closed it just then. Only a read is safe to repeat.
+                    if request.method not in (b"GET", b"HEAD"):
+                        raise
+            fresh = _Connection(request.url.origin, _Wire(self._connect(), self._deadline))
+            return fresh, fresh.handle_request(request)
+        except _BROKEN as error:
+            raise Refused(f"{self._url.authority} gave no response: {_cause(error)}") from None
+
+    def _connect(self) -> socket.socket:
+        url = self._url
+        endpoint = self._endpoint or Endpoint(self._job, url.host, url.port, self._deadline)
+        tls = tls_context(self._trust) if url.scheme == "https" else None
+        return endpoint.connect(self._deadline, tls)
+
+    def _chunks(self, response: httpcore.Response) -> Iterator[bytes]:
+        try:
+            yield from response.iter_stream()
+        except _BROKEN:
+            raise Failed(f"the response from {self._url.authority} was cut short") from None
+
+
+def check_token(text: str, what: str) -> None:
+    """`BadInput` unless `text` can be a method or a header's name."""
+    if not _TOKEN.fullmatch(text):
+        raise BadInput(f"{quote(text)} is not a valid {what}")
+
+
+def check_one_line(text: str, what: str) -> None:
+    """`BadInput` if `text` could break out of a header."""
+    if _LINE_BREAKER.search(text):
+        raise BadInput(f"{what} holds a line break or a NUL character")
+
+
+class _Wire(httpcore.NetworkStream):
+    """A socket whose every wait comes out of the current call's deadline."""
+
+    def __init__(self, link: socket.socket, deadline: Deadline) -> None:
+        self._link = link
+        self.deadline = deadline
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        self._link.settimeout(self.deadline.left())
+        try:
+            return self._link.recv(max_bytes)
+        except TimeoutError:
+            raise self.deadline.passed() from None
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        rest = memoryview(buffer)
+        try:
+            while rest:
+                self._link.settimeout(self.deadline.left())
+                rest = rest[self._link.send(rest) :]
+        except TimeoutError:
+            raise self.deadline.passed() from None
+        except (ConnectionError, ssl.SSLError) as error:
+            raise httpcore.WriteError from error  # httpcore then looks for an early answer.
+
+    def close(self) -> None:
+        self._link.close()
+
+    def get_extra_info(self, info: str) -> bool | None:
+        if info != "is_readable":
+            return None
+        waiting = poll()
+        waiting.register(self._link, POLLIN)
+        return bool(waiting.poll(0))
+
+
+class _Connection(httpcore.HTTP11Connection):
+    def __init__(self, origin: httpcore.Origin, wire: _Wire) -> None:
+        super().__init__(origin, wire)
+        self.wire = wire
+
+
+def _idle_connections(job: Context) -> dict[object, _Connection]:
+    idle: dict[object, _Connection] = {}
+
+    def close() -> None:
+        for connection in idle.values():
+            connection.close()
+
+    job.on_close(close)
+    return idle
+
+
+def _field(name: str, value: str) -> tuple[bytes, bytes]:
+    check_one_line(value, f"the header {name}")
+    return name.encode(), to_bytes(value.strip(" \t"))
+
+
+def _joined(fields: list[tuple[bytes, bytes]]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in fields:
+        name, value = raw_name.decode().lower(), raw_value.decode(errors="replace")
+        if name in headers and name != "content-type":  # Of several types, the last counts.
+            joint = "\n" if name == "set-cookie" else ", "  # A cookie's date holds a comma.
+            value = headers[name] + joint + value
+        headers[name] = value
+    return headers
+
+
+def _cause(error: Exception) -> str:
+    # The parser's own message quotes the bytes, escaped in a way that masking does not know.
+    return cause_of(error) if isinstance(error, OSError) else "it hung up, or does not speak HTTP"

@@ -1,0 +1,1 @@
+"""Handles to secrets, where they have gone, and masking what comes back."""

@@ -1,1 +1,0 @@
-"""The one YAML reader, and checking a value against a shape."""

@@ -1,1 +1,0 @@
-"""Drivers: they carry out the commands of `step`, and keep runs."""
