@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from corbie.base.errors import LimitPassed
-from corbie.base.limits import GIB
+from corbie.core.errors import LimitExceeded
+from corbie.core.limits import GIB
 from corbie.sandbox import engine
 from corbie.sandbox.host import Meter, ScriptError
 from corbie.sandbox.script import run_script
@@ -35,7 +35,7 @@ def outcome(source, input=None):
     meter = Meter(GIB, FUEL)
     try:
         result = run_script(source, "a.js", input=input, job={}, host=_Host(), meter=meter, seed=1)
-    except (ScriptError, LimitPassed) as error:
+    except (ScriptError, LimitExceeded) as error:
         result = f"{type(error).__name__}: {error}"
     return result, meter.fuel_used
 

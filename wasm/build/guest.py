@@ -23,7 +23,7 @@ QUICKJS_SHA256 = "a1a890300a5c460d7735481bc38e8ab10e6f06b733a517f7fa9887f6d121df
 
 STACK_BYTES = 2 * 1024 * 1024
 BUILD_MEMORY_BYTES = 8 * 1024 * 1024  # Enough for the initialiser, so that it never has to grow.
-LIMITS = runpy.run_path(str(WASM.parent / "corbie/base/limits.py"))
+LIMITS = runpy.run_path(str(WASM.parent / "corbie/core/limits.py"))
 FLAGS = [
     *("-target", "wasm32-wasi", "-mexec-model=reactor", "-std=gnu23", "-O3", "-g0"),
     *("-msimd128", "-mbulk-memory", "-mnontrapping-fptoint", "-msign-ext"),

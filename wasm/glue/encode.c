@@ -1,4 +1,4 @@
-/* JavaScript values to CBOR. The build defines the bounds, from corbie/base/limits.py.
+/* JavaScript values to CBOR. The build defines the bounds, from corbie/core/limits.py.
  *
  * `toJSON` and `undefined` are treated as JSON.stringify treats them. What JSON.stringify would turn
  * into null or {} is converted by prelude/data.js, or refused with its place.
