@@ -17,7 +17,7 @@ from corbie.jobs.model import Outcome
 from corbie.jobs.protocol import JobEvent
 from corbie.machines.messages import RunScript
 from corbie.permissions.covering import covers
-from corbie.permissions.rules import Rule, parse_entry
+from corbie.permissions.rules import Rule, parse_rule
 
 _FILES = ("fs.read", "fs.write")
 _WORD = re.compile(r"[\w.-]+")
@@ -71,9 +71,9 @@ class Tightener(Observer):
             return
         seen = self._seen[key, command.place]
         seen.has_succeeded |= outcome.status == "ok"
-        entries = list(zip(block.allow or (), map(parse_entry, command.allow), strict=True))
+        entries = list(zip(block.allow or (), map(parse_rule, command.allow), strict=True))
         computed = [(entry, filled) for entry, filled in entries if isinstance(entry, Text)]
-        uses = list(map(parse_entry, used))
+        uses = list(map(parse_rule, used))
         for use in uses:
             if entry := next((e for e, filled in computed if covers(filled, use)), None):
                 seen.kept.add(written(entry))
@@ -108,9 +108,9 @@ class Tightener(Observer):
         if not seen or not seen.has_succeeded:
             note = f"it did not {'succeed' if seen else 'run'}, so its list stays"
             return Tightened(key, block.place, list(map(written, block.allow or ())), False, note)
-        had = [parse_entry(entry) for entry in block.allow or () if isinstance(entry, str)]
-        kept = [entry for entry in (*had, parse_entry("disk")) if entry.text in seen.kept]
-        uses = list(map(parse_entry, seen.used))
+        had = [parse_rule(entry) for entry in block.allow or () if isinstance(entry, str)]
+        kept = [entry for entry in (*had, parse_rule("disk")) if entry.text in seen.kept]
+        uses = list(map(parse_rule, seen.used))
         files = [u for u in uses if u.kinds[0] in _FILES and not any(covers(e, u) for e in kept)]
         allow = seen.kept | {use.text for use in uses if use.kinds[0] not in _FILES}
         script = definition.scripts.get(str(block.script))
@@ -160,7 +160,7 @@ def _file_entries(uses: list[Rule], had: list[Rule], words: set[str], source: st
             scopes[posixpath.join(scope, "*" if is_flat else "**")].append(use)
     found = set()
     for text, served in scopes.items():
-        wanted = parse_entry(text.replace("**", _DEEP))
+        wanted = parse_rule(text.replace("**", _DEEP))
         if any(covers(entry, wanted) for entry in had):
             found.add(text.replace(":./", ":", 1))
         else:

@@ -10,7 +10,6 @@ from corbie.core.values import Value
 from corbie.definitions.common import read_description, read_shape
 from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import AGENT_LIMITS, MACHINE_TOOL, MODEL, TOOL
-from corbie.definitions.grants import entry_fault
 from corbie.definitions.includes import is_include
 from corbie.definitions.jobs import JobReader, positive_size
 from corbie.definitions.model import Agent, JobBlock, Shape, Template, Text, Tool
@@ -18,7 +17,7 @@ from corbie.definitions.scopes import Scope, anything, one_of
 from corbie.definitions.scripts import TURN_SCRIPT, add_script
 from corbie.formats.schema.shapes import check_shape, declared_names, is_json_schema
 from corbie.permissions.hosts import with_port
-from corbie.permissions.rules import check_secret_name
+from corbie.permissions.rules import check_secret_name, rule_fault
 from corbie.plugin.model_services import ADDRESSES, service_of
 
 # With any of these, a schema can declare names that its `properties` do not list.
@@ -90,7 +89,7 @@ def _endpoint(address: str) -> tuple[str, str]:
 
     with suppress(BadInput):
         url = parse_url(address)
-        if "#" not in address and not entry_fault(f"net:{(host := with_port(url.host, url.port))}"):
+        if "#" not in address and not rule_fault(f"net:{(host := with_port(url.host, url.port))}"):
             return url.scheme, host
     raise ValueError("expected an http or https URL, such as http://localhost:8080")
 

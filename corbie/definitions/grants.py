@@ -6,7 +6,7 @@ from corbie.core.jsontext import quote
 from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.model import Text
 from corbie.definitions.scopes import Scope
-from corbie.permissions.rules import parse_entry
+from corbie.permissions.rules import rule_fault
 
 # An entry with expressions is sound if it parses with one of these in place of each.
 _STAND_INS = ("x", "1", "::1", "10.0.0.0")
@@ -28,17 +28,8 @@ def deny_list(spot: YamlCursor | None) -> list[str]:
     return entries
 
 
-def entry_fault(text: str) -> str | None:
-    """What is wrong with a permission entry."""
-    try:
-        parse_entry(text)
-    except ValueError as error:
-        return str(error)
-    return None
-
-
 def _literal(spot: YamlCursor, text: str) -> str:
-    if fault := entry_fault(text):
+    if fault := rule_fault(text):
         spot.report(fault)
     return text
 
@@ -51,6 +42,6 @@ def _computed(spot: YamlCursor, text: str) -> Text:
         return Text([])
     pieces = Scope.of_permission(spot.loading).pieces(text, spot.node, spot.place) or []
     filled = ["".join(p if isinstance(p, str) else word for p in pieces) for word in _STAND_INS]
-    if pieces and all(map(entry_fault, filled)):
-        spot.report(f'{quote(text)}, with "x" for each expression: {entry_fault(filled[0])}')
+    if pieces and all(map(rule_fault, filled)):
+        spot.report(f'{quote(text)}, with "x" for each expression: {rule_fault(filled[0])}')
     return Text(pieces)

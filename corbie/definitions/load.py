@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from corbie.core.errors import UsageError
 from corbie.core.limits import JOB_TIMEOUT_MS_DEFAULT
 from corbie.definitions import fields
 from corbie.definitions.common import find_cycle, read_common
@@ -13,7 +12,6 @@ from corbie.definitions.context import LoadContext
 from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.files import DiskFiles, Files, MemoryFiles, Unreadable
 from corbie.definitions.flows import output_of, read_flow
-from corbie.definitions.grants import entry_fault
 from corbie.definitions.jobs import JobReader, add_machine_file
 from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Machine, Stage
 from corbie.definitions.scripts import (
@@ -23,6 +21,7 @@ from corbie.definitions.scripts import (
     read_required,
     script_key,
 )
+from corbie.permissions.rules import check_rules
 
 __all__ = [
     "Position",
@@ -92,8 +91,7 @@ def load_script(
     requires by a literal path if `may_find` accepts it. `advice` ends the error for any other.
     With `contents`, files are taken from there and the disk is not touched.
     """
-    if faults := list(filter(None, map(entry_fault, (*allow, *deny)))):
-        raise UsageError("\n".join(faults))
+    check_rules([*allow, *deny])
     target: Callable[[str], str]
     if contents is None:
         disk = DiskFiles(path, Path(), root, is_script=True)

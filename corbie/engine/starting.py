@@ -18,7 +18,7 @@ from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_data, is_script
 from corbie.engine.model import Source, StartRequest
 from corbie.modules.resolving import Modules
-from corbie.permissions.rules import check_secret_name, parse_entry
+from corbie.permissions.rules import check_rules, check_secret_name
 
 Machine = str | os.PathLike[str] | Definition
 """The path of a definition or of a `.js` script, or a definition that is already loaded."""
@@ -205,8 +205,7 @@ def checked_entries(name: str, entries: Sequence[str] | None) -> list[str] | Non
     if entries is None:
         return None
     listed = [_text(entry, name) for entry in ([entries] if isinstance(entries, str) else entries)]
-    for entry in listed:
-        _parsed(name, entry, parse_entry)
+    check_rules(listed, option=name)
     return listed
 
 

@@ -21,7 +21,7 @@ from corbie.engine.model import LIVE, format_time, now_ms
 from corbie.hosting.quotas import Quotas
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
-from corbie.permissions.rules import parse_entry
+from corbie.permissions.rules import check_rules
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$(?!\n)"
 CLUSTER_FILE = "served-on-temporal"
@@ -66,7 +66,7 @@ class Tenant(msgspec.Struct, frozen=True):
         self, allow: Sequence[str], deny: Sequence[str], drop: Sequence[str], quotas: dict[str, str]
     ) -> "Tenant":
         """With entries added to its ceiling or dropped from it, and other quotas."""
-        check_entries([*allow, *deny])
+        check_rules([*allow, *deny])
         if missing := set(drop) - {*self.allow, *self.deny}:
             raise UsageError(f"the ceiling of {self.name} has no entry {quote(min(missing))}")
 
@@ -205,14 +205,6 @@ def tombstones_in(store: Path) -> set[str]:
         return {entry.name for entry in entries_in(store / _TOMBSTONES)}
     except OSError as error:
         raise StoreError(f"cannot list {store / _TOMBSTONES}: {error.strerror}") from None
-
-
-def check_entries(entries: list[str]) -> None:
-    for entry in entries:
-        try:
-            parse_entry(entry)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
 
 
 def _hashed(token: str) -> bytes:

@@ -18,7 +18,7 @@ from corbie.machines.messages import RunScript, SetTimer, StartChild
 from corbie.machines.requests import Inbox, Requests
 from corbie.machines.state import State
 from corbie.machines.templates import as_text, expressions_in
-from corbie.permissions.rules import Piece, fill_entry
+from corbie.permissions.rules import Piece, fill_rule
 
 
 class _CannotStart(Exception):
@@ -226,14 +226,14 @@ def _fill_entries(written: list[str | Text], values: Iterator[Value]) -> list[st
     texts = []
     for entry, pieces in zip(written, filled, strict=True):
         try:
-            texts.append(pieces if isinstance(pieces, str) else fill_entry(pieces))
+            texts.append(pieces if isinstance(pieces, str) else fill_rule(pieces))
         except ValueError as error:
             raise _CannotStart(_with_sources(str(error), entry)) from None
     return texts
 
 
 def _with_sources(error: str, entry: Template) -> str:
-    """`fill_entry` knows only the values, so it shows each expression as `${...}`."""
+    """`fill_rule` knows only the values, so it shows each expression as `${...}`."""
     for found in expressions_in(entry):
         error = error.replace("${...}", f"${{{found.source}}}", 1)
     return f"{found.place}: {error}"

@@ -24,7 +24,7 @@ from corbie.engine.starting import Options, load_source, request_for
 from corbie.jobs.policy import DEFAULT_CEILING
 from corbie.jobs.worker.confinement import available_confinement
 from corbie.permissions.layers import Layer
-from corbie.permissions.rules import parse_entry
+from corbie.permissions.rules import check_rules, parse_rule
 
 _JOB_MEMORY_BYTES_MAX = GIB
 _SCRATCH_BYTES_MAX = GIB
@@ -72,6 +72,7 @@ class Trials:
         entry_text: Callable[[Entry, str], str],
         without: Sequence[str] = (),
     ) -> None:
+        check_rules(ceiling)
         try:
             for entry in ceiling:
                 _check_widens(entry)
@@ -151,7 +152,7 @@ class Trials:
 
 
 def _check_widens(text: str) -> None:
-    entry = parse_entry(text)
+    entry = parse_rule(text)
     if entry.kinds == ("secret",):
         raise ValueError(f"--ceiling {quote(text)} has no effect: a run here has no secrets")
     if entry.kinds[0].startswith("fs.") and entry.scope and not entry.scope.startswith("/"):

@@ -2,7 +2,7 @@
 
 from corbie.permissions.layers import Layer, covers_variable, rules_of
 from corbie.permissions.paths import path_scope
-from corbie.permissions.rules import Rule, parse_stored_entry
+from corbie.permissions.rules import Rule, parse_stored_rule
 from corbie.permissions.wildcards import matches
 from corbie.platform.realpaths import normalise
 
@@ -33,7 +33,7 @@ def covers(entry: Rule, use: Rule) -> bool:
 def passes(layers: list[Layer], used: str) -> bool:
     """Whether every layer allows it, as far as `covers` can tell."""
     try:
-        use = parse_stored_entry(used)
+        use = parse_stored_rule(used)
     except ValueError:  # Masking can leave it so.
         return False
     kind = use.kinds[0]

@@ -9,7 +9,7 @@ import msgspec
 from corbie.core.encoding import Stored, tagged
 from corbie.core.errors import Denied, Refusal
 from corbie.permissions.denies import widened
-from corbie.permissions.rules import KINDS, Rule, parse_stored_entry
+from corbie.permissions.rules import KINDS, Rule, parse_stored_rule
 from corbie.permissions.wildcards import matches
 
 
@@ -107,7 +107,7 @@ def _parse_lists(allow: tuple[str, ...], deny: tuple[str, ...], is_open: bool) -
     for texts, by_kind, if_broken in ((allow, rules.allow, ()), (deny, rules.deny, KINDS)):
         for text in texts:
             try:
-                entry = parse_stored_entry(text)
+                entry = parse_stored_rule(text)
             except ValueError:
                 entry = Rule(text, if_broken)
             for kind in entry.kinds:

@@ -1,16 +1,19 @@
-"""The lines of an allow or deny list: reading one, and filling in its expressions."""
+"""Parses and validates rules: the lines of an allow or deny list, which users call entries."""
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
 
+from corbie.core.errors import UsageError
 from corbie.core.jsontext import quote, write_json
 from corbie.core.values import Value
 from corbie.permissions.hosts import HostScope
 
 KINDS = ("fs.read", "fs.write", "net", "exec", "env", "secret")
+PATH_KINDS = ("fs.read", "fs.write", "exec")
 GROUPS = {
     "all": KINDS,
     "disk": ("fs.read", "fs.write"),
@@ -19,7 +22,7 @@ GROUPS = {
     "env": ("env",),
 }
 _DESTINATIONS = ("net", "net.unencrypted", "exec", "fs.write")
-_ENTRY_CHARACTERS_MAX = 8192  # Twice the longest path.
+_RULE_CHARACTERS_MAX = 8192  # Twice the longest path.
 _is_plain = re.compile(r"[A-Za-z0-9_/.-]*").fullmatch
 # Spellings that a shell or a glob would expand. Read literally, they would match nothing.
 _MISLEADING_STARTS = {
@@ -51,9 +54,18 @@ class Rule(msgspec.Struct, frozen=True):
     destination: str = "*"
     """The kind of place that a secret may go to."""
 
+    @property
+    def target(self) -> str:
+        """The kind of thing that the scope names: for a secret, the kind of its destination."""
+        return self.destination if self.kinds == ("secret",) else self.kinds[0]
+
+    @property
+    def may_name_path(self) -> bool:
+        return self.scope is not None and self.target in PATH_KINDS
+
 
 class Piece:
-    """The value of an expression in an entry."""
+    """The value of an expression in a rule."""
 
     __slots__ = ("value",)
 
@@ -62,24 +74,39 @@ class Piece:
 
 
 @lru_cache(maxsize=4096)
-def parse_entry(text: str) -> Rule:
-    """Read one entry. The ValueError names it and says what to write."""
+def parse_rule(text: str) -> Rule:
+    """Parse a rule that a user has just written. The ValueError names it and says what to write."""
     try:
-        entry = parse_stored_entry(text)
-        if entry.scope and not entry.host and entry.kinds != ("env",):
-            _check_spelling(entry.scope)
+        rule = parse_stored_rule(text)
+        if rule.scope and rule.may_name_path:
+            _check_spelling(rule.scope)
     except ValueError as error:
         raise ValueError(f"the entry {quote(text)} is not valid: {error}") from None
-    return entry
+    return rule
+
+
+def rule_fault(text: str) -> str | None:
+    """What is wrong with a rule, if anything."""
+    try:
+        parse_rule(text)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def check_rules(texts: Iterable[str], *, option: str = "") -> None:
+    """Raise `UsageError` with a line for each invalid rule, prefixed by `option`."""
+    if faults := list(filter(None, map(rule_fault, texts))):
+        raise UsageError("\n".join(f"{option}: {fault}" if option else fault for fault in faults))
 
 
 def path_as_scope(path: str) -> str:
-    """A scope that `parse_entry` takes and that covers a path, with wildcards where it must."""
+    """A scope that `parse_rule` takes and that covers a path, with wildcards where it must."""
     if _is_plain(path):
         return path
     if any(re.match(start, path) for start in _MISLEADING_STARTS):
         path = f"./{path}"
-    # No entry can hold bytes that are not UTF-8, or `${`.
+    # No rule can hold bytes that are not UTF-8, or `${`.
     path = re.sub(r"[\udc80-\udcff]+|(?<=\$)(?=\{)", "*", path)
     if any(re.search(part, path) for part in _MISLEADING_PARTS):
         return re.sub(r"[][{},]|\s$", "*", path)
@@ -95,23 +122,23 @@ def check_secret_name(name: str) -> None:
         )
 
 
-def fill_entry(pieces: list[str | Piece]) -> str:
-    """Join an entry's text with the values of its expressions, none of which may widen it."""
+def fill_rule(pieces: list[str | Piece]) -> str:
+    """Join a rule's text with the values of its expressions, none of which may widen it."""
     written = "".join(piece if isinstance(piece, str) else "${...}" for piece in pieces)
     try:
         text = _fill(pieces)
-        parse_stored_entry(text)
+        parse_stored_rule(text)
     except ValueError as error:
         raise ValueError(f"the entry {quote(written)} cannot be filled in: {error}") from None
     return text
 
 
-def parse_stored_entry(text: str) -> Rule:
-    """Read an entry of a run that has started, in whatever way its path is spelled."""
+def parse_stored_rule(text: str) -> Rule:
+    """Parse a rule of a run that has started. Unlike `parse_rule`, it accepts any path."""
     if text in GROUPS:
         return Rule(text, GROUPS[text])
-    if len(text) > _ENTRY_CHARACTERS_MAX:
-        raise ValueError(f"it is longer than {_ENTRY_CHARACTERS_MAX} characters")
+    if len(text) > _RULE_CHARACTERS_MAX:
+        raise ValueError(f"it is longer than {_RULE_CHARACTERS_MAX} characters")
     if "${" in text:
         raise ValueError("only the scope of an allow entry in a definition may hold ${...}")
     if "\0" in text:

@@ -17,8 +17,8 @@ from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_script
 from corbie.engine import starting
 from corbie.engine.model import StartRequest
-from corbie.hosting.tenants import check_entries
 from corbie.jobs.model import LoadFiles
+from corbie.permissions.rules import check_rules
 from corbie.server.call import TenantContext
 from corbie.server.errors import Rejected
 from corbie.server.schemas import (
@@ -58,7 +58,7 @@ def request_of(
     places: Raw = _NO_PLACES,
 ) -> StartRequest:
     """It has no `source`, so nothing will ever read a file on the server for it."""
-    check_entries([*(settings.allow or ()), *settings.deny])
+    check_rules([*(settings.allow or ()), *settings.deny])
     if ours := [key for key in settings.labels if key.startswith(OWN_LABEL)]:
         raise UsageError(f"the label {quote(ours[0])}: those with {OWN_LABEL} are the server's")
     return StartRequest(
@@ -132,7 +132,7 @@ def _files_of(upload: Upload) -> LoadFiles:
     script = None
     if is_script(upload.main):
         options = upload.script or ScriptOptions()
-        check_entries([*options.allow, *options.deny])
+        check_rules([*options.allow, *options.deny])
         script = asdict(options)
     elif upload.script:
         raise UsageError("script applies only when main is a .js file")

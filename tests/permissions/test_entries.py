@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from corbie.core.errors import Denied
 from corbie.permissions.layers import Layer, may_use_network, secret_names, visible_variables
-from corbie.permissions.rules import Piece, fill_entry, parse_entry
+from corbie.permissions.rules import Piece, fill_rule, parse_rule
 from corbie.permissions.wildcards import matches, matches_segments
 
 
@@ -47,7 +47,7 @@ from corbie.permissions.wildcards import matches, matches_segments
 )
 def test_an_invalid_entry_is_named_with_its_cause(entry, says):
     with pytest.raises(ValueError, match=re.escape(says)) as raised:
-        parse_entry(entry)
+        parse_rule(entry)
     assert entry in str(raised.value)
 
 
@@ -57,7 +57,7 @@ def test_an_invalid_entry_is_named_with_its_cause(entry, says):
 )
 def test_any_scope_is_read_or_reported(kind, scope):
     try:
-        entry = parse_entry(kind + scope)
+        entry = parse_rule(kind + scope)
     except ValueError as error:
         assert "is not valid" in str(error)
     else:
@@ -75,7 +75,7 @@ def test_any_scope_is_read_or_reported(kind, scope):
     ],
 )
 def test_values_fill_a_scope(pieces, filled):
-    assert fill_entry(pieces) == filled
+    assert fill_rule(pieces) == filled
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_values_fill_a_scope(pieces, filled):
 )
 def test_a_value_cannot_widen_an_entry(pieces, says):
     with pytest.raises(ValueError, match=says):
-        fill_entry(pieces)
+        fill_rule(pieces)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -8,7 +8,7 @@ from corbie.core.errors import Denied, NotFound
 from corbie.permissions import paths
 from corbie.permissions.guard import ANYWHERE, Destination, Guard, to_host
 from corbie.permissions.layers import Layer
-from corbie.permissions.rules import parse_entry
+from corbie.permissions.rules import parse_rule
 
 PUBLIC, OTHER, LINK_LOCAL = "11.0.0.1", "11.0.0.2", "169.254.7.7"
 
@@ -271,4 +271,4 @@ def test_a_deny_of_a_program_holds_however_it_is_spelled(scope):
 def test_a_used_entry_can_be_pasted_whatever_the_name(path):
     used = []
     guard_of(["all"], used=used).path("fs.read", path)
-    assert not refusal(guard_of([parse_entry(used[0]).text]).path, "fs.read", path)
+    assert not refusal(guard_of([parse_rule(used[0]).text]).path, "fs.read", path)
