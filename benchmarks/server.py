@@ -1,4 +1,4 @@
-"""A real `corbie serve` on loopback with all its walls up, and a light client for it."""
+"""A real `corbie serve` on loopback with all its confinement, and a light client for it."""
 
 import json
 import signal

@@ -22,7 +22,7 @@ def serve(
     ] = "127.0.0.1:8420",
     without: Annotated[
         list[str] | None,
-        Option(metavar="WALL", help="Serve without this wall: landlock, seccomp or limits."),
+        Option(metavar="KIND", help="Turn off this confinement: landlock, seccomp or limits."),
     ] = None,
     workers: Annotated[
         int | None,
@@ -50,17 +50,17 @@ def serve(
     with needing_extra("server"):
         from corbie.server import serving
 
-    walls = serving.choose_confinement(without or [])
+    confinement = serving.choose_confinement(without or [])
 
     def announce(url: str) -> None:
-        text = f"listening on {url}; walls up: {', '.join(['wasm', *walls])}"
-        down = f"; walls down: {', '.join(without)}" if without else ""
-        answer({"url": url, "walls": walls}, text + down, as_json=as_json)
+        text = f"listening on {url}; confinement: {', '.join(['wasm', *confinement])}"
+        down = f"; without: {', '.join(without)}" if without else ""
+        answer({"url": url, "walls": confinement}, text + down, as_json=as_json)
 
     serving.serve(
         store or api.default_store(),
         listen=listen,
-        walls=walls,
+        confinement=confinement,
         jobs_max=workers,
         drain_s=drain_s,
         temporal=temporal,

@@ -188,11 +188,13 @@ def policy_for(
     """The policy of a pool that runs the user's own jobs. Raises `UsageError`."""
     if workers < 1 or (jobs_per_worker is not None and jobs_per_worker < 1):
         raise UsageError("workers and jobs per worker must be at least 1")
-    walls = {without} if isinstance(without, str) else set(without)
-    if unknown := walls - {"landlock"}:
+    waived = {without} if isinstance(without, str) else set(without)
+    if unknown := waived - {"landlock"}:
         raise UsageError(f"without: the only choice here is landlock, not {quote(min(unknown))}")
     return Policy(
-        workers_max=workers, jobs_per_worker=jobs_per_worker, allows_unconfined_programs=bool(walls)
+        workers_max=workers,
+        jobs_per_worker=jobs_per_worker,
+        allows_unconfined_programs=bool(waived),
     )
 
 

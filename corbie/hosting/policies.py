@@ -10,11 +10,11 @@ _FRESH_S = 0.02
 
 
 class Policies:
-    def __init__(self, tenants: Tenants, walls: list[str]) -> None:
+    def __init__(self, tenants: Tenants, confinement: list[str]) -> None:
         self._tenants = tenants
-        self._walls = walls
+        self._confinement = confinement
         self._known: dict[str, tuple[float, Tenant | None, Policy]] = {}
-        self._own = Policy(allows_unconfined_programs="landlock" not in walls)
+        self._own = Policy(allows_unconfined_programs="landlock" not in confinement)
 
     def of(self, id: str) -> Policy:
         """The same object for as long as the tenant stays the same."""
@@ -31,6 +31,6 @@ class Policies:
         if known and known[1] is tenant:
             policy = known[2]
         else:
-            policy = (tenant or Tenant(id, id, allow=[])).policy(self._walls)
+            policy = (tenant or Tenant(id, id, allow=[])).policy(self._confinement)
         self._known[id] = time.monotonic() + _FRESH_S, tenant, policy
         return policy

@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from corbie.core.encoding import Stored, tagged
-from corbie.core.errors import JobStopped, Refusal
+from corbie.core.errors import Refusal
 from corbie.core.values import Value
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
@@ -37,15 +37,7 @@ class Outcome(Stored, frozen=True):
     stack: str | None = None
     refusal: Refusal | None = None
     cost: Cost | None = None
-    """For the record. A machine is not given it."""
-
-
-class ReplayDiverged(JobStopped):
-    """A replayed job makes a call that was not recorded, or has come to where time ran out."""
-
-    def __init__(self, status: Literal["differs", "timeout"], message: str | None) -> None:
-        super().__init__(message)
-        self.status = status
+    """Written to the run's record, but not shown to its machine."""
 
 
 @tagged("Expressions")

@@ -1,9 +1,12 @@
-"""What whoever runs the jobs imposes on every one of them."""
+"""The limits that an operator or an embedding program sets on all of a tenant's jobs."""
+
+import msgspec
 
 from corbie.core.encoding import Stored, tagged
 from corbie.core.limits import WORKERS_MAX_DEFAULT
 from corbie.permissions.layers import Layer
 
+CONFINEMENTS = ("landlock", "seccomp", "limits")
 DEFAULT_CEILING = ["network", "fs.read:**", "fs.write:**", "secret:*@*"]
 """The public network and the scratch directory, with whatever secrets the runs themselves have."""
 
@@ -23,10 +26,10 @@ class Policy(Stored, frozen=True, kw_only=True):
     stored_bytes_max: int | None = None
     """For the tenant: its blobs, definitions, inputs and records."""
     messages_per_s_max: int | None = None
-    """For each job: its emits, log lines and the like. Past this it is slowed, not stopped."""
+    """For each job: its emits, log lines and the like. A faster job is throttled."""
     live_runs_max: int | None = None
     """For the tenant: its unfinished top runs."""
     allows_unconfined_programs: bool = False
     """`--without landlock`: on a kernel that lacks it, programs run with the user's rights."""
-    walls: list[str] = []
+    confinement: list[str] = msgspec.field(default_factory=list, name="walls")
     """The kinds of confinement, of `CONFINEMENTS`, that each worker applies to itself."""

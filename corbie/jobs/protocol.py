@@ -23,6 +23,11 @@ from corbie.permissions.layers import Layer
 
 HEADER_BYTES = 4
 FRAME_BYTES_MAX = GIB
+CRASH_MARK = b"\xff"
+"""No CBOR starts so. The frame is a crash report: the error and its stack, separated by NULs."""
+CRASH_STACK_MAX = 12
+OWN_KEY_PREFIX = "="
+"""Starts an emit's key if the script gave one. Any other key is a digest of the emit."""
 
 # To the template
 
@@ -192,11 +197,11 @@ FROM_WORKER: dict[str, type[Stored]] = {
 
 
 def frame_for_worker(message: Stored) -> bytes:
-    return _framed(pack(message))
+    return framed(pack(message))
 
 
 def frame_for_pool(message: Stored) -> bytes:
-    return _framed(pack_untrusted([tag_of(type(message)), message]))
+    return framed(pack_untrusted([tag_of(type(message)), message]))
 
 
 def read_from_worker(payload: bytes, admit: Callable[[Blob], None]) -> Stored:
@@ -208,7 +213,7 @@ def read_from_worker(payload: bytes, admit: Callable[[Blob], None]) -> Stored:
         raise ValueError(str(error.__cause__ or error)[:200]) from None
 
 
-def _framed(payload: bytes) -> bytes:
+def framed(payload: bytes) -> bytes:
     if len(payload) > FRAME_BYTES_MAX:
         raise OverflowError("a value of more than 1 GiB cannot pass to or from a job; use a blob")
     return len(payload).to_bytes(HEADER_BYTES) + payload

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from corbie.core.jsontext import quote
-from corbie.jobs.emits import OWN_KEY_PREFIX
+from corbie.jobs.protocol import OWN_KEY_PREFIX
 from corbie.machines.cells import OpenRequest
 from corbie.machines.messages import Emitted, RunScript
 from corbie.machines.state import State

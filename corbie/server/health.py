@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from corbie.hosting.tenants import Tenant
-from corbie.jobs.crashes import Crash
+from corbie.jobs.parent.crashes import Crash
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.probe import start_failure
 from corbie.jobs.policy import DEFAULT_CEILING
@@ -14,9 +14,9 @@ _FRESH_S = 0.25  # Anyone may ask, so this bounds the workers that asking starts
 
 
 class Health:
-    def __init__(self, forker: Forker, walls: list[str]) -> None:
+    def __init__(self, forker: Forker, confinement: list[str]) -> None:
         self._forker = forker
-        self._policy = Tenant("", "", DEFAULT_CEILING).policy(walls)
+        self._policy = Tenant("", "", DEFAULT_CEILING).policy(confinement)
         self._probing = asyncio.Lock()
         self._failure: Crash | None = None
         self._stale_s = 0.0

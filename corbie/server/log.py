@@ -17,7 +17,7 @@ import msgspec
 
 from corbie.core.errors import StoreError
 from corbie.engine.model import format_time, now_ms
-from corbie.jobs.crashes import Crash
+from corbie.jobs.parent.crashes import Crash
 
 _WAITING_LINES_MAX = 20_000
 _FRAMES_MAX = 12

@@ -1,4 +1,4 @@
-"""The life of the server process: walls, listening, and draining."""
+"""The life of the server process: confinement, listening, and draining."""
 
 import asyncio
 import gc
@@ -23,7 +23,8 @@ from corbie.hosting.policies import Policies
 from corbie.hosting.tenants import Tenants
 from corbie.jobs.parent.capacity import default_jobs_max
 from corbie.jobs.parent.forker import Forker
-from corbie.jobs.worker.confinement import CONFINEMENTS, available_confinement
+from corbie.jobs.parent.probe import available_confinement
+from corbie.jobs.policy import CONFINEMENTS
 from corbie.server.app import HEADERS, make_app
 from corbie.server.background import run_background_tasks
 from corbie.server.engine import Engine, LocalEngine
@@ -41,26 +42,24 @@ _SWITCH_S = 0.0005  # A request takes the interpreter's lock dozens of times.
 
 
 def choose_confinement(without: list[str]) -> list[str]:
-    """Every wall but those in `without`. Raises if this computer lacks one of them."""
+    """Every kind of confinement but those in `without`. Raises if this computer lacks one of them."""
     if unknown := set(without) - set(CONFINEMENTS):
-        raise UsageError(
-            f"there is no wall {quote(min(unknown))}; there are {', '.join(CONFINEMENTS)}"
-        )
-    walls = [wall for wall in CONFINEMENTS if wall not in without]
-    if missing := [wall for wall in walls if wall not in available_confinement()]:
-        flags = " ".join(f"--without {wall}" for wall in missing)
+        raise UsageError(f"--without {quote(min(unknown))}: choose from {', '.join(CONFINEMENTS)}")
+    confinement = [kind for kind in CONFINEMENTS if kind not in without]
+    if missing := [kind for kind in confinement if kind not in available_confinement()]:
+        flags = " ".join(f"--without {kind}" for kind in missing)
         raise CorbieError(
             f"this kernel cannot confine workers with {' and '.join(missing)}, so a script that"
             f" escaped from wasm could reach other tenants' data. To serve all the same: {flags}"
         )
-    return walls
+    return confinement
 
 
 def serve(
     directory: Path,
     *,
     listen: str,
-    walls: list[str],
+    confinement: list[str],
     jobs_max: int | None,
     drain_s: float,
     temporal: str | None,
@@ -76,7 +75,7 @@ def serve(
         store = stack.enter_context(closing(Store(directory)))
         # On a connection of their own, so that checking a token never waits for a commit.
         tenants = Tenants(stack.enter_context(closing(Store(directory))))
-        policies = Policies(tenants, walls)
+        policies = Policies(tenants, confinement)
         stack.enter_context(closing(Writer()))
         engine: Engine
         if temporal:
@@ -88,11 +87,11 @@ def serve(
             engine = LocalEngine(store, forker, policies.of)
         stack.callback(engine.close)
         server = _Server(
-            ServerState(store, tenants, policies, engine), Health(forker, walls), drain_s
+            ServerState(store, tenants, policies, engine), Health(forker, confinement), drain_s
         )
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        log("started", url=url, walls=walls, workers=jobs_max, pid=os.getpid())
+        log("started", url=url, walls=confinement, workers=jobs_max, pid=os.getpid())
         server.on_ready = lambda: on_ready(url)
         uvloop.new_event_loop().run_until_complete(server.serve([listener]))
         log("stopped")

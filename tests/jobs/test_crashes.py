@@ -96,7 +96,7 @@ CRASHES = {
     "os.register_at_fork(after_in_child=lambda: setattr(os, 'mkdir', fail))": (
         "the worker process crashed"
     ),
-    "import corbie.jobs.scratch as s; s.scratch_in = fail": "the worker process crashed",
+    "import corbie.jobs.worker.scratch as s; s.scratch_in = fail": "the worker process crashed",
 }
 
 
@@ -117,7 +117,7 @@ def test_under_a_ceiling_an_exception_goes_to_the_log(sabotage, code, caplog):
 
 
 def test_a_crash_of_a_job_with_secrets_quotes_nothing(sabotage):
-    script = sabotage("import corbie.jobs.scratch as s; s.scratch_in = fail")
+    script = sabotage("import corbie.jobs.worker.scratch as s; s.scratch_in = fail")
     run = corbie.test(script, allow=["secret:KEY@*"], secrets={"KEY": "business"})
     assert run.error == "the worker process crashed: ValueError"
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from corbie.core.encoding import pack
 from corbie.core.values import Blob
 from corbie.jobs import protocol
-from corbie.jobs.crashes import Crash
 from corbie.jobs.model import Cost, Outcome
+from corbie.jobs.parent.crashes import Crash
 from corbie.jobs.parent.tasks import JobTask
 from corbie.jobs.parent.worker_handle import WorkerHandle
 from corbie.jobs.policy import Policy

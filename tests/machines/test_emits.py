@@ -2,7 +2,7 @@
 
 import pytest
 
-from corbie.jobs.emits import EmitKeys
+from corbie.jobs.worker.emits import EmitKeys
 from corbie.machines import messages as m
 from corbie.machines.step import step
 from tests.machines.shorthand import chart, flow, sent_up, started

@@ -12,9 +12,9 @@ from corbie.core.values import Blob
 from corbie.definitions.load import load_files
 from corbie.definitions.reader import READER_SCRIPT
 from corbie.engine.summaries import outcome_of
-from corbie.jobs.emits import EmitKeys
 from corbie.jobs.model import Outcome
 from corbie.jobs.worker.compute import compute
+from corbie.jobs.worker.emits import EmitKeys
 from corbie.machines import messages as m
 from corbie.machines.entries import Details
 from corbie.machines.state import State

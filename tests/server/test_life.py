@@ -97,7 +97,7 @@ def test_it_does_not_start_without_a_wall_unless_told_to(server, tmp_path):
     with subprocess.Popen([*command, "--without", "landlock"], stdout=subprocess.PIPE) as told:
         line = told.stdout.readline()
         told.terminate()
-    assert line.endswith(b"walls up: wasm, seccomp, limits; walls down: landlock\n")
+    assert line.endswith(b"confinement: wasm, seccomp, limits; without: landlock\n")
 
 
 def test_an_address_that_cannot_be_used_is_told_plainly(server):

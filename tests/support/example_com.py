@@ -39,7 +39,7 @@ socket.socket.connect = connect_to_loopback
 # Python only warns of an Exception in `sitecustomize`, and the test would then reach the real site.
 _SITECUSTOMIZE = """
 try:
-    import corbie.jobs.launch as launch
+    import corbie.jobs.parent.launch as launch
 
     launch._BOOT = {prefix!r} + launch._BOOT
 except Exception as error:

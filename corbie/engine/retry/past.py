@@ -15,7 +15,7 @@ from corbie.core.encoding import Stored, pack, tagged, unpack
 from corbie.core.values import Value
 from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
 from corbie.engine.model import Row
-from corbie.jobs.emits import OWN_KEY_PREFIX
+from corbie.jobs.protocol import OWN_KEY_PREFIX
 from corbie.machines.messages import RunScript, StartChild
 from corbie.permissions.layers import Layer
 

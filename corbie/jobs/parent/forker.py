@@ -11,13 +11,13 @@ from pathlib import Path
 
 from corbie.core.encoding import Stored, pack
 from corbie.core.errors import CorbieError
-from corbie.jobs import crashes, temporary
-from corbie.jobs.crashes import Crash
-from corbie.jobs.deadline import ALARM_EXIT_CODE
+from corbie.jobs import temporary
+from corbie.jobs.parent import crashes
+from corbie.jobs.parent.crashes import Crash
 from corbie.jobs.parent.launch import Launched, launch
 from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
-from corbie.jobs.scratch import remove_tree
+from corbie.jobs.worker.scratch import remove_tree
 from corbie.platform import system
 from corbie.sandbox.cache import cache_directory
 
@@ -106,7 +106,7 @@ class Forker:
         with self._lock:
             template = child.template
             template.read_news()
-        if child.exit_code == ALARM_EXIT_CODE:
+        if child.exit_code == -signal.SIGALRM:  # Its own `alarm` went off.
             return OUT_OF_TIME
         if child.exit_code is not None:
             process, code = "worker", child.exit_code

@@ -11,8 +11,8 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable
 from functools import partial
 
-from corbie.jobs import crashes
 from corbie.jobs.model import Computed, Outcome
+from corbie.jobs.parent import crashes
 from corbie.jobs.parent.capacity import Capacity, Slots
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.tasks import ComputeTask, JobTask, Task

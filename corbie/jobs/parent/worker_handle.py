@@ -15,11 +15,12 @@ from corbie.core.errors import CorbieError
 from corbie.core.limits import EXPRESSION_TIMEOUT_MS
 from corbie.core.units import format_duration
 from corbie.core.values import Value
-from corbie.jobs import crashes, protocol
-from corbie.jobs.crashes import Crash
-from corbie.jobs.deadline import Countdown
+from corbie.jobs import protocol
 from corbie.jobs.model import Computed, Cost, Outcome, Status
+from corbie.jobs.parent import crashes
 from corbie.jobs.parent.connection import WorkerConnection
+from corbie.jobs.parent.countdown import Countdown
+from corbie.jobs.parent.crashes import Crash
 from corbie.jobs.parent.footprint import SizeLimit, footprint
 from corbie.jobs.parent.forker import OUT_OF_TIME, Forker
 from corbie.jobs.parent.requests import Reachable, work_for
@@ -129,7 +130,7 @@ class WorkerHandle:
         self.since_s = time.monotonic()
         if self.pid is not None and self.task is not None:
             self._deadline = Countdown(self._loop, self._timeout_ms / 1000, self._on_late)
-            if "limits" in self.policy.walls:
+            if "limits" in self.policy.confinement:
                 self._loop.call_later(_BRIEF_S, self._demote_if_computing, self.tasks_run)
 
     def _demote_if_computing(self, number: int) -> None:

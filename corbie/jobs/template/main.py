@@ -14,10 +14,10 @@ from contextlib import suppress
 
 from corbie.core.encoding import unpack
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
-from corbie.jobs.scratch import remove_tree
 from corbie.jobs.temporary import is_private
 from corbie.jobs.worker import main as worker
 from corbie.jobs.worker.compute import Loader
+from corbie.jobs.worker.scratch import remove_tree
 from corbie.platform import processes
 from corbie.sandbox import engine
 
@@ -84,7 +84,7 @@ class _Template:
             self._control.send(news.encode(), socket.MSG_DONTWAIT)
 
     def _fork_worker(self, order: WorkerConfig, descriptor: int) -> None:
-        if order.policy.walls:
+        if order.policy.confinement:
             from corbie.jobs.worker.confinement import (
                 lower_priority,  # Imported here, it is shared by the workers.
             )

@@ -17,8 +17,6 @@ from corbie.permissions.reach import reachable_paths
 from corbie.permissions.rules import Rule
 from corbie.platform import landlock, seccomp
 
-CONFINEMENTS = ("landlock", "seccomp", "limits")
-
 _NICENESS = 19  # Whoever serves requests comes before any job.
 _OOM_SCORE = "1000"  # When memory runs out, the kernel ends a worker and not the server.
 _DESCRIPTORS_MAX = 512
@@ -28,12 +26,6 @@ _NETWORK_FILES = (
     *("/etc/ssl/cert.pem", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf"),
 )
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/local/lib", "/nix/store", "/etc/ld.so.cache")
-
-
-def available_confinement() -> list[str]:
-    """Those that this kernel can raise."""
-    offered = (landlock.version() >= landlock.COMPLETE_VERSION, seccomp.is_supported(), True)
-    return [wall for wall, is_offered in zip(CONFINEMENTS, offered, strict=True) if is_offered]
 
 
 @cache
@@ -49,9 +41,9 @@ def confine(policy: Policy, directory: str, scratch: str, protected: list[str]) 
     allowed = rules_of(policy.ceiling).allow
     with open(os.devnull, "wb") as nothing:
         os.dup2(nothing.fileno(), 2)  # It was the server's log, or its operator's terminal.
-    if "limits" in policy.walls:
+    if "limits" in policy.confinement:
         _set_limits(policy)
-    if "landlock" in policy.walls:
+    if "landlock" in policy.confinement:
         # A program is confined further, so the worker must itself reach all that a program needs.
         entries = [*_own_files(), *map(_as_tree, (*allowed["fs.read"], *allowed["fs.write"]))]
         reach = Layer(kind="ceiling", name="", allow=entries)
@@ -62,7 +54,7 @@ def confine(policy: Policy, directory: str, scratch: str, protected: list[str]) 
             for path, rights in grants:
                 ruleset.allow(path, rights)
             ruleset.enforce()
-    if "seccomp" in policy.walls:
+    if "seccomp" in policy.confinement:
         calls = seccomp.Filter(has_network=bool(allowed["net"]), can_start=bool(allowed["exec"]))
         calls.drop_capabilities(keep_file_access=False)
         calls.enforce()

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from corbie.core.encoding import Stored, unpack
 from corbie.core.errors import Failed
 from corbie.core.values import Value
-from corbie.jobs.deadline import Alarm
 from corbie.jobs.protocol import HEADER_BYTES, Reply, Request, frame_for_pool
+from corbie.jobs.worker import alarm
 
 
 class PoolConnection:
@@ -36,7 +36,7 @@ class PoolConnection:
                 except BlockingIOError:
                     pass
             if sent < len(data):
-                with Alarm.paused():
+                with alarm.paused():
                     if descriptor is not None:
                         sent = socket.send_fds(self._socket, [data], [descriptor])
                     self._socket.sendall(memoryview(data)[sent:])
@@ -50,7 +50,7 @@ class PoolConnection:
 
     def wait(self, id: int) -> tuple[Value, list[int]]:
         """The value and descriptors of a request's reply. Raises `Failed` with its error."""
-        with Alarm.paused():
+        with alarm.paused():
             while id not in self._replies:
                 reply, descriptors = self.receive()
                 self._replies[reply.id] = reply, descriptors

@@ -15,11 +15,12 @@ from corbie.core.media import BYTES_TYPE
 from corbie.core.units import format_size
 from corbie.core.values import Blob, Value
 from corbie.jobs import protocol
-from corbie.jobs.emits import EmitKeys
-from corbie.jobs.model import Cost, Outcome, ReplayDiverged
-from corbie.jobs.scratch import ScratchQuota, remove_tree, scratch_in
+from corbie.jobs.model import Cost, Outcome
 from corbie.jobs.worker.connection import PoolConnection
+from corbie.jobs.worker.emits import EmitKeys
 from corbie.jobs.worker.ledger import RunLedger
+from corbie.jobs.worker.scratch import ScratchQuota, remove_tree, scratch_in
+from corbie.jobs.worker.taping import ReplayDiverged, TapePlayer, TapeRecorder
 from corbie.modules.resolving import Modules
 from corbie.modules.script import Script
 from corbie.plugin.session import Session
@@ -78,11 +79,9 @@ class JobHost:
         self._seed = int.from_bytes(os.urandom(8))
         self._on_return: Callable[[], None] | None = None
         if job.tape:
-            self._thread_tape(job.tape)
+            self._record_or_play(job.tape)
 
-    def _thread_tape(self, packed: bytes) -> None:
-        from corbie.jobs.tape import TapePlayer, TapeRecorder
-
+    def _record_or_play(self, packed: bytes) -> None:
         tape = unpack(packed)
         self._seed = tape.seed
         if tape.is_blank:

@@ -4,16 +4,18 @@ import os
 import resource
 
 from corbie.core.limits import EXPRESSION_TIMEOUT_MS, KIB, WORKER_GROWTH_BYTES_MAX
-from corbie.jobs import crashes
-from corbie.jobs.deadline import Alarm
+from corbie.jobs import protocol
 from corbie.jobs.model import Computed, Outcome
-from corbie.jobs.protocol import HEADER_BYTES, Hello, Job, Retire, WorkerConfig
-from corbie.jobs.scratch import scratch_in
+from corbie.jobs.protocol import Hello, Job, Retire, WorkerConfig
+from corbie.jobs.worker import alarm
 from corbie.jobs.worker.compute import Loader, compute
 from corbie.jobs.worker.connection import PoolConnection
 from corbie.jobs.worker.host import JobHost
+from corbie.jobs.worker.scratch import scratch_in
 from corbie.platform.processes import adopt_orphans
 from corbie.sandbox.script import warm
+
+_CRASH_CHARACTERS_MAX = 500
 
 
 def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Loader) -> None:
@@ -28,15 +30,15 @@ def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Load
             is_private = order.policy.ceiling is not None
             result: Outcome | Computed
             if isinstance(task, Job):
-                Alarm.start(task.timeout_ms / 1000)
+                alarm.start(task.timeout_ms / 1000)
                 is_private |= bool(task.secrets or task.masked)
                 script = task.script or script
                 assert script is not None
                 result = JobHost(task, script, line, directory, order).run()
             else:
-                Alarm.start(EXPRESSION_TIMEOUT_MS / 1000)
+                alarm.start(EXPRESSION_TIMEOUT_MS / 1000)
                 result = compute(task, load_files)
-            Alarm.stop()
+            alarm.stop()
             if _peak_bytes() > peak_bytes_max:
                 line.send(Retire())
             line.send(result)
@@ -47,14 +49,21 @@ def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Load
 
 
 def crash_frame(error: BaseException, *, is_private: bool) -> bytes:
-    report = crashes.write_report(error, is_private=is_private)
-    return len(report).to_bytes(HEADER_BYTES) + report
+    """With `is_private` the report omits any text that could quote a job's data."""
+    import traceback
+
+    text = str(getattr(error, "strerror", None) or "") if is_private else str(error)
+    details = ": ".join(filter(None, (type(error).__name__, text[:_CRASH_CHARACTERS_MAX])))
+    frames = list(traceback.walk_tb(error.__traceback__))[-protocol.CRASH_STACK_MAX :]
+    stack = [f"{frame.f_code.co_filename}:{line}" for frame, line in frames]
+    report = "\0".join((details.replace("\0", ""), *stack))
+    return protocol.framed(protocol.CRASH_MARK + report.encode(errors="replace"))
 
 
 def _set_up(directory: str, order: WorkerConfig) -> None:
     adopt_orphans()
     os.mkdir(directory, 0o700)
-    if order.policy.walls:
+    if order.policy.confinement:
         from corbie.jobs.worker.confinement import confine
 
         confine(order.policy, directory, scratch_in(directory), order.protected)

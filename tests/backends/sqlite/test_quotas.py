@@ -30,7 +30,7 @@ POLICY = Policy(
     scratch_bytes_max=2 * MB,
     record_bytes_max=MB,
     stored_bytes_max=4 * MB,
-    walls=["limits"],
+    confinement=["limits"],
 )
 
 

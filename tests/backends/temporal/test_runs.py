@@ -11,8 +11,8 @@ from corbie.backends.temporal import collect
 from corbie.backends.temporal.client import ClusterClient
 from corbie.backends.temporal.tenant_store import TenantStore
 from corbie.engine.model import StartRequest, new_run_id
+from corbie.jobs.parent.probe import available_confinement
 from corbie.jobs.policy import Policy
-from corbie.jobs.worker.confinement import available_confinement
 from corbie.permissions.layers import Layer
 from tests.support.command import corbie as command
 from tests.support.command import corbie_json, eventually
@@ -207,7 +207,7 @@ def test_a_job_cannot_reach_the_shared_store(cluster, store, write, tmp_path):
 
 def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_path):
     ceiling = Layer(kind="ceiling", name="Ada's ceiling", allow=["fs.read:**"])
-    hers = Policy(ceiling=ceiling, record_bytes_max=20_000, walls=available_confinement())
+    hers = Policy(ceiling=ceiling, record_bytes_max=20_000, confinement=available_confinement())
     policies = {"ada": hers, "bob": Policy()}
     ada, bob = (cluster.for_tenant(name, policies.get) for name in policies)
     blob = ada.put_blob([b"hers"], "text/plain")

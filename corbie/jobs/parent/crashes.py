@@ -5,10 +5,8 @@ import signal
 import msgspec
 
 from corbie.jobs.policy import Policy
+from corbie.jobs.protocol import CRASH_MARK, CRASH_STACK_MAX
 
-_REPORT_MARK = b"\xff"  # No CBOR starts with it, so it tells a crash from any other frame.
-_TEXT_CHARACTERS_MAX = 500
-_FRAMES_MAX = 12
 _REPORT_BYTES_MAX = 1 << 14
 
 
@@ -50,21 +48,9 @@ def from_start(error: Exception) -> Crash:
     return Crash("cannot start a worker", f"{place}{error.strerror}")
 
 
-def write_report(error: BaseException, *, is_private: bool) -> bytes:
-    """A worker's last frame. With `is_private` it omits any text that could quote a job's data."""
-    import traceback
-
-    text = str(getattr(error, "strerror", None) or "") if is_private else str(error)
-    details = ": ".join(filter(None, (type(error).__name__, text[:_TEXT_CHARACTERS_MAX])))
-    frames = list(traceback.walk_tb(error.__traceback__))[-_FRAMES_MAX:]
-    stack = [f"{frame.f_code.co_filename}:{line}" for frame, line in frames]
-    lines = "\0".join((details.replace("\0", ""), *stack))
-    return _REPORT_MARK + lines.encode(errors="replace")
-
-
 def read_report(payload: bytes) -> Crash | None:
-    """None for any other frame."""
-    if not payload.startswith(_REPORT_MARK):
+    """The crash that a worker's frame reports, or None if the frame is an ordinary message."""
+    if not payload.startswith(CRASH_MARK):
         return None
     details, *stack = payload[1:_REPORT_BYTES_MAX].decode(errors="replace").split("\0")
-    return Crash("the worker process crashed", details, stack[:_FRAMES_MAX])
+    return Crash("the worker process crashed", details, stack[:CRASH_STACK_MAX])

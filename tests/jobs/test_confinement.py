@@ -1,4 +1,4 @@
-"""The second wall. A plugin stands in for a script that has escaped from wasm: it is plain Python
+"""Confinement. A plugin stands in for a script that has escaped from wasm: it is plain Python
 in the worker, and asks no permission."""
 
 import os
@@ -11,8 +11,8 @@ from corbie.backends.sqlite.driver import Driver
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
 from corbie.jobs.parent.forker import Forker
-from corbie.jobs.policy import DEFAULT_CEILING, Policy
-from corbie.jobs.worker.confinement import CONFINEMENTS, available_confinement
+from corbie.jobs.parent.probe import available_confinement
+from corbie.jobs.policy import CONFINEMENTS, DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
 from tests.support.command import eventually
 from tests.support.files import lay_out
@@ -20,7 +20,7 @@ from tests.support.site import serve
 
 pytestmark = pytest.mark.skipif(
     available_confinement() != list(CONFINEMENTS) and not os.environ.get("CI"),
-    reason="this kernel lacks a wall",
+    reason="this kernel cannot confine a worker",
 )
 
 ESCAPED = '''
@@ -44,7 +44,7 @@ def attempt(python: str) -> str:
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    """Runs a script as a tenant. "open" has no walls, which shows that the attempts can work."""
+    """Runs a script as a tenant. "open" is unconfined, which shows that the attempts can work."""
     top = tmp_path_factory.mktemp("host")
     info = "packages/escaped-1.dist-info"
     files = {
@@ -62,7 +62,7 @@ def host(tmp_path_factory):
         return Policy(
             ceiling=Layer(kind="ceiling", name="the ceiling", allow=allow),
             memory_max=64 << 20,
-            walls=[] if tenant == "open" else list(CONFINEMENTS),
+            confinement=[] if tenant == "open" else list(CONFINEMENTS),
         )
 
     with pytest.MonkeyPatch.context() as patch:
@@ -117,11 +117,11 @@ def test_the_kernel_keeps_a_worker_from_all_that_is_not_its_own(host):
             "bytearray(1 << 30)",
         ]
         source = "return input.map((python) => escaped.attempt(python))"
-        walled = finished(start("walled", source, input=attempts))
-        unwalled = finished(start("open", source, input=attempts))
+        confined = finished(start("confined", source, input=attempts))
+        unconfined = finished(start("open", source, input=attempts))
     runs.cancel(neighbour)
-    assert set(unwalled) == {"allowed"}
-    assert dict(zip(attempts, walled, strict=True)) == {
+    assert set(unconfined) == {"allowed"}
+    assert dict(zip(attempts, confined, strict=True)) == {
         **dict.fromkeys(attempts, "EACCES"),
         attempts[8]: "EPERM",
         attempts[-1]: "MemoryError",
@@ -136,24 +136,24 @@ def test_a_worker_holds_no_descriptor_but_its_own(host):
         "assert not any('store' in link for link in links), links\n"
         "assert {os.readlink(f'/proc/self/fd/{n}') for n in range(3)} == {os.devnull}"
     )
-    assert finished(host[2]("walled", "return escaped.attempt(input)", input=python)) == "allowed"
+    assert finished(host[2]("confined", "return escaped.attempt(input)", input=python)) == "allowed"
 
 
 def test_a_worker_is_the_first_to_go_when_memory_runs_out(host):
     python = "assert open('/proc/self/oom_score_adj').read() == '1000\\n'"
-    assert finished(host[2]("walled", "return escaped.attempt(input)", input=python)) == "allowed"
+    assert finished(host[2]("confined", "return escaped.attempt(input)", input=python)) == "allowed"
 
 
-def test_a_walled_worker_clears_its_scratch_directory_between_jobs(host):
+def test_a_confined_worker_clears_its_scratch_directory_between_jobs(host):
     source = """
         const was = fs.exists("a")
         fs.write("a/b/c", { text: "" }); fs.move("a/b", { to: "d" })
         return was
     """
-    assert [finished(host[2]("walled", source)) for _ in range(2)] == [False, False]
+    assert [finished(host[2]("confined", source)) for _ in range(2)] == [False, False]
 
 
-def test_every_plugin_works_behind_the_walls(host):
+def test_every_plugin_works_when_confined(host):
     top, _, start = host
     source = """
         fs.write("a/b", { blob: blobs.make("x".repeat(1 << 20)) })

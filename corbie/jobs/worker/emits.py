@@ -4,9 +4,7 @@ from blake3 import blake3
 
 from corbie.core.encoding import pack
 from corbie.core.values import Value
-
-OWN_KEY_PREFIX = "="
-"""Starts a key that is made from one which the script gave. Any other is a digest of the emit."""
+from corbie.jobs.protocol import OWN_KEY_PREFIX
 
 
 class EmitKeys:
