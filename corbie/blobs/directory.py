@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from corbie.blobs.store import sync_directory
-from corbie.core.directories import entries_in, files_below, remove_directory
+from corbie.core.directories import entries_in, files_below
 from corbie.core.limits import MIB
+from corbie.platform.files import remove_tree
 
 DRAFTS = "drafts"
 """The folder in which a writer that was killed may have left a file."""
@@ -60,7 +61,7 @@ class Directory:
         (self._root / key).unlink()
 
     def remove_folder(self, folder: str) -> None:
-        remove_directory(self._root / folder)
+        remove_tree(self._root / folder)
 
     @contextmanager
     def _drafting(self, key: str, file: IO[bytes]) -> Iterator[tuple[Path, Path]]:

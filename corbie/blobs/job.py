@@ -11,6 +11,7 @@ from blake3 import blake3
 from corbie.core.errors import Failed
 from corbie.core.limits import KIB, MIB
 from corbie.core.values import Blob
+from corbie.platform.files import open_unnamed
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -115,11 +116,8 @@ class JobBlobs:
         return self._fetched[blob.hash]
 
     def _new_file(self) -> int:
-        try:
-            return os.open(self._directory, os.O_TMPFILE | os.O_RDWR, 0o600)
-        except OSError as error:
-            if error.errno != errno.EOPNOTSUPP:
-                raise
+        if (descriptor := open_unnamed(self._directory)) is not None:
+            return descriptor
         import tempfile
 
         with tempfile.TemporaryFile(dir=self._directory) as file:

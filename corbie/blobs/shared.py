@@ -18,6 +18,7 @@ from obstore.exceptions import BaseError
 from corbie.blobs.bucket import Bucket
 from corbie.blobs.directory import Directory
 from corbie.core.errors import StoreError, UnknownName, UsageError
+from corbie.platform.files import reopen_read_only
 
 _ID_KEY = "id"
 _DIGEST_BYTES = 32
@@ -106,7 +107,7 @@ class SharedStore:
                 raise UnknownName(f"there is no blob {digest}")
             if found != digest:
                 raise StoreError(f"the blob {digest} is damaged: it does not match its hash")
-            return os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)
+            return reopen_read_only(file.fileno())
 
     # Both
 

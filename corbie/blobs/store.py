@@ -8,10 +8,11 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from corbie.core.directories import entries_in, remove_directory
+from corbie.core.directories import entries_in
 from corbie.core.errors import StoreError, UnknownName
 from corbie.core.limits import MIB
 from corbie.core.values import Blob
+from corbie.platform.files import remove_tree
 
 _CHUNK_BYTES = MIB
 _PARTIAL = "partial"
@@ -116,7 +117,7 @@ class BlobStore:
 
     def remove_all(self) -> None:
         with self._failing_to("remove"):
-            remove_directory(self.directory)
+            remove_tree(self.directory)
 
     @contextmanager
     def _failing_to(self, verb: str) -> Iterator[None]:

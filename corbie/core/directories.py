@@ -1,13 +1,11 @@
-"""Listing and removing directories without hiding errors.
+"""Listing directories without hiding errors.
 
 `os.walk` and `Path.glob` skip a directory that they cannot read, so it looks empty. Here only a
 directory that does not exist is empty, and any other failure raises `OSError`.
 """
 
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 
@@ -28,13 +26,3 @@ def files_below(directory: Path | str) -> Iterator[str]:
             yield from (f"{entry.name}/{name}" for name in files_below(entry.path))
         else:
             yield entry.name
-
-
-def remove_directory(directory: Path) -> None:
-    """Remove it with all its contents, even while another process removes some of them."""
-    while True:
-        with suppress(FileNotFoundError):
-            shutil.rmtree(directory)
-            return
-        if not os.path.lexists(directory):
-            return

@@ -1,7 +1,8 @@
-"""What kind of disk a directory is on."""
+"""The mounted file systems, and which kind a directory is on."""
 
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
 _MOUNTS = "/proc/self/mountinfo"
 _NETWORK_TYPES = frozenset(
@@ -10,13 +11,25 @@ _NETWORK_TYPES = frozenset(
 )
 
 
-def network_type_of(directory: str | os.PathLike[str], mounts: str = _MOUNTS) -> str | None:
+class Mount(NamedTuple):
+    device: str
+    point: str
+    type: str
+    source: str
+
+
+def mounts(table: str = _MOUNTS) -> list[Mount]:
+    with open(table, encoding="utf-8", errors="surrogateescape") as lines:
+        halves = [[half.split(" ") for half in line.split(" - ", 1)] for line in lines]
+    return [Mount(a[2], a[4].replace("\\040", " "), b[0], b[1]) for a, b in halves]
+
+
+def network_type_of(directory: str | os.PathLike[str], table: str = _MOUNTS) -> str | None:
     """The type of the directory's file system, such as `nfs4`, if that is on another computer."""
-    device = os.stat(directory).st_dev
-    wanted = f"{os.major(device)}:{os.minor(device)}"
-    with suppress(OSError), open(mounts, encoding="utf-8", errors="replace") as lines:
-        for line in lines:
-            if line.split(maxsplit=3)[2] == wanted:
-                type = line.partition(" - ")[2].split()[0]
-                return type if type in _NETWORK_TYPES else None
+    number = os.stat(directory).st_dev
+    device = f"{os.major(number)}:{os.minor(number)}"
+    with suppress(OSError):
+        for mount in mounts(table):
+            if mount.device == device and mount.type in _NETWORK_TYPES:
+                return mount.type
     return None

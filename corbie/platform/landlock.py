@@ -6,7 +6,8 @@ import stat
 import struct
 from functools import cache
 
-from corbie.platform.realpaths import open_real, syscall
+from corbie.platform.libc import checked, prctl, syscall
+from corbie.platform.realpaths import open_real
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # The same on every architecture.
 _ASK_VERSION = 1
@@ -25,8 +26,6 @@ _SCOPE_SOCKETS_AND_SIGNALS = 0b11
 
 COMPLETE_VERSION = 6
 """The first version that also keeps a process from signalling others."""
-
-_prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 
 @cache
@@ -70,18 +69,5 @@ class Ruleset:
 
 
 def forgo_privileges() -> None:
-    """Promise the kernel never to gain any, as it requires before it confines a process."""
-    prctl(_PR_SET_NO_NEW_PRIVS, 1)
-
-
-def prctl(option: int, value: int, pointer: object = None) -> None:
-    """The system call, raising OSError."""
-    checked(_prctl(option, ctypes.c_ulong(value), pointer, None, None))
-
-
-def checked(result: int) -> int:
-    """The result of a C call, or its OSError."""
-    if result < 0:
-        code = ctypes.get_errno()
-        raise OSError(code, os.strerror(code))
-    return result
+    """Set `no_new_privs`, which the kernel requires before it lets a process confine itself."""
+    checked(prctl(_PR_SET_NO_NEW_PRIVS, 1))

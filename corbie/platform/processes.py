@@ -1,29 +1,33 @@
-"""What Linux lets us know and do about the processes below us."""
+"""Waiting for child processes, and making sure that none outlives its owner."""
 
 import fcntl
 import os
 import signal
 from contextlib import suppress
 
+from corbie.platform.files import open_descriptors
+from corbie.platform.libc import prctl, syscall
+from corbie.platform.resources import children_of
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_TREE_SAMPLE_MAX = 32
+_PIDFD_OPEN = 434  # The same on every architecture. Some builds of Python lack `os.pidfd_open`.
 
 
 def adopt_orphans() -> None:
     """Make this process the parent of any descendant whose own parent dies."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def die_with_parent(parent: int, how: int = signal.SIGKILL) -> None:
-    _prctl(_PR_SET_PDEATHSIG, how)
+    prctl(_PR_SET_PDEATHSIG, how)
     if os.getppid() != parent:
         os._exit(1)
 
 
 def close_inherited_descriptors() -> None:
     """All but the standard three. On some builds `os.closerange` tries every number in turn."""
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
+    for descriptor in open_descriptors():
         if descriptor > 2:
             with suppress(OSError):  # The listing's own is closed already.
                 os.close(descriptor)
@@ -52,6 +56,21 @@ class Tether:
             os.close(self._ends.pop())
 
 
+def wakeup_pipe() -> tuple[int, int]:
+    """A pipe for `signal.set_wakeup_fd`: neither end blocks."""
+    return os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+
+
+def exit_descriptor(pid: int) -> int:
+    """A descriptor that is readable once the process has exited, or -1 on an old kernel."""
+    return int(syscall(_PIDFD_OPEN, pid, 0))
+
+
+def has_exited(child: int) -> bool:
+    """The child is not reaped, so that the number of its process group cannot be reused."""
+    return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
 def group_exists(group: int) -> bool:
     try:
         os.killpg(group, 0)
@@ -60,49 +79,18 @@ def group_exists(group: int) -> bool:
     return True
 
 
-def children_of(pid: int) -> set[int]:
-    found: set[int] = set()
-    with suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            found.update(map(int, _read(f"/proc/{pid}/task/{thread}/children").split()))
-    return found
-
-
 def end_children(spared: set[int]) -> None:
     """Kill and reap every child but those `spared`, with all that they leave behind.
 
     After `adopt_orphans`, a process whose parent has died becomes our child. Killing children
     until none is left thus ends every tree, whatever sessions it made.
     """
-    while doomed := children_of(os.getpid()) - spared:
-        for pid in doomed:
+    while children := children_of(os.getpid()) - spared:
+        for pid in children:
             with suppress(ProcessLookupError):
                 if (group := os.getpgid(pid)) != os.getpgrp():
                     os.killpg(group, signal.SIGKILL)
                 os.kill(pid, signal.SIGKILL)
-        for pid in doomed:
+        for pid in children:
             with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
-
-
-def wants_processor(pid: int) -> bool:
-    """Whether the process, or a program below it, is computing rather than waiting."""
-    tree = [pid]
-    for member in tree:
-        if _read(f"/proc/{member}/stat").rpartition(b") ")[2][:1] == b"R":
-            return True
-        if len(tree) < _TREE_SAMPLE_MAX:
-            tree += children_of(member)
-    return False
-
-
-def _prctl(option: int, value: int) -> None:
-    import ctypes  # Only workers and their template come here.
-
-    ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
-
-
-def _read(path: str) -> bytes:
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.read()
-    return b""

@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 
+from corbie.platform.libc import syscall
+
 _OPENAT2 = 437  # The same on every architecture.
 _AT_FDCWD = -100
 _RESOLVE_NO_SYMLINKS = 0x04
 _LINKS_MAX = 40  # As in the kernel.
 _SEARCHED_ENTRIES_MAX = 5000  # About 20 ms of work.
-
-syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
 def normalise(path: str, base: str) -> str:
@@ -79,6 +79,15 @@ def open_real(path: str, flags: int) -> int:
     raise OSError(code, os.strerror(code))
 
 
+def status_of(path: str) -> os.stat_result:
+    """`os.stat` of a path that `resolve` gave, without opening the file itself."""
+    descriptor = open_real(path, os.O_PATH)
+    try:
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def open_directory(path: str, *, make: bool = False) -> int:
     """A real directory as a `dir_fd`, made with those above it if asked."""
     flags = os.O_PATH | os.O_DIRECTORY
@@ -129,18 +138,12 @@ def _open_by_steps(path: str, flags: int, *, make: bool = False) -> int:
         parent = current
         try:
             if make and not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False):
-                _make_directory(name, parent)
+                with suppress(FileExistsError):  # Another job was quicker.
+                    os.mkdir(name, 0o755, dir_fd=parent)
             current = os.open(name, step | os.O_NOFOLLOW, dir_fd=parent)
         finally:
             os.close(parent)
     return current
-
-
-def _make_directory(name: str, parent: int) -> None:
-    try:
-        os.mkdir(name, 0o755, dir_fd=parent)
-    except FileExistsError:  # Another job was quicker.
-        return
 
 
 def _follow_links(path: str, links: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""What Landlock leaves open to a program: sockets, a few system calls, and root's powers."""
+"""Seccomp filters for what Landlock leaves open: sockets, some system calls, and capabilities."""
 
 import ctypes
 import errno
@@ -7,8 +7,8 @@ import os
 import struct
 from contextlib import suppress
 
-from corbie.platform.landlock import checked, forgo_privileges, prctl
-from corbie.platform.realpaths import syscall
+from corbie.platform.landlock import forgo_privileges
+from corbie.platform.libc import checked, prctl, syscall
 
 _AUDIT_NUMBERS = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 # Each system call's numbers on those two architectures.
@@ -57,7 +57,7 @@ _FOR_PROGRAMS = {
     "sched_setaffinity": (203, 122),
     "sched_setattr": (314, 274),
 }
-_JUDGED = {
+_OTHER_CALLS = {
     "capset": (126, 91),
     "seccomp": (317, 277),
     "socket": (41, 198),
@@ -101,30 +101,34 @@ class Filter:
     def __init__(self, *, has_network: bool, can_start: bool = True) -> None:
         audit = _AUDIT_NUMBERS[os.uname().machine]
         column = list(_AUDIT_NUMBERS).index(os.uname().machine)
-        self._number = number = {name: numbers[column] for name, numbers in _JUDGED.items()}
+        self._number = number = {name: numbers[column] for name, numbers in _OTHER_CALLS.items()}
         refused = [*_REFUSED.values(), *(() if can_start else _FOR_PROGRAMS.values())]
-        refuse = _step(_RETURN, _REFUSE)
-        steps = [
-            *(_step(_LOAD, _ARCHITECTURE_AT), _step(_IF_EQUAL, audit, 1, 0), refuse),
-            *(_step(_LOAD, _NUMBER_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), refuse),
+        refuse = _instruction(_RETURN, _REFUSE)
+        code = [
+            *(_instruction(_LOAD, _ARCHITECTURE_AT), _instruction(_IF_EQUAL, audit, 1, 0), refuse),
+            *(
+                _instruction(_LOAD, _NUMBER_AT),
+                _instruction(_IF_AT_LEAST, _X32_CALLS, 0, 1),
+                refuse,
+            ),
             *_only_with(number["socketpair"], 1, _CONNECTED_TYPES, _TYPE_MASK),
             *_only_with(number["prlimit64"], 0, (0,)),  # Its own limits, not another process's.
         ]
         for call in filter(None, (numbers[column] for numbers in refused)):
-            steps += _only_with(call, 0, ())
+            code += _only_with(call, 0, ())
         if not can_start:
-            steps += _only_with(number["clone"], 0, (_CLONE_THREAD,), _CLONE_THREAD)
+            code += _only_with(number["clone"], 0, (_CLONE_THREAD,), _CLONE_THREAD)
             # A filter cannot read this one's flags. Told that it is missing, libc uses `clone`.
-            steps += _step(_IF_EQUAL, number["clone3"], 0, 1), _step(_RETURN, _MISSING)
+            code += _instruction(_IF_EQUAL, number["clone3"], 0, 1), _instruction(_RETURN, _MISSING)
         sockets = _only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ())
         reported = _only_with(number["socket"], 0, _IP_FAMILIES, then=_NOTIFY)
-        self._program = _Program([*steps, *sockets, _step(_RETURN, _ALLOW)])
-        self._reporting_program = _Program([*steps, *reported, _step(_RETURN, _ALLOW)])
+        self._program = _Program([*code, *sockets, _instruction(_RETURN, _ALLOW)])
+        self._reporting_program = _Program([*code, *reported, _instruction(_RETURN, _ALLOW)])
 
     def enforce(self) -> None:
-        """Bind this thread and all that it starts."""
+        """Apply the filter to this thread and all that it starts."""
         forgo_privileges()
-        prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program.header)
+        checked(prctl(_PR_SET_SECCOMP, _MODE_FILTER, self._program.header))
 
     def enforce_and_listen(self) -> int | None:
         """Like `enforce` with no network, and gives the descriptor for `NetworkAttempts`.
@@ -137,11 +141,11 @@ class Filter:
         return listener if listener >= 0 else None
 
     def drop_capabilities(self, *, keep_file_access: bool) -> None:
-        """Give up root's powers, if this thread has them."""
+        """Give up root's capabilities, if this thread has them."""
         kept = _FILE_CAPABILITIES if keep_file_access and os.geteuid() == 0 else 0
         header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
         if syscall(self._number["capset"], header, struct.pack("6I", kept, kept, 0, 0, 0, 0)) < 0:
-            checked(syscall(self._number["capset"], header, bytes(24)))  # It never had those.
+            checked(syscall(self._number["capset"], header, bytes(24)))  # It had none to keep.
 
 
 class NetworkAttempts:
@@ -162,23 +166,26 @@ class NetworkAttempts:
 
 
 class _Program:
-    """A filter as the kernel takes it: `header` points to the steps."""
+    """A filter as the kernel takes it: `header` points to the code."""
 
-    def __init__(self, steps: list[bytes]) -> None:
-        self._steps = ctypes.create_string_buffer(b"".join(steps))
-        self.header = struct.pack("HP", len(steps), ctypes.addressof(self._steps))
+    def __init__(self, code: list[bytes]) -> None:
+        self._code = ctypes.create_string_buffer(b"".join(code))
+        self.header = struct.pack("HP", len(code), ctypes.addressof(self._code))
 
 
-def _step(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
+def _instruction(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_so, if_not, value)
 
 
 def _only_with(
     call: int, argument: int, values: tuple[int, ...], mask: int = 0, *, then: int = _ALLOW
 ) -> list[bytes]:
-    """Steps that refuse a system call unless an argument has one of `values`."""
-    body = [_step(_LOAD, _ARGUMENTS_AT + 8 * argument), *([_step(_AND, mask)] if mask else [])]
+    """BPF instructions that refuse a system call unless an argument has one of `values`."""
+    body = [
+        _instruction(_LOAD, _ARGUMENTS_AT + 8 * argument),
+        *([_instruction(_AND, mask)] if mask else []),
+    ]
     for value in values:
-        body += [_step(_IF_EQUAL, value, 0, 1), _step(_RETURN, then)]
-    body.append(_step(_RETURN, _REFUSE))
-    return [_step(_IF_EQUAL, call, 0, len(body)), *body]
+        body += [_instruction(_IF_EQUAL, value, 0, 1), _instruction(_RETURN, then)]
+    body.append(_instruction(_RETURN, _REFUSE))
+    return [_instruction(_IF_EQUAL, call, 0, len(body)), *body]

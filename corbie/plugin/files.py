@@ -13,7 +13,7 @@ from corbie.core.jsontext import quote
 from corbie.core.media import type_of_file
 from corbie.core.values import Blob
 from corbie.permissions.guard import PathKind
-from corbie.platform.realpaths import open_real
+from corbie.platform.realpaths import open_real, status_of
 from corbie.plugin.checking import Via
 from corbie.plugin.context import Context
 
@@ -52,13 +52,9 @@ class GrantedPath:
     def status(self) -> os.stat_result:
         """What is there. Raises OSError; a file where a directory should be counts as missing."""
         try:
-            descriptor = open_real(self.real, os.O_PATH)
+            return status_of(self.real)
         except NotADirectoryError:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from None
-        try:
-            return os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
 
     def chunks(self) -> Iterator[bytes]:
         """The contents of a regular file. A pipe or a device is never opened."""

@@ -25,6 +25,7 @@ from corbie.jobs.parent.capacity import default_jobs_max
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.probe import available_confinement
 from corbie.jobs.policy import CONFINEMENTS
+from corbie.platform.sockets import drop_stalled_peers
 from corbie.server.app import HEADERS, make_app
 from corbie.server.background import run_background_tasks
 from corbie.server.engine import Engine, LocalEngine
@@ -42,7 +43,7 @@ _SWITCH_S = 0.0005  # A request takes the interpreter's lock dozens of times.
 
 
 def choose_confinement(without: list[str]) -> list[str]:
-    """Every kind of confinement but those in `without`. Raises if this computer lacks one of them."""
+    """All of `CONFINEMENTS` but those in `without`. Raises if this kernel lacks one of them."""
     if unknown := set(without) - set(CONFINEMENTS):
         raise UsageError(f"--without {quote(min(unknown))}: choose from {', '.join(CONFINEMENTS)}")
     confinement = [kind for kind in CONFINEMENTS if kind not in without]
@@ -151,7 +152,7 @@ def _listener(listen: str) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise CorbieError(f"cannot listen on {listen}: {cause}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MS)
+    drop_stalled_peers(listener, _UNREAD_MS)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

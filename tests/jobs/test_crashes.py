@@ -12,7 +12,7 @@ from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.probe import start_failure
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
-from corbie.platform import system
+from corbie.platform import resources
 from tests.support.command import descendants, eventually, is_running, started
 from tests.support.files import lay_out
 
@@ -51,8 +51,8 @@ def test_a_signal_is_named_and_no_program_outlives_the_job(tmp_path, victim, how
 
 
 def test_a_kill_for_lack_of_memory_is_told_apart(tmp_path, monkeypatch):
-    counts = iter(range(system.out_of_memory_kills(), 10**9))
-    monkeypatch.setattr(system, "out_of_memory_kills", lambda: next(counts))
+    counts = iter(range(resources.out_of_memory_kills(), 10**9))
+    monkeypatch.setattr(resources, "out_of_memory_kills", lambda: next(counts))
     run, _ = kill_during_a_job(tmp_path, WORKER, signal.SIGKILL)
     assert run.error == "the worker process was killed by the kernel, which ran out of memory"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import corbie
-from corbie.jobs.worker.scratch import remove_tree
+from corbie.platform.files import remove_tree
 from tests.support.command import children, descendants, eventually, is_running
 from tests.support.files import lay_out
 

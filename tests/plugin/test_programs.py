@@ -103,7 +103,7 @@ def without_system_calls(*numbers):
     steps.append((0x06, 0, 0, 0x7FFF0000))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     landlock.forgo_privileges()
-    landlock.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)))
+    landlock.checked(landlock.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))))
 
 
 @pytest.mark.parametrize(

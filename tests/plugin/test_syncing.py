@@ -7,7 +7,6 @@ import pytest
 from corbie_plugins.fs import _disk
 
 from corbie.core.errors import Failed
-from corbie.plugin import syncing
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def synced(monkeypatch, tmp_path):
         paths.extend(["file system"] if list(reals) else [])
 
     monkeypatch.setattr(os, "fsync", note)
-    monkeypatch.setattr(syncing, "_sync_file_systems", note_file_systems)
+    monkeypatch.setattr("corbie.platform.flushing._sync_file_systems", note_file_systems)
     return paths
 
 

@@ -1,7 +1,6 @@
 """A removed tenant leaves nothing behind, and nobody else loses anything."""
 
 import os
-import shutil
 from contextlib import closing
 
 import pytest
@@ -121,7 +120,7 @@ def test_a_removal_that_fails_says_so_and_is_not_final(tmp_path, monkeypatch):
         tenants = Tenants(store)
         id = tenants.add("acme", lambda tenant: tenant).id
         with monkeypatch.context() as patch:
-            patch.setattr(shutil, "rmtree", refusing)
+            patch.setattr("corbie.blobs.store.remove_tree", refusing)
             with pytest.raises(corbie.CorbieError, match="locked out, but cannot remove the blobs"):
                 tenants.remove("acme")
         assert tenants.removed() == set()

@@ -2,7 +2,6 @@
 
 import graphlib
 import re
-import resource
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from corbie.core.values import Blob, Value
 from corbie.formats.places import kind_of, place_of
 from corbie.formats.schema.keywords import KEYWORDS, pattern_checker
 from corbie.formats.schema.shapes import Fault
+from corbie.platform.resources import DATA, lower_limit
 
 _MESSAGE_CHARACTERS_MAX = 300
 _DEFAULTS_TIMEOUT_SECONDS = 5
@@ -252,5 +252,5 @@ def _try_defaults_apart(schema: dict[str, Value], paths: list[_Path]) -> list[Fa
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_DATA, (_DEFAULTS_MEMORY_BYTES, _DEFAULTS_MEMORY_BYTES))
+    lower_limit(DATA, _DEFAULTS_MEMORY_BYTES)
     sys.stdout.buffer.write(pack(_try_defaults(*unpack(sys.stdin.buffer.read()))))

@@ -1,12 +1,11 @@
 """The bound on workers over all the tenants of one process, and whose turn it is at a free one."""
 
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from corbie.core.limits import MIB
-from corbie.platform.system import memory_bytes
+from corbie.platform.resources import core_count, memory_bytes
 
 _JOB_BYTES = 512 * MIB  # A job at the default quota, its share of the other workers, and headroom.
 _JOBS_PER_CORE = 32  # Most of them wait on I/O.
@@ -17,8 +16,7 @@ _RESERVED_ONE_IN = 4
 
 def default_jobs_max() -> int:
     """How many jobs fit this computer's memory and cores at once."""
-    cores = len(os.sched_getaffinity(0))
-    return max(_JOBS_MIN, min(memory_bytes() // _JOB_BYTES, _JOBS_PER_CORE * cores))
+    return max(_JOBS_MIN, min(memory_bytes() // _JOB_BYTES, _JOBS_PER_CORE * core_count()))
 
 
 def unreserved(most: int) -> int:

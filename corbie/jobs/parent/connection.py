@@ -1,15 +1,13 @@
 """The pool's end of one worker's socket. It never blocks, whatever the worker does."""
 
 import asyncio
-import fcntl
 import os
 import socket
-import sys
-import termios
 from collections import deque
 from collections.abc import Callable
 
 from corbie.jobs.protocol import HEADER_BYTES
+from corbie.platform.sockets import unread_bytes
 
 _READ_BYTES = 1 << 12  # Bounds the time that one talkative worker takes from the others...
 _BULK_READ_BYTES = 1 << 18  # ...while the rest of a long message comes at full speed.
@@ -54,8 +52,7 @@ class WorkerConnection:
 
     def catch_up(self) -> bool:
         """Read all that has been sent so far, resting or not. True if that ends inside a frame."""
-        count = fcntl.ioctl(self._socket.fileno(), termios.FIONREAD, bytes(4))
-        left = int.from_bytes(count, sys.byteorder)
+        left = unread_bytes(self._socket)
         while self.is_open and left > 0 and (size := self._receive(left)):
             left -= size
         self._listen()

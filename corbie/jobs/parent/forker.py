@@ -1,4 +1,8 @@
-"""The parent's side of the template process."""
+"""The parent's side of the template process, and of the temporary directory that it works in.
+
+Once a cleaner of /tmp has removed that directory, any user can put a directory or a link under its
+name. So the name is trusted only while `is_private` holds.
+"""
 
 import fcntl
 import itertools
@@ -11,14 +15,13 @@ from pathlib import Path
 
 from corbie.core.encoding import Stored, pack
 from corbie.core.errors import CorbieError
-from corbie.jobs import temporary
 from corbie.jobs.parent import crashes
 from corbie.jobs.parent.crashes import Crash
-from corbie.jobs.parent.launch import Launched, launch
+from corbie.jobs.parent.launch import Launched, launch, make_root
 from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
-from corbie.jobs.worker.scratch import remove_tree
-from corbie.platform import system
+from corbie.platform import resources, system
+from corbie.platform.files import is_private, remove_tree
 from corbie.sandbox.cache import cache_directory
 
 OUT_OF_TIME = Crash("the worker process ran out of time")
@@ -33,7 +36,7 @@ class Child:
         self.number = number
         self.connection = connection
         self.template = template
-        self.earlier_oom_kills = system.out_of_memory_kills()
+        self.earlier_oom_kills = resources.out_of_memory_kills()
         self.exit_code: int | None = None
 
 
@@ -66,9 +69,9 @@ class Forker:
     def restored_root(self) -> Path:
         """`root`, made again if need be. It moves if another user took its name. Raises OSError."""
         with self._lock:
-            if not temporary.is_private(self._root):
-                if not temporary.remake_root(self._root, self._parent_owner):
-                    self._root = temporary.make_root()
+            if not is_private(self._root):
+                if not _remake_root(self._root, self._parent_owner):
+                    self._root = make_root()
                 lock = _lock_against_cleaners(self._root)
                 os.close(self._root_lock)
                 self._root_lock = lock
@@ -94,7 +97,7 @@ class Forker:
     def has_directory(self, child: Child) -> bool:
         """Whether a worker's own directory is still there. Landlock would bar it from a new one."""
         root = child.template.root
-        return temporary.is_private(root) and temporary.is_private(f"{root}/{child.number}")
+        return is_private(root) and is_private(f"{root}/{child.number}")
 
     def kill(self, child: Child) -> None:
         with self._lock:
@@ -116,7 +119,7 @@ class Forker:
             return Crash("the template process, which starts workers, crashed", template.failure)
         else:
             process, code = "template", template.exit_code
-        is_out = system.out_of_memory_kills() > child.earlier_oom_kills
+        is_out = resources.out_of_memory_kills() > child.earlier_oom_kills
         return crashes.from_exit(process, code, was_out_of_memory=is_out)
 
     def load_network(self) -> None:
@@ -129,7 +132,7 @@ class Forker:
         """Returns when every worker, program and temporary file is gone."""
         with self._lock:
             self._template.end()
-            if temporary.is_private(self._root):
+            if is_private(self._root):
                 remove_tree(self._root)
             if self._root_lock >= 0:
                 os.close(self._root_lock)
@@ -199,6 +202,24 @@ class _Template:
         with suppress(ChildProcessError):
             code = os.waitstatus_to_exitcode(os.waitpid(self._keeper, 0)[1])
             self.exit_code = code or self.exit_code
+
+
+def _remake_root(root: str, parent_owner: int) -> bool:
+    """Make it again, with `TMPDIR` if that went too. False if someone else has taken its name.
+
+    Raises OSError if `TMPDIR` has become a link, or belongs neither to us nor to its first owner.
+    """
+    parent = os.path.dirname(root)
+    if not os.path.lexists(parent):
+        os.mkdir(parent, 0o700)
+    is_trusted = os.lstat(parent).st_uid in (parent_owner, os.geteuid())
+    if not is_trusted or os.path.realpath(parent) != parent:
+        raise PermissionError(0, "it was replaced by a link or by another user's directory", parent)
+    try:
+        os.mkdir(root, 0o700)
+    except FileExistsError:
+        return is_private(root)
+    return True
 
 
 def _lock_against_cleaners(directory: str) -> int:

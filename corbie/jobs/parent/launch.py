@@ -3,7 +3,7 @@
 import os
 import sys
 
-from corbie.jobs.temporary import make_root
+from corbie.platform.startup import address_space_limit, message_socket_pair
 
 _PASSED_VARIABLES = (
     "CORBIE_CACHE",
@@ -29,12 +29,10 @@ class Launched:
     """
 
     def __init__(self, root: str | None = None) -> None:
-        # `signal` and `socket` themselves take milliseconds to import.
-        import _signal  # type: ignore[import-not-found]
-        import _socket
+        import _signal  # type: ignore[import-not-found]  # `signal` takes milliseconds.
 
         self.root = root or make_root()
-        ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        ours, theirs = message_socket_pair()
         self.pid = os.posix_spawn(
             sys.executable,
             [sys.executable, "-I", "-X", "utf8", "-c", _BOOT, self.root, *_import_path()],
@@ -50,6 +48,14 @@ class Launched:
         self.descriptor = ours.detach()
 
 
+def make_root() -> str:
+    """A new private directory in `TMPDIR`, to hold the workers' own."""
+    parent = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+    root = os.path.join(parent, f"corbie-{os.urandom(8).hex()}")
+    os.mkdir(root, 0o700)
+    return root
+
+
 def _import_path() -> list[str]:
     """Ours, less the working directory: a confined worker may read all that it can import from."""
     home = os.path.normpath(f"{__file__}/../../../..")
@@ -58,9 +64,7 @@ def _import_path() -> list[str]:
 
 def start_early() -> None:
     """Let a template load wasmtime on another core while this process does its own imports."""
-    import resource
-
-    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+    if address_space_limit() is not None:
         return  # The limit may be too low for it, which `Forker` checks.
     try:  # noqa: SIM105 - contextlib is slow to import, and `launch` will meet the error again.
         _started_early.append(Launched())

@@ -5,7 +5,6 @@ workers every few milliseconds, and starts one more job for each that it finds w
 """
 
 import asyncio
-import os
 import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable
@@ -19,7 +18,7 @@ from corbie.jobs.parent.tasks import ComputeTask, JobTask, Task
 from corbie.jobs.parent.worker_handle import WorkerHandle
 from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Began
-from corbie.platform.processes import wants_processor
+from corbie.platform.resources import core_count, is_computing
 
 _LOOK_INTERVAL_S = 0.008
 _WAITING_AFTER_S = 0.002  # A younger job is taken to be computing.
@@ -62,7 +61,7 @@ class Pool:
     def set_policy(self, policy: Policy) -> None:
         """Workers that were confined under another policy take no further task."""
         self.policy = policy
-        self._cores = min(max(2, len(os.sched_getaffinity(0))), policy.workers_max)
+        self._cores = min(max(2, core_count()), policy.workers_max)
         self._jobs_wanted = self._cores
         while self._idle:
             self._end_idle(self._idle[-1])
@@ -216,7 +215,7 @@ class Pool:
             return
         now_s = time.monotonic()
         waiting = sum(
-            now_s - worker.since_s > _WAITING_AFTER_S and not wants_processor(worker.pid)
+            now_s - worker.since_s > _WAITING_AFTER_S and not is_computing(worker.pid)
             for worker in self._jobs.values()
             if worker.pid is not None
         )

@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import cbor2
@@ -27,7 +26,7 @@ from corbie.jobs.parent.requests import Reachable, work_for
 from corbie.jobs.parent.tasks import ComputeTask, JobTask, Task
 from corbie.jobs.policy import Policy
 from corbie.modules.script import Script
-from corbie.platform.processes import wants_processor
+from corbie.platform.resources import is_computing, run_only_when_idle
 
 _BRIEF_S = 0.1
 _FOOTPRINT_PACE_S = 4  # A job may send its size limit's worth of values in this time.
@@ -137,10 +136,9 @@ class WorkerHandle:
         """On a shared computer a long computation gives way at once to anyone's brief job."""
         if self.task is None or number != self.tasks_run or not (self.is_alive and self.pid):
             return
-        if wants_processor(self.pid):
+        if is_computing(self.pid):
             self._is_spent = True  # Only root could undo it, so the worker is not used again.
-            with suppress(OSError):
-                os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
+            run_only_when_idle(self.pid)
         else:
             self._loop.call_later(2 * _BRIEF_S, self._demote_if_computing, number)
 

@@ -14,11 +14,11 @@ from contextlib import suppress
 
 from corbie.core.encoding import unpack
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
-from corbie.jobs.temporary import is_private
 from corbie.jobs.worker import main as worker
 from corbie.jobs.worker.compute import Loader
-from corbie.jobs.worker.scratch import remove_tree
 from corbie.platform import processes
+from corbie.platform.files import is_private, remove_tree
+from corbie.platform.resources import lower_session_priority
 from corbie.sandbox import engine
 
 _MESSAGE_BYTES_MAX = 1 << 17
@@ -44,7 +44,8 @@ class _Template:
         self._workers: dict[int, int] = {}  # By process ID, the number that the pool knows.
         self._killed: set[int] = set()
         self._cleaners: set[int] = set()
-        self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._has_confined = False
+        self._woken, self._wake = processes.wakeup_pipe()
         processes.adopt_orphans()
         for number in _WAKING_SIGNALS:
             signal.signal(number, lambda *_: None)
@@ -84,12 +85,11 @@ class _Template:
             self._control.send(news.encode(), socket.MSG_DONTWAIT)
 
     def _fork_worker(self, order: WorkerConfig, descriptor: int) -> None:
-        if order.policy.confinement:
-            from corbie.jobs.worker.confinement import (
-                lower_priority,  # Imported here, it is shared by the workers.
-            )
+        if order.policy.confinement and not self._has_confined:
+            import corbie.jobs.worker.confinement  # noqa: F401 - Once, for all the workers to share.
 
-            lower_priority()
+            self._has_confined = True
+            lower_session_priority()
         gc.freeze()  # A collection in the worker would otherwise copy every shared page.
         try:
             pid = self._fork()

@@ -1,11 +1,10 @@
-"""The second wall: what the kernel keeps from a worker, should a script ever escape from wasm."""
+"""Has the kernel confine a worker, in case a script ever escapes from wasm."""
 
 import os
 import resource
 import sys
 import zoneinfo
-from contextlib import closing, suppress
-from functools import cache
+from contextlib import closing
 
 import corbie_plugins
 
@@ -15,24 +14,10 @@ from corbie.jobs.policy import Policy
 from corbie.permissions.layers import Layer, rules_of
 from corbie.permissions.reach import reachable_paths
 from corbie.permissions.rules import Rule
-from corbie.platform import landlock, seccomp
+from corbie.platform import landlock, layout, resources, seccomp
 
-_NICENESS = 19  # Whoever serves requests comes before any job.
-_OOM_SCORE = "1000"  # When memory runs out, the kernel ends a worker and not the server.
 _DESCRIPTORS_MAX = 512
-_OWN_MEMORY_BYTES = 512 * MIB  # Python, its libraries, and a plugin's passing copies.
-_NETWORK_FILES = (
-    *("/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/usr/share/ca-certificates"),
-    *("/etc/ssl/cert.pem", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf"),
-)
-_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/local/lib", "/nix/store", "/etc/ld.so.cache")
-
-
-@cache
-def lower_priority() -> None:
-    """In the template. Where Linux shares processors by session, `nice` counts only within one."""
-    with suppress(OSError), open("/proc/self/autogroup", "w") as session:
-        session.write(str(_NICENESS))
+_OWN_MEMORY_BYTES = 512 * MIB  # Python, its libraries, and a plugin's temporary copies.
 
 
 def confine(policy: Policy, directory: str, scratch: str, protected: list[str]) -> None:
@@ -45,11 +30,11 @@ def confine(policy: Policy, directory: str, scratch: str, protected: list[str]) 
         _set_limits(policy)
     if "landlock" in policy.confinement:
         # A program is confined further, so the worker must itself reach all that a program needs.
-        entries = [*_own_files(), *map(_as_tree, (*allowed["fs.read"], *allowed["fs.write"]))]
-        reach = Layer(kind="ceiling", name="", allow=entries)
+        rules = [*_own_files(), *map(_as_tree, (*allowed["fs.read"], *allowed["fs.write"]))]
+        reach = Layer(kind="ceiling", name="", allow=rules)
         grants = reachable_paths([reach], scratch, protected, system=bool(allowed["exec"]))
         grants += [(directory, landlock.READ | landlock.WRITE)]
-        grants += [(f"/proc/{os.getpid()}", landlock.READ)]
+        grants += [(layout.own_process_directory(), landlock.READ)]
         with closing(landlock.Ruleset()) as ruleset:
             for path, rights in grants:
                 ruleset.allow(path, rights)
@@ -60,14 +45,14 @@ def confine(policy: Policy, directory: str, scratch: str, protected: list[str]) 
         calls.enforce()
 
 
-def _as_tree(entry: Rule) -> str:
+def _as_tree(rule: Rule) -> str:
     """Landlock grants only whole trees, and a file is written by way of a draft beside it."""
-    if entry.scope is None:
+    if rule.scope is None:
         return "disk"
-    lead, wildcard, _ = entry.scope.partition("*")
-    if wildcard or entry.kinds == ("fs.write",):
+    lead, wildcard, _ = rule.scope.partition("*")
+    if wildcard or rule.kinds == ("fs.write",):
         lead = os.path.dirname(lead)
-    return f"{entry.kinds[0]}:{os.path.join(lead, '**')}"
+    return f"{rule.kinds[0]}:{os.path.join(lead, '**')}"
 
 
 def _own_files() -> list[str]:
@@ -76,7 +61,7 @@ def _own_files() -> list[str]:
         *sys.path,
         *corbie.__path__,
         *corbie_plugins.__path__,
-        *(f"{sys.base_prefix}/lib", *_LIBRARIES, *_NETWORK_FILES, *zoneinfo.TZPATH),
+        *(f"{sys.base_prefix}/lib", *layout.LIBRARIES, *layout.NETWORK_FILES, *zoneinfo.TZPATH),
         *(os.environ[name] for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if name in os.environ),
     )
     return [f"fs.read:{path}/**" for path in paths]
@@ -84,17 +69,9 @@ def _own_files() -> list[str]:
 
 def _set_limits(policy: Policy) -> None:
     memory_bytes = 2 * (policy.memory_max or GUEST_MEMORY_BYTES_MAX) + _OWN_MEMORY_BYTES
-    limits = {
-        resource.RLIMIT_CORE: 0,
-        resource.RLIMIT_NOFILE: _DESCRIPTORS_MAX,
-        resource.RLIMIT_DATA: memory_bytes,
-    }
+    resources.lower_limit(resources.DATA, memory_bytes)
+    resources.lower_limit(resource.RLIMIT_CORE, 0)
+    resources.lower_limit(resource.RLIMIT_NOFILE, _DESCRIPTORS_MAX)
     if policy.scratch_bytes_max is not None:
-        limits[resource.RLIMIT_FSIZE] = policy.scratch_bytes_max
-    for kind, most in limits.items():
-        hard = resource.getrlimit(kind)[1]
-        most = most if hard == resource.RLIM_INFINITY else min(most, hard)
-        resource.setrlimit(kind, (most, most))
-    os.nice(_NICENESS)
-    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write(_OOM_SCORE)
+        resources.lower_limit(resource.RLIMIT_FSIZE, policy.scratch_bytes_max)
+    resources.lower_priority()  # The server comes before any job.

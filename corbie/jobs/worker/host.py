@@ -19,7 +19,7 @@ from corbie.jobs.model import Cost, Outcome
 from corbie.jobs.worker.connection import PoolConnection
 from corbie.jobs.worker.emits import EmitKeys
 from corbie.jobs.worker.ledger import RunLedger
-from corbie.jobs.worker.scratch import ScratchQuota, remove_tree, scratch_in
+from corbie.jobs.worker.scratch import ScratchQuota, remove_scratch, scratch_in
 from corbie.jobs.worker.taping import ReplayDiverged, TapePlayer, TapeRecorder
 from corbie.modules.resolving import Modules
 from corbie.modules.script import Script
@@ -104,8 +104,7 @@ class JobHost:
         if self._progress_held:
             self._line.send(self._progress_held)
         self._blobs.close()
-        if os.access(self._scratch, os.F_OK, follow_symlinks=False):
-            remove_tree(self._scratch)
+        remove_scratch(self._scratch)
         cost = Cost(fuel=self._meter.fuel_used, memory_bytes=self._meter.peak_bytes)
         return msgspec.structs.replace(ended, cost=cost)
 

@@ -1,9 +1,8 @@
 """A worker process: it takes one task at a time from its pool."""
 
 import os
-import resource
 
-from corbie.core.limits import EXPRESSION_TIMEOUT_MS, KIB, WORKER_GROWTH_BYTES_MAX
+from corbie.core.limits import EXPRESSION_TIMEOUT_MS, WORKER_GROWTH_BYTES_MAX
 from corbie.jobs import protocol
 from corbie.jobs.model import Computed, Outcome
 from corbie.jobs.protocol import Hello, Job, Retire, WorkerConfig
@@ -13,6 +12,7 @@ from corbie.jobs.worker.connection import PoolConnection
 from corbie.jobs.worker.host import JobHost
 from corbie.jobs.worker.scratch import scratch_in
 from corbie.platform.processes import adopt_orphans
+from corbie.platform.resources import peak_resident_bytes
 from corbie.sandbox.script import warm
 
 _CRASH_CHARACTERS_MAX = 500
@@ -24,7 +24,7 @@ def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Load
     try:
         _set_up(directory, order)
         line.send(Hello(os.getpid()))
-        peak_bytes_max = _peak_bytes() + WORKER_GROWTH_BYTES_MAX
+        peak_bytes_max = peak_resident_bytes() + WORKER_GROWTH_BYTES_MAX
         while True:
             task, _ = line.receive()
             is_private = order.policy.ceiling is not None
@@ -39,7 +39,7 @@ def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Load
                 alarm.start(EXPRESSION_TIMEOUT_MS / 1000)
                 result = compute(task, load_files)
             alarm.stop()
-            if _peak_bytes() > peak_bytes_max:
+            if peak_resident_bytes() > peak_bytes_max:
                 line.send(Retire())
             line.send(result)
             del task, result
@@ -67,7 +67,3 @@ def _set_up(directory: str, order: WorkerConfig) -> None:
         from corbie.jobs.worker.confinement import confine
 
         confine(order.policy, directory, scratch_in(directory), order.protected)
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB

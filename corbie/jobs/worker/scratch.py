@@ -1,4 +1,4 @@
-"""A directory that a job has the run of: bounding its size, and removing it."""
+"""A job's scratch directory: bounding its size, and removing it."""
 
 import errno
 import os
@@ -9,6 +9,8 @@ from contextlib import suppress
 from corbie.core.errors import CallError, LimitExceeded
 from corbie.core.units import format_size
 from corbie.core.values import Value
+from corbie.platform.files import remove_tree, unnamed_files
+from corbie.platform.resources import bytes_written
 
 _ENTRY_BYTES = 4096  # The least that a file or a directory counts as.
 _MEASURE_INTERVAL_S = 0.02
@@ -19,54 +21,19 @@ def scratch_in(directory: str) -> str:
     return f"{directory}/scratch"
 
 
-def remove_tree(path: str) -> None:
-    """Remove `path`, whatever the depth and modes inside it, and follow no link.
-
-    `shutil.rmtree` recurses, and a script can nest directories deeper than Python's stack. Here
-    each directory is first moved up to the top, so the depth is never more than two.
-    """
-    with suppress(FileNotFoundError):
-        if os.path.islink(path) or not os.path.isdir(path):
-            return os.unlink(path)
-        _unlock(path)
-        pending = _empty(path, path)
-        while pending:
-            directory = pending.pop()
-            pending += _empty(directory, path)
-            os.rmdir(directory)
-        os.rmdir(path)
-
-
-def _empty(directory: str, top: str) -> list[str]:
-    """Remove the files in `directory`; move its directories into `top`, and list them."""
-    moved = []
-    for entry in list(os.scandir(directory)):
-        if entry.is_dir(follow_symlinks=False):
-            _unlock(entry.path)
-            moved.append(f"{top}/{os.urandom(8).hex()}")
-            os.rename(entry.path, moved[-1])
-        else:
-            os.unlink(entry.path)
-    return moved
-
-
-def _unlock(directory: str) -> None:
-    """Behind its walls, a worker may change the mode only of what it can open."""
-    try:
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    except PermissionError:
-        return os.chmod(directory, 0o700)
-    try:
-        os.fchmod(descriptor, 0o700)
-    finally:
-        os.close(descriptor)
+def remove_scratch(path: str) -> None:
+    if os.access(path, os.F_OK, follow_symlinks=False):
+        try:
+            remove_tree(path)
+        except NotADirectoryError:  # The job has put a file or a link in its place.
+            os.unlink(path)
 
 
 class ScratchQuota:
     """Bounds the disk that one job takes: its scratch directory, and its blobs' unnamed files.
 
     Adding up a tree is slow, so it is done only when the kernel's count of bytes written says that
-    the quota might have been passed, and now and then for entries that take no write.
+    the quota might have been exceeded, and now and then for entries that take no write.
     """
 
     def __init__(self, directory: str, bytes_max: int) -> None:
@@ -76,42 +43,46 @@ class ScratchQuota:
         self._due_s = 0.0
 
     def guard(self, call: Callable[..., Value]) -> Callable[..., Value]:
-        """A plugin call that stops the job if it leaves the quota passed."""
+        """A plugin call that stops the job if the quota is exceeded afterwards."""
 
         def guarded(*arguments: Value) -> Value:
             if self._written_max is None:
-                self._plan(0, 0)
+                self._schedule(0, 0)
             try:
                 return call(*arguments)
             except CallError as error:
-                if os.strerror(errno.EFBIG).lower() in str(error).lower():
-                    raise self._passed() from None
+                if _is_file_too_large(error):
+                    raise self._exceeded() from None
                 raise
             finally:
-                if _bytes_written() > (self._written_max or 0) or time.monotonic() > self._due_s:
+                if bytes_written() > (self._written_max or 0) or time.monotonic() > self._due_s:
                     self._measure()
 
         return guarded
 
     def _measure(self) -> None:
         began_s = time.monotonic()
-        taken = sum(map(_size, (*_tree(self._directory), *_unnamed_files(self._directory))))
+        files = (*_tree(self._directory), *unnamed_files(self._directory))
+        taken = sum(max(file.st_size, _ENTRY_BYTES) for file in files)
         if taken > self._bytes_max:
-            raise self._passed()
-        self._plan(taken, time.monotonic() - began_s)
+            raise self._exceeded()
+        self._schedule(taken, time.monotonic() - began_s)
 
-    def _plan(self, taken_bytes: int, took_s: float) -> None:
-        self._written_max = _bytes_written() + self._bytes_max - taken_bytes
+    def _schedule(self, taken_bytes: int, took_s: float) -> None:
+        self._written_max = bytes_written() + self._bytes_max - taken_bytes
         self._due_s = time.monotonic() + max(_MEASURE_INTERVAL_S, 10 * took_s)
 
-    def _passed(self) -> LimitExceeded:
-        return LimitExceeded(f"passed the quota of {format_size(self._bytes_max)} of scratch space")
+    def _exceeded(self) -> LimitExceeded:
+        return LimitExceeded(
+            f"exceeded the quota of {format_size(self._bytes_max)} of scratch space"
+        )
 
 
-def _bytes_written() -> int:
-    """By this process and the programs that it has waited for."""
-    with open("/proc/self/io", "rb", buffering=0) as file:
-        return int(file.read(128).split()[3])
+def _is_file_too_large(error: BaseException | None) -> bool:
+    """Whether the error came of a write that the kernel refused for exceeding the quota."""
+    while error and not (isinstance(error, OSError) and error.errno == errno.EFBIG):
+        error = error.__context__
+    return error is not None
 
 
 def _tree(top: str) -> list[os.stat_result]:
@@ -123,17 +94,3 @@ def _tree(top: str) -> list[os.stat_result]:
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
     return found
-
-
-def _unnamed_files(directory: str) -> list[os.stat_result]:
-    found = {}
-    for link in os.listdir("/proc/self/fd"):
-        with suppress(OSError):
-            file = os.fstat(int(link))
-            if not file.st_nlink and os.readlink(f"/proc/self/fd/{link}").startswith(directory):
-                found[file.st_ino] = file
-    return list(found.values())
-
-
-def _size(file: os.stat_result) -> int:
-    return max(file.st_size, _ENTRY_BYTES)

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from corbie.permissions.reach import Reach
+from corbie.platform.files import file_clock_ns
 from corbie.platform.realpaths import is_within
 from corbie.plugin.secrets.handles import placeholder, to_bytes
 from corbie.plugin.secrets.masking import MASKED_BYTES_MIN
 from corbie.plugin.secrets.places import File, Name, Places, Source, inode_place, overlap, status_at
 
-_CLOCK_REALTIME_COARSE = 5  # The clock by which Linux stamps files.
 _TICK_WAIT_S = 0.0005
 _FILES_NAMED_MAX = 16  # Past this, a moved directory in which all files are places is one place.
 
@@ -142,7 +142,7 @@ class Exposures:
 
     def start_of_period(self, reach: Reach) -> int:
         if self._has_no_files(reach):
-            return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+            return file_clock_ns()
         return _file_time_boundary()
 
     def begin_period(self, secret: str, reach: Reach, start_ns: int) -> None:
@@ -201,6 +201,6 @@ def _file_time_boundary() -> int:
     Files are stamped by a clock that moves only every few milliseconds, so this waits for it.
     """
     now_ns = time.time_ns()
-    while time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= now_ns <= time.time_ns():
+    while file_clock_ns() <= now_ns <= time.time_ns():
         time.sleep(_TICK_WAIT_S)
     return now_ns

@@ -9,15 +9,20 @@ from collections.abc import Iterator
 
 from corbie.core.limits import KIB, MIB, WHOLE_BYTES_MAX
 from corbie.core.units import format_duration
-from corbie.platform.processes import Tether, children_of, end_children, group_exists
-from corbie.platform.realpaths import syscall
+from corbie.platform.processes import (
+    Tether,
+    end_children,
+    exit_descriptor,
+    group_exists,
+    has_exited,
+)
+from corbie.platform.resources import children_of
 from corbie.plugin.api import BadInput, Context, Timeout
 from corbie_plugins.exec._confining import Confinement
 
 _PIPE_BYTES = 64 * KIB
 _LINGER_SECONDS = 0.25  # How long to read on from what an ended program left in the background.
-_PIDFD_OPEN = 434  # The same on every architecture. Some builds of Python lack `os.pidfd_open`.
-_POLL_SECONDS = 0.01  # How often to look for a program's end on a kernel that lacks it too.
+_POLL_SECONDS = 0.01  # How often to look for a program's end if it has no `exit_descriptor`.
 
 
 class Program:
@@ -32,7 +37,7 @@ class Program:
         directory: int,
         confinement: Confinement,
     ) -> None:
-        self._strangers = job.shared(_end_all_with_job)
+        self._unrelated_children = job.shared(_end_all_with_job)
         self._job = job
         self._confinement = confinement
         self._earlier = children_of(os.getpid())
@@ -73,7 +78,7 @@ class Program:
         assert process.stdin and process.stdout and process.stderr
         stdin, out, err = process.stdin.fileno(), process.stdout.fileno(), process.stderr.fileno()
         os.set_blocking(stdin, False)
-        ended: int = syscall(_PIDFD_OPEN, process.pid, 0)
+        ended = exit_descriptor(process.pid)
         awaited = {out, err, ended}
         poll = select.poll()
         poll.register(stdin, select.POLLOUT)
@@ -102,7 +107,7 @@ class Program:
                         yield chunk
                     else:
                         self._keep_error(chunk)
-                if ended in awaited and self._has_ended():
+                if ended in awaited and has_exited(process.pid):
                     awaited.remove(ended)
                     deadline = time.monotonic() + _LINGER_SECONDS
                 elif left <= 0:
@@ -124,11 +129,6 @@ class Program:
             self._close_process()
         return max(self._process.returncode, -1)
 
-    def _has_ended(self) -> bool:
-        """The process is not reaped, so that its group's number cannot be reused."""
-        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        return os.waitid(os.P_PID, self._process.pid, flags) is not None
-
     def _close_process(self) -> None:
         with self._process:
             pass
@@ -143,7 +143,7 @@ class Program:
 
     def _report_end(self, *, has_group: bool = False) -> None:
         if provenance := self._job.provenance:
-            has_left = has_group or bool(children_of(os.getpid()) - self._strangers)
+            has_left = has_group or bool(children_of(os.getpid()) - self._unrelated_children)
             provenance.program_ended(has_left_processes=has_left)
 
     def _keep_error(self, chunk: bytes) -> None:
@@ -155,15 +155,15 @@ class Program:
 
 def _end_all_with_job(job: Context) -> set[int]:
     """Gives the worker's children that are not the job's."""
-    strangers = children_of(os.getpid())
+    unrelated_children = children_of(os.getpid())
 
     def end_all() -> None:
-        end_children(strangers)
+        end_children(unrelated_children)
         if job.provenance:
             job.provenance.program_ended(has_left_processes=False)
 
     job.on_close(end_all)
-    return strangers
+    return unrelated_children
 
 
 def _send(stdin: int, unsent: memoryview | None, feed: Iterator[bytes]) -> memoryview | None:

@@ -7,8 +7,10 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 
 from corbie.blobs.job import CHUNK_BYTES, write_all
+from corbie.platform.files import link_unnamed, open_unnamed
+from corbie.platform.flushing import sync_paths
 from corbie.platform.realpaths import open_directory, open_real
-from corbie.plugin.syncing import Unsynced, sync_paths
+from corbie.plugin.syncing import Unsynced
 
 Found = tuple[str, os.stat_result]
 """An entry below a directory: its relative name, and what it is."""
@@ -94,7 +96,7 @@ def write(
         if append:
             _append(directory, name, chunks, mode if force_mode or not old else None)
         elif old and not os.access(name, os.W_OK, dir_fd=directory, follow_symlinks=False):
-            raise _error(errno.EACCES)  # A rename would not ask the file.
+            raise _error(errno.EACCES)  # A rename would ignore the file's own mode.
         else:
             mode = old.st_mode if old and not force_mode else mode
             # A rename can reach the disk before the new contents do, and then both are lost.
@@ -195,10 +197,10 @@ def _append(directory: int, name: str, chunks: Iterable[bytes], mode: int | None
         size = before.st_size
         try:
             for chunk in chunks:
-                rest = memoryview(chunk)
-                while rest:
-                    written = os.write(descriptor, rest)
-                    size, rest = size + written, rest[written:]
+                unwritten = memoryview(chunk)
+                while unwritten:
+                    written = os.write(descriptor, unwritten)
+                    size, unwritten = size + written, unwritten[written:]
         except BaseException:
             if os.fstat(descriptor).st_size == size:  # Else this would cut another writer's data.
                 os.ftruncate(descriptor, before.st_size)
@@ -217,7 +219,10 @@ def _replace(
     sync_first: bool = False,
 ) -> None:
     draft = _draft_name()
-    descriptor, is_named = _open_draft(directory, draft)
+    # Unnamed where the file system allows, so that a killed job leaves nothing behind.
+    descriptor = unnamed = open_unnamed(".", directory)
+    if descriptor is None:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
     try:
         for chunk in chunks:
             write_all(descriptor, chunk)
@@ -227,8 +232,8 @@ def _replace(
         os.fchmod(descriptor, mode & 0o777)
         if sync_first:
             os.fsync(descriptor)
-        if not is_named:
-            os.link(f"/proc/self/fd/{descriptor}", draft, dst_dir_fd=directory)
+        if unnamed is not None:
+            link_unnamed(descriptor, draft, directory)
         os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -236,16 +241,6 @@ def _replace(
         raise
     finally:
         os.close(descriptor)
-
-
-def _open_draft(directory: int, name: str) -> tuple[int, bool]:
-    """A new file, unnamed where the file system can, so that a killed job leaves nothing behind."""
-    try:
-        return os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=directory), False
-    except OSError as error:
-        if error.errno != errno.EOPNOTSUPP:
-            raise
-    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory), True
 
 
 def _draft_name() -> str:
