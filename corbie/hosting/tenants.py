@@ -40,7 +40,7 @@ class Tenant(msgspec.Struct, frozen=True):
     deny: list[str] = []
     quotas: Quotas = Quotas()
 
-    def policy(self, walls: list[str]) -> Policy:
+    def policy(self, confinement: list[str]) -> Policy:
         ceiling = Layer(
             kind="ceiling",
             name=f'the ceiling of the tenant "{self.name}"',
@@ -59,7 +59,7 @@ class Tenant(msgspec.Struct, frozen=True):
             stored_bytes_max=self.quotas.stored,
             messages_per_s_max=self.quotas.messages,
             live_runs_max=self.quotas.queued_runs,
-            walls=walls,
+            confinement=confinement,
         )
 
     def changed(

@@ -21,8 +21,8 @@ from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.scripts import is_script
 from corbie.engine.model import Entry, Run
 from corbie.engine.starting import Options, load_source, request_for
+from corbie.jobs.parent.probe import available_confinement
 from corbie.jobs.policy import DEFAULT_CEILING
-from corbie.jobs.worker.confinement import available_confinement
 from corbie.permissions.layers import Layer
 from corbie.permissions.rules import check_rules, parse_rule
 
@@ -97,7 +97,7 @@ class Trials:
             memory_max=_JOB_MEMORY_BYTES_MAX,
             scratch_bytes_max=_SCRATCH_BYTES_MAX,
             record_bytes_max=_RECORD_BYTES_MAX,
-            walls=available_confinement(),
+            confinement=available_confinement(),
         )
 
     def run(self, root: Path, path: str, options: Options, stop: threading.Event) -> Result:

@@ -103,14 +103,10 @@ class Filter:
         column = list(_AUDIT_NUMBERS).index(os.uname().machine)
         self._number = number = {name: numbers[column] for name, numbers in _OTHER_CALLS.items()}
         refused = [*_REFUSED.values(), *(() if can_start else _FOR_PROGRAMS.values())]
-        refuse = _instruction(_RETURN, _REFUSE)
+        refuse = _op(_RETURN, _REFUSE)
         code = [
-            *(_instruction(_LOAD, _ARCHITECTURE_AT), _instruction(_IF_EQUAL, audit, 1, 0), refuse),
-            *(
-                _instruction(_LOAD, _NUMBER_AT),
-                _instruction(_IF_AT_LEAST, _X32_CALLS, 0, 1),
-                refuse,
-            ),
+            *(_op(_LOAD, _ARCHITECTURE_AT), _op(_IF_EQUAL, audit, 1, 0), refuse),
+            *(_op(_LOAD, _NUMBER_AT), _op(_IF_AT_LEAST, _X32_CALLS, 0, 1), refuse),
             *_only_with(number["socketpair"], 1, _CONNECTED_TYPES, _TYPE_MASK),
             *_only_with(number["prlimit64"], 0, (0,)),  # Its own limits, not another process's.
         ]
@@ -119,11 +115,11 @@ class Filter:
         if not can_start:
             code += _only_with(number["clone"], 0, (_CLONE_THREAD,), _CLONE_THREAD)
             # A filter cannot read this one's flags. Told that it is missing, libc uses `clone`.
-            code += _instruction(_IF_EQUAL, number["clone3"], 0, 1), _instruction(_RETURN, _MISSING)
+            code += _op(_IF_EQUAL, number["clone3"], 0, 1), _op(_RETURN, _MISSING)
         sockets = _only_with(number["socket"], 0, _INTERNET_FAMILIES if has_network else ())
         reported = _only_with(number["socket"], 0, _IP_FAMILIES, then=_NOTIFY)
-        self._program = _Program([*code, *sockets, _instruction(_RETURN, _ALLOW)])
-        self._reporting_program = _Program([*code, *reported, _instruction(_RETURN, _ALLOW)])
+        self._program = _Program([*code, *sockets, _op(_RETURN, _ALLOW)])
+        self._reporting_program = _Program([*code, *reported, _op(_RETURN, _ALLOW)])
 
     def enforce(self) -> None:
         """Apply the filter to this thread and all that it starts."""
@@ -173,7 +169,7 @@ class _Program:
         self.header = struct.pack("HP", len(code), ctypes.addressof(self._code))
 
 
-def _instruction(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
+def _op(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_so, if_not, value)
 
 
@@ -181,11 +177,8 @@ def _only_with(
     call: int, argument: int, values: tuple[int, ...], mask: int = 0, *, then: int = _ALLOW
 ) -> list[bytes]:
     """BPF instructions that refuse a system call unless an argument has one of `values`."""
-    body = [
-        _instruction(_LOAD, _ARGUMENTS_AT + 8 * argument),
-        *([_instruction(_AND, mask)] if mask else []),
-    ]
+    body = [_op(_LOAD, _ARGUMENTS_AT + 8 * argument), *([_op(_AND, mask)] if mask else [])]
     for value in values:
-        body += [_instruction(_IF_EQUAL, value, 0, 1), _instruction(_RETURN, then)]
-    body.append(_instruction(_RETURN, _REFUSE))
-    return [_instruction(_IF_EQUAL, call, 0, len(body)), *body]
+        body += [_op(_IF_EQUAL, value, 0, 1), _op(_RETURN, then)]
+    body.append(_op(_RETURN, _REFUSE))
+    return [_op(_IF_EQUAL, call, 0, len(body)), *body]
