@@ -119,7 +119,7 @@ class Denied(JobStopped):
 
 
 class LimitExceeded(JobStopped):
-    """The job passed its memory, its fuel or a quota. The text names which."""
+    """The job exceeded its memory, its fuel or a quota. The text names which."""
 
 
 @contextmanager

@@ -46,8 +46,8 @@ def within_memory(job: Context) -> AbstractContextManager[None]:
     """Stop the job as soon as the body takes more than its `memory:` has left."""
     if (limit := job.meter.memory) is None:
         return nullcontext()
-    passed = LimitExceeded(f"passed the memory limit of {format_size(limit)}")
-    return _Bound(limit - job.meter.held_bytes + _SPARE_BYTES, passed)
+    error = LimitExceeded(f"exceeded the memory limit of {format_size(limit)}")
+    return _Bound(limit - job.meter.held_bytes + _SPARE_BYTES, error)
 
 
 @contextmanager

@@ -87,7 +87,7 @@ class Session(Context):
             refused, fix = map(self._masked_entry, (refusal.refused, refusal.fix))
             raise Denied(Refusal(refused, refusal.layer, fix)) from None
         except MemoryError:
-            raise LimitExceeded("the job passed its memory limit in a plugin") from None
+            raise LimitExceeded("the job exceeded its memory limit in a plugin") from None
         except Exception as error:
             label = what if isinstance(what, str) else what.label
             raise Failed(

@@ -16,4 +16,4 @@ LISTS = '"[" + "[],".repeat(1e6) + "1]"'
 )
 def test_a_parser_stays_within_the_memory_limit(run_script, call):
     run = run_script(f"try {{ {call} }} catch {{}}", memory="32MB", timeout="10s")
-    assert "passed the memory limit" in run.error
+    assert "exceeded the memory limit" in run.error
