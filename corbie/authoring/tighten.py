@@ -16,7 +16,7 @@ from corbie.engine.tree import LiveRun
 from corbie.jobs.model import Outcome
 from corbie.jobs.protocol import JobEvent
 from corbie.machines.messages import RunScript
-from corbie.permissions.covering import covers
+from corbie.permissions.hindsight import covers
 from corbie.permissions.rules import Rule, parse_rule
 
 _FILES = ("fs.read", "fs.write")

@@ -14,7 +14,8 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Job
 from corbie.machines.messages import RunScript
 from corbie.modules.script import Script
-from corbie.permissions.layers import Layer, secret_names, visible_variables
+from corbie.permissions.decision import secret_names, visible_variables
+from corbie.permissions.layers import Layer
 from corbie.plugin.secrets.handles import placeholder
 
 

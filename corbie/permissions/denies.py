@@ -1,4 +1,4 @@
-"""What a line of a deny list stands for. In doubt, a deny covers more."""
+"""Widens a deny rule to all that its author may have meant, since one that misses is a leak."""
 
 import os
 import re
@@ -11,17 +11,17 @@ from corbie.permissions.rules import Rule
 _UNKNOWN_PART = r"\?|\[(?:\w-\w)+\]|\$[A-Z_]+(?=/|$)"
 
 
-def widened(entry: Rule) -> list[Rule]:
-    """The entries that a line of a deny list is judged as. Each keeps the line's text."""
-    if (scope := entry.scope) is None or entry.host:
-        return [entry]
-    if entry.kinds == ("env",):  # As in `$HOME` or `HOME, PATH`.
+def widened(rule: Rule) -> list[Rule]:
+    """The rules that a line of a deny list is judged as. Each keeps the line's text."""
+    if (scope := rule.scope) is None or rule.host:
+        return [rule]
+    if rule.target == "env":  # As in `$HOME` or `HOME, PATH`.
         scopes = {scope, *re.findall(r"[^\s,$\"']+", scope.partition("=")[0])}
-    elif "exec" in (*entry.kinds, entry.destination):
+    elif rule.target == "exec":
         scopes = {each for program in _programs(scope) for each in _program_scopes(program)}
     else:
         scopes = _path_scopes(scope)
-    return [replace(entry, scope=each) for each in sorted(scopes)]
+    return [replace(rule, scope=each) for each in sorted(scopes)]
 
 
 def _programs(scope: str) -> set[str]:
@@ -36,7 +36,7 @@ def _program_scopes(program: str) -> set[str]:
 
 def _path_scopes(scope: str) -> set[str]:
     scope = re.sub(r"(?:^|(?<=/))\*\*(?=[^/*])", "**/*", scope)  # As in `**.key`.
-    # A new entry cannot start with `~`, but a stored one may.
+    # A new rule cannot start with `~`, but a stored one may.
     scopes = {scope, re.sub(f"(?:{_UNKNOWN_PART})+", "*", scope), os.path.expanduser(scope)}
     scopes |= {f"/{each}" for each in scopes if re.match(r"\*\*/+[^/*]|\*\*/+\*[^/*]", each)}
     return {each if os.path.basename(each) == "**" else os.path.join(each, "**") for each in scopes}

@@ -1,4 +1,4 @@
-"""Hosts: their one spelling, the scopes that cover them, and which addresses are public."""
+"""Hosts: their canonical spelling, the scopes that cover them, and which addresses are public."""
 
 import re
 from functools import lru_cache
@@ -10,7 +10,7 @@ from corbie.permissions.wildcards import matches
 if TYPE_CHECKING:
     from ipaddress import IPv4Network, IPv6Network
 
-Reach = Literal["public", "private", "link-local"]
+AddressReach = Literal["public", "private", "link-local"]
 
 _NAME_CHARACTERS_MAX = 253
 _PORT_MAX = 65535
@@ -32,13 +32,13 @@ def is_address(host: str) -> bool:
 
 
 def with_port(host: str, port: int) -> str:
-    """A canonical host and its port, as an entry writes them."""
+    """A canonical host and its port, as a rule writes them."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 @lru_cache(maxsize=1024)
-def reach_of(address: str) -> Reach:
-    """How far away an address is. One that carries an IPv4 address is judged as that."""
+def reach_of(address: str) -> AddressReach:
+    """Whether an address is public. An IPv6 one that embeds an IPv4 address is judged as that."""
     import ipaddress
 
     ip = ipaddress.ip_address(address)
@@ -92,7 +92,7 @@ class HostScope:
         return len(patterns) == len(labels) and all(map(matches, patterns, labels))
 
     def names(self, address: str, port: int) -> bool:
-        """Whether it singles out an address that is not public, rather than sweeping it in."""
+        """Whether it names a non-public address on purpose, as `10.*` does and `*` does not."""
         if self._host == "localhost":
             return self.covers_port(port) and (address == "::1" or address.startswith("127."))
         if not self.is_address_pattern or not self.covers(address, port):
@@ -138,10 +138,13 @@ def _canonical_ipv6(host: str) -> str:
 
 
 def _to_ascii(name: str) -> str:
-    import idna
+    from ada_url import idna_to_ascii
 
-    labels = idna.uts46_remap(name, std3_rules=False).split(".")
-    return ".".join(label if label.isascii() else idna.alabel(label).decode() for label in labels)
+    converted: str = idna_to_ascii(name).decode()  # Empty if the name is not valid.
+    # ada stops at a NUL, and a wildcard inside an encoded label would never match.
+    if "\0" in name or re.search(r"(?:^|\.)xn--[^.]*\*", converted):
+        raise ValueError(name)
+    return converted
 
 
 def _split_port(scope: str) -> tuple[str, str]:

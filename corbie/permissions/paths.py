@@ -11,7 +11,7 @@ TREE = ("**",)
 
 
 class PathScope:
-    """A scope as it stands now: real `roots`, and the wildcard `patterns` that follow them.
+    """A scope with its links resolved: real `roots`, and the wildcard `patterns` that follow them.
 
     A root that is a link counts under both names, since a link can be moved or removed itself.
     `links` are all those on the way to a root: without one, the scope would lead elsewhere.
@@ -59,6 +59,16 @@ def path_scope(scope: str, scratch: str) -> PathScope:
         with contextlib.suppress(OSError):
             roots.add(resolve(root, follow_last=follow_last))
     return PathScope(roots, tuple(segments[literal:]), links_in(root) if roots != {root} else ())
+
+
+class PathScopes(dict[str, PathScope]):
+    """One job's resolved scopes, by their text. One that is missing is resolved on first use."""
+
+    def __init__(self, scratch: str) -> None:
+        self.scratch = scratch
+
+    def __missing__(self, scope: str) -> PathScope:
+        return self.setdefault(scope, path_scope(scope, self.scratch))
 
 
 def below(root: str, path: str) -> list[str]:

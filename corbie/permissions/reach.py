@@ -1,7 +1,7 @@
 """Turns layers into the paths that Landlock lets a process keep.
 
 Landlock can only grant, and a grant on a directory covers all below it. So a tree that holds a
-denied path is granted entry by entry around it, and nothing new can be made in the directories
+denied path is granted child by child around it, and nothing new can be made in the directories
 on the way to that path. A path that is denied for reading must also keep its name, or the job could
 read it under the new one.
 """
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from corbie.permissions.layers import Layer, is_hosted, rules_of
-from corbie.permissions.paths import TREE, PathScope, below, fold, path_scope
+from corbie.permissions.paths import TREE, PathScope, PathScopes, below, fold, path_scope
 from corbie.permissions.rules import Rule
 from corbie.permissions.wildcards import positions_after
 from corbie.platform import landlock
@@ -44,9 +44,9 @@ UNCONFINED = Reach(("/",), ("/",), has_network=True)
 
 
 def reach_of_program(
-    layers: list[Layer], scratch: str, scopes: dict[str, PathScope], *, has_network: bool
+    layers: list[Layer], scratch: str, scopes: PathScopes, *, has_network: bool
 ) -> Reach:
-    """The outline of what `reachable_paths` grants."""
+    """The roots of what `reachable_paths` grants, to tell what a program may meet."""
 
     def roots(kind: str) -> list[str]:
         lists = [rules.allow[kind] for rules in map(rules_of, layers) if not rules.is_open]
@@ -61,7 +61,7 @@ def reachable_paths(
     layers: list[Layer],
     scratch: str,
     protected: list[str],
-    scopes: dict[str, PathScope] | None = None,
+    scopes: PathScopes | None = None,
     *,
     system: bool = True,
 ) -> list[Grant]:
@@ -70,10 +70,10 @@ def reachable_paths(
     `scopes` holds scopes that were read earlier, as `Guard.path_scopes` gives them.
     """
 
-    def scope_of(entry: Rule) -> PathScope:
-        if entry.scope is None:
-            return _EVERYTHING
-        return (scopes or {}).get(entry.scope) or path_scope(entry.scope, scratch)
+    resolved = PathScopes(scratch) if scopes is None else scopes
+
+    def scope_of(rule: Rule) -> PathScope:
+        return _EVERYTHING if rule.scope is None else resolved[rule.scope]
 
     ours = [PathScope({os.path.realpath(path)}, TREE) for path in protected]
     kernel = [path_scope(scope, scratch) for scope in _KERNEL_TREES]
@@ -83,7 +83,7 @@ def reachable_paths(
     if not is_hosted(layers):  # It shows the arguments of other people's programs.
         grants.append(("/proc", READ))
     for kind, rights in (("fs.read", READ), ("fs.write", WRITE)):
-        denied = [scope_of(entry) for rules in every for entry in rules.deny[kind]]
+        denied = [scope_of(rule) for rules in every for rule in rules.deny[kind]]
         allowed = [[scope_of(e) for e in rules.allow[kind]] for rules in every if not rules.is_open]
         grants += _carve(scratch, rights, _rooted_in(scratch, denied))
         for path, is_tree in _allowed_by_all(allowed):
@@ -97,9 +97,9 @@ def reachable_paths(
             for path in set(map(os.path.realpath, _SYSTEM)):
                 grants += _carve(path, READ, _rooted_in(path, denied) + ours + secrets)
     denies = [(kind, e) for rules in every for kind in rules.deny for e in rules.deny[kind]]
-    of_paths = [(kind, e) for kind, e in denies if e.scope and not e.host and kind != "env"]
-    links = {link for _, entry in of_paths for link in scope_of(entry).links}
-    unread = [scope_of(entry) for kind, entry in of_paths if kind in ("fs.read", "exec")]
+    of_paths = [(kind, e) for kind, e in denies if e.may_name_path]
+    links = {link for _, rule in of_paths for link in scope_of(rule).links}
+    unread = [scope_of(rule) for kind, rule in of_paths if kind in ("fs.read", "exec")]
     return [kept for grant in grants for kept in _keeping_names(grant, unread, links)]
 
 
@@ -148,7 +148,7 @@ def _denied_in(top: str, denied: list[PathScope]) -> Iterator[str]:
 
 
 def _rooted_in(directory: str, scopes: list[PathScope]) -> list[PathScope]:
-    """The denials aimed at a place that needs no entry: `deny: [disk]` lets a program load."""
+    """The denies that name a path in `directory`. A wider one, such as `disk`, leaves it open."""
     return [scope for scope in scopes if any(is_within(root, directory) for root in scope.roots)]
 
 

@@ -26,7 +26,7 @@ from corbie.core.errors import BadInput, CallError, Failed, NotFound, NotPermitt
 from corbie.core.jsontext import parse_json, quote, write_json
 from corbie.core.media import BYTES_TYPE, type_of_file
 from corbie.core.values import Blob, Value
-from corbie.permissions.guard import ANYWHERE, Destination, checked_host, to_host
+from corbie.permissions.requests import ANYWHERE, Destination, checked_host, to_host
 from corbie.plugin.checking import Between, Doc, Mismatch, Via
 from corbie.plugin.contents import (
     Contents,

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from corbie.blobs.job import JobBlobs
 from corbie.core.errors import NotFound
 from corbie.core.jsontext import quote
-from corbie.permissions.guard import ANYWHERE, Destination, Guard
+from corbie.permissions.guard import Guard
 from corbie.permissions.layers import Layer
+from corbie.permissions.requests import ANYWHERE, Destination
 from corbie.plugin.secrets.handles import Secret
 from corbie.plugin.secrets.masking import Masker
 

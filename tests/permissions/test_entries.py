@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corbie.core.errors import Denied
-from corbie.permissions.layers import Layer, may_use_network, secret_names, visible_variables
+from corbie.permissions.decision import secret_names, visible_variables
+from corbie.permissions.layers import Layer, may_use_network
 from corbie.permissions.rules import Piece, fill_rule, parse_rule
 from corbie.permissions.wildcards import matches, matches_segments
 
@@ -149,3 +150,9 @@ def test_a_job_is_sent_only_the_variables_it_may_read():
 def test_the_network_needs_every_layer():
     assert may_use_network(layers(["net:a.test"]))
     assert not may_use_network(layers(["network"], allow=["disk"]))
+
+
+@pytest.mark.parametrize("host", ["*ü.test", "a\u200db.é", "é b.test"])
+def test_an_international_name_that_could_match_nothing_is_refused(host):
+    with pytest.raises(ValueError, match="is not a host name"):
+        parse_rule(f"net:{host}")

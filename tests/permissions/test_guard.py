@@ -6,8 +6,9 @@ import pytest
 
 from corbie.core.errors import Denied, NotFound
 from corbie.permissions import paths
-from corbie.permissions.guard import ANYWHERE, Destination, Guard, to_host
+from corbie.permissions.guard import Guard
 from corbie.permissions.layers import Layer
+from corbie.permissions.requests import ANYWHERE, Destination, to_host
 from corbie.permissions.rules import parse_rule
 
 PUBLIC, OTHER, LINK_LOCAL = "11.0.0.1", "11.0.0.2", "169.254.7.7"

@@ -35,7 +35,7 @@ from corbie.jobs.model import Computation, Computed, Expressions, Outcome
 from corbie.jobs.protocol import Diverged, Job, JobEvent, Taped
 from corbie.jobs.tape import Tape, TapedCall
 from corbie.machines.templates import part_read, without_condition
-from corbie.permissions.covering import passes
+from corbie.permissions.hindsight import is_allowed
 from corbie.permissions.layers import Layer
 
 _UNSTEADY_GLOBALS = ("Date", "Math")  # An expression has no other way to a clock or to chance.
@@ -216,9 +216,13 @@ class Replayer(_Keeper):
 def _change_in_lists(recorded: RecordedJob, layers: list[Layer]) -> str | None:
     """How a job's calls would be judged differently now. No plugin runs, so no guard will ask."""
     for entry in recorded.used:
-        if passes(recorded.layers, entry) and not passes(layers, entry):
+        if is_allowed(recorded.layers, entry) and not is_allowed(layers, entry):
             return f"it used {entry}, which its lists no longer allow"
     refusal = recorded.tape.ending.refusal
-    if refusal and passes(layers, refusal.refused) and not passes(recorded.layers, refusal.refused):
-        return f"it was refused {refusal.refused}, which its lists now allow; record it again"
+    if (
+        refusal
+        and is_allowed(layers, refusal.refused)
+        and not is_allowed(recorded.layers, refusal.refused)
+    ):
+        return f"it was refused {refused}, which its lists now allow; record it again"
     return None

@@ -7,8 +7,8 @@ import ada_url
 import msgspec
 
 from corbie.core.errors import BadInput, Refused
-from corbie.permissions.guard import Destination, checked_host, to_host
 from corbie.permissions.hosts import with_port
+from corbie.permissions.requests import Destination, checked_host, to_host
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")  # Raw bytes, as `surrogateescape` holds them.

@@ -13,9 +13,9 @@ import msgspec
 from blake3 import blake3
 
 from corbie.core.values import Blob, HostObject, Value
-from corbie.permissions.guard import Destination
 from corbie.permissions.hosts import with_port
 from corbie.permissions.reach import Reach
+from corbie.permissions.requests import Destination
 from corbie.plugin.secrets.exposures import Exposures
 from corbie.plugin.secrets.handles import Secret, to_bytes
 from corbie.plugin.secrets.masking import in_utf16
