@@ -45,8 +45,10 @@ class Parts:
     def split(self, holder: Value, hashes: list[bytes]) -> Value:
         """A value, request or event with references in its input. Their hashes go in `hashes`."""
         if isinstance(holder, OpenRequest):
-            request, resting = self.split(holder.request, hashes), holder.resting
-            return replace(holder, request=request, resting=resting and self.split(resting, hashes))
+            request, ended = self.split(holder.request, hashes), holder.ended_attempt
+            return replace(
+                holder, request=request, ended_attempt=ended and self.split(ended, hashes)
+            )
         self._pieces_left = _PIECES_MAX
         if isinstance(holder, RunScript | StartChild | Start):
             return replace(holder, input=self._split(holder.input, 0, hashes))

@@ -17,10 +17,12 @@ from corbie.core.limits import EXPRESSION_MEMORY_BYTES, NESTING_MAX, SHARED_BYTE
 from corbie.core.units import format_size
 from corbie.core.values import Value
 from corbie.definitions.model import Expression, Template, Text
-from corbie.machines.exceptions import RunOver, run_error
+from corbie.machines.exceptions import run_error
 from corbie.machines.templates import as_text, expressions_in
 
 ELEMENT_BYTES = 16  # What one element of a list or a map counts for, besides its text.
+_FILLED = frozenset({Expression, Text, dict, list})
+_SIZED = frozenset({dict, list, str})
 
 
 class _OutOfBounds(Exception):
@@ -68,11 +70,14 @@ class Builder:
         built = []
         self._memo = memo
         for template in templates:
-            self._value_start = self.built_bytes
+            self._value_start, kind = self.built_bytes, type(template)
             try:
-                built.append(self._fill(template, remaining))
-                if type(template) is not Text:  # That was counted piece by piece.
-                    self._measure(built[-1], NESTING_MAX)
+                value = self._fill(template, remaining) if kind in _FILLED else template
+                if (
+                    kind is not Text and type(value) in _SIZED
+                ):  # A Text was counted as it was joined.
+                    self._measure(value, NESTING_MAX)
+                built.append(value)
             except _OutOfBounds as fault:
                 place = next((f"{found.place}: " for found in expressions_in(template)), "")
                 raise run_error(f"{place}the value {fault}") from None
@@ -83,33 +88,27 @@ class Builder:
         return built
 
     def count(self, size: int, *, is_shared: bool = False) -> None:
-        """`is_shared`: the item before this one had the same object."""
+        """Add bytes to the totals. With `is_shared`, the previous item held the same object."""
         self.built_bytes += size
         if not is_shared or self._memo not in self._charged_memos:
             self._charged_bytes += size
         value_bytes = 0 if self._value_start is None else self.built_bytes - self._value_start
         if self._charged_bytes > self._bytes_max or value_bytes > self._bytes_max:
-            raise self._over_quota()
+            most = format_size(int(self._bytes_max))
+            advice = "pass large data as a blob"
+            raise run_error(f"the values of one step exceeded the quota of {most}; {advice}")
         if value_bytes > EXPRESSION_MEMORY_BYTES:
             most = format_size(EXPRESSION_MEMORY_BYTES)
             raise _OutOfBounds(f"is larger than {most}; pass large data as a blob")
-
-    def _over_quota(self) -> RunOver:
-        most = format_size(int(self._bytes_max))
-        return run_error(
-            f"the values of one step exceeded the quota of {most}; pass large data as a blob"
-        )
 
     def _fill(self, template: Template, values: Iterator[Value]) -> Value:
         kind = type(template)
         if kind is Expression:
             return next(values)
-        if kind is not dict and kind is not list and kind is not Text:
-            return template
         written = (
             template.pieces if kind is Text else template.values() if kind is dict else template
         )
-        parts = [self._fill(part, values) for part in written]
+        parts = [self._fill(part, values) if type(part) in _FILLED else part for part in written]
         last = self._memo.filled.get(id(template)) if self._memo else None
         if last and all(map(is_, parts, last.parts)):
             if kind is Text:
@@ -132,10 +131,8 @@ class Builder:
         return "".join(pieces)
 
     def _measure(self, value: Value, levels_left: int) -> int:
-        """Count `value`, and give its levels of nesting."""
+        """Count a map, a list or a text, and give its levels of nesting."""
         kind, memo = type(value), self._memo
-        if kind is not dict and kind is not list and kind is not str:
-            return 0
         if memo and (known := memo.earlier.get(id(value))) and known.levels <= levels_left:
             memo.current[id(value)] = known
             self.count(known.size, is_shared=True)
@@ -151,7 +148,7 @@ class Builder:
                 child_kind = type(child)
                 if child_kind is str and len(child) < SHARED_BYTES_MIN:
                     size += len(child)
-                elif child_kind is dict or child_kind is list or child_kind is str:
+                elif child_kind in _SIZED:
                     levels = max(levels, self._measure(child, levels_left - 1))
             self.count(size)
             levels += 1

@@ -1,4 +1,4 @@
-"""The records that a run's cells hold. Importing this module lets `unpack` read any run's state.
+"""The types in a run's cells. Importing this module lets `unpack` read any run's state.
 
 Cells of every run:
 
@@ -13,7 +13,9 @@ Cells of every run:
 Each type of machine lists its own cells in its module, as does `emits`.
 """
 
-from typing import Literal
+from typing import Final, Literal
+
+from msgspec import field
 
 from corbie.core.encoding import Stored, tagged
 from corbie.core.values import Value
@@ -22,6 +24,7 @@ from corbie.jobs.model import Outcome
 from corbie.machines.messages import Request, RunScript, StartChild
 
 NodeStatus = Literal["waiting", "running", "active", "done", "failed", "skipped", "cancelled"]
+BACKED_OFF: Final = "rested"  # A kind of `Signal`, as it is stored.
 
 
 @tagged("NodeProgress")
@@ -32,7 +35,7 @@ class NodeProgress(Stored):
     done: int = 0
     failed: int = 0
     total: int | None = None
-    """Known so far. None where there is nothing to count."""
+    """How many are known so far. None where there is nothing to count."""
 
 
 @tagged("RunFacts")
@@ -51,10 +54,10 @@ class Tally(Stored):
 
     last_id: int = 0
     jobs: int = 0
-    """Started, as `limits.jobs` counts them."""
+    """The jobs started so far, as `limits.jobs` counts them."""
     busy: int = 0
     """Open requests that are not timers."""
-    resting: int = 0
+    in_backoff: int = field(default=0, name="resting")
     """Jobs that wait to restart."""
     evaluating: bool = False
     agenda_size: int = 0
@@ -64,15 +67,15 @@ class Tally(Stored):
 
 @tagged("Owner")
 class Owner(Stored, frozen=True):
-    """Whose job or timer a request is."""
+    """The stage, state or tool that a job or a timer belongs to."""
 
     node: str
     name: str
-    """Of the job, without `#` or `@`, or of the timer."""
+    """The timer's name, or the job's without its `#` and `@` suffixes."""
     slot: int | None = None
     """The index of an item or a tool call, or the number of a state's visit."""
     handle: str | None = None
-    """Given if the machine will look the request up again."""
+    """A key for `Requests.by_handle`, if the machine needs to find the request again."""
 
 
 @tagged("Restarts")
@@ -97,16 +100,16 @@ class OpenRequest(Stored):
     request: Request
     owner: Owner | None = None
     restarts: Restarts | None = None
-    resting: RunScript | StartChild | None = None
-    """On the timer before a restart: the attempt that ended."""
+    ended_attempt: RunScript | StartChild | None = field(default=None, name="resting")
+    """Set on a backoff timer: the request that is repeated when the timer fires."""
 
 
 @tagged("Signal")
 class Signal(Stored, frozen=True):
     """An event as a type of machine sees it: delivered once, and after any restarts.
 
-    `unstarted` is the outcome of a job that failed before it could start, and `rested` says that
-    an item waits for its first restart.
+    `unstarted` is the outcome of a job that failed before it could start, and `BACKED_OFF` says
+    that an item waits for its first restart.
     """
 
     kind: Literal["ended", "unstarted", "rested", "emitted", "timer", "ticket", "sent"]
@@ -122,11 +125,11 @@ class FlowWork(Stored):
 
     unsettled: int
     ready: list[str]
-    """Their dependencies have settled."""
+    """Stages whose dependencies have all settled, that is, ended or been skipped."""
     chosen: list[str] = []
-    """Not skipped, and about to start."""
-    stirred: list[str] = []
-    """Their items may be able to move."""
+    """Ready stages that were not skipped, and are about to start."""
+    to_advance: list[str] = field(default_factory=list, name="stirred")
+    """Stages with `each` that may now be able to start more items, or to finish."""
 
 
 @tagged("StageLinks")
@@ -151,23 +154,23 @@ class StageState(Stored):
     waits: int = 0
     """Dependencies that have yet to settle or, as the source of items, to start."""
     handlers: int = 0
-    """Those not skipped. A flow's `output` that reads the failure counts as one."""
+    """How many unskipped stages read its failure. The flow's `output` can count as one."""
     item_handlers: int = 0
     failure: Outcome | None = None
     item_failure: Outcome | None = None
-    """Of `failed_item`, the first in the list that failed."""
+    """The outcome of the failed item with the lowest index, which is `failed_item`."""
     failed_item: int = 0
     emitted: int = 0
     items_started: int = 0
-    items_rested: int = 0
-    """Those that have had to wait for a restart."""
+    items_backed_off: int = field(default=0, name="items_rested")
+    """How many of its items have had to wait for a restart."""
     items_complete: bool = False
     """No more items will arrive."""
     batch_rows: int = 0
     pages_added: int = 0
     pages_loaded: int = 0
     rows_unloaded: int = 0
-    """The last of its items, which are still in pages."""
+    """How many items at the end of its list are still in pages."""
 
 
 @tagged("Visit")
@@ -196,20 +199,20 @@ class ChartWork(Stored):
     """Outermost first."""
     visits: int = 0
     transitions: int = 0
-    """Set off by the latest event from outside."""
+    """How many transitions the latest external event has caused."""
     finished: list[Owner] = []
-    """Visits that are due a `done`."""
+    """Visits whose `done` event has yet to be raised."""
     deferred: list[str] = []
     """Keys of the cells of the events that format 1 deferred, oldest first. It only shrinks."""
     deferrals: int = 0
     queues: dict[str, Queue] = {}
-    """Of deferred events, by name."""
+    """A queue of deferred events for each event name."""
 
 
 @tagged("AgentWork")
 class AgentWork(Stored):
     tools: list[str]
-    """Those that exist for this run."""
+    """The tools whose `when` held at the start of the run."""
     messages: int = 0
     turns: int = 0
     calls_left: int = 0

@@ -3,7 +3,7 @@
 After a crash a job runs again from its top. An emit with a key of the script's own is delivered
 once for the job, over all its attempts. Any other is known by a digest of its contents, and is
 delivered once for each attempt. If a rerun gives other contents where the record already has an
-emit, nobody can tell whether they are new.
+emit, that may be a new emit or a changed duplicate, so the job is stopped.
 
     seen:<id>, seen:<id>:<key>      the digests that request <id> has delivered
     reached:<id>                    how many of those there are
@@ -24,12 +24,12 @@ from corbie.machines.state import State
 Verdict = Literal["new", "repeat", "differs"]
 
 
-def judge_emit(state: State, entry: OpenRequest, emit: Emitted) -> Verdict:
-    """What `emit` is to the request in `entry`. A new one is remembered."""
+def judge_emit(state: State, opened: OpenRequest, emit: Emitted) -> Verdict:
+    """What `emit` is to the request in `opened`. A new one is remembered."""
     if emit.key is None:
         return "new"
     has_own_key = emit.key.startswith(OWN_KEY_PREFIX)
-    head = _own_keys_of(entry) if has_own_key else f"seen:{emit.id}"
+    head = _own_keys_of(opened) if has_own_key else f"seen:{emit.id}"
     cell = f"{head}:{emit.key}"
     if state.get(cell) is not None:
         return "repeat"
@@ -54,19 +54,20 @@ def difference_error(emit: Emitted) -> str:
 
 
 def forget_attempt(state: State, id: int) -> None:
-    """Request `id` is over."""
-    state.pop(f"reached:{id}")
-    _clear(state, f"seen:{id}")
+    """Drop the digests of a request that has ended."""
+    if cell := state.pop(f"seen:{id}"):
+        state.pop(f"reached:{id}")
+        _clear(state, cell)
 
 
-def forget_job(state: State, entry: OpenRequest) -> None:
-    """No further attempt follows the one in `entry`, or the one that its timer waits after."""
-    if type(entry.resting or entry.request) is RunScript:
-        _clear(state, _own_keys_of(entry))
+def forget_job(state: State, opened: OpenRequest) -> None:
+    """Drop the keys of a job that will have no further attempt. `opened` may be its timer."""
+    if type(opened.ended_attempt or opened.request) is RunScript:
+        _clear(state, _own_keys_of(opened))
 
 
-def _own_keys_of(entry: OpenRequest) -> str:
-    attempt = entry.resting or entry.request
+def _own_keys_of(opened: OpenRequest) -> str:
+    attempt = opened.ended_attempt or opened.request
     assert isinstance(attempt, RunScript)
     return f"keyed:{attempt.name.partition('@')[0]}"
 
@@ -78,7 +79,6 @@ def _cells_of(state: State, head: str) -> Iterator[str]:
         cell = state.get(cell)
 
 
-def _clear(state: State, head: str) -> None:
-    cell = state.pop(head)
+def _clear(state: State, cell: str) -> None:
     while cell:
         cell = state.pop(cell)

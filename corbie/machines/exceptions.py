@@ -5,7 +5,7 @@ from corbie.machines.messages import End
 
 
 class Pending(Exception):
-    """The unit of work in hand needs a worker's answer. It runs again when that has come."""
+    """The current unit of work needs a worker's answer, and runs again when that arrives."""
 
 
 class RunOver(Exception):

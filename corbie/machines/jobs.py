@@ -26,7 +26,7 @@ class _CannotStart(Exception):
 
 
 def job_templates(block: JobBlock) -> list[Template]:
-    """What must be evaluated before `Jobs.start`. The first is the job's input."""
+    """What must be evaluated before `JobLauncher.start`. The first is the job's input."""
     return [block.input, block.script, block.timeout, *expressions_in(block.allow)]
 
 
@@ -40,8 +40,8 @@ def duration_of(written: int | Expression | Text | None, value: Value) -> int | 
         raise run_error(f"{next(expressions_in(written)).place}: {error}") from None
 
 
-class Jobs:
-    """The jobs of one run. Each ends in one signal, however many attempts it took."""
+class JobLauncher:
+    """Starts and restarts a run's jobs. Each ends in one signal, after all of its attempts."""
 
     def __init__(
         self, state: State, requests: Requests, inbox: Inbox, jobs_max: int | None, now_ms: int
@@ -95,38 +95,38 @@ class Jobs:
         self._requests.give(entries.JobUnstarted(job=_job_name(owner, serial), error=error))
         self._inbox.add(Signal("unstarted", owner, value=Outcome("error", error=error)))
 
-    def stop(self, entry: OpenRequest, error: str) -> None:
+    def stop(self, opened: OpenRequest, error: str) -> None:
         """Fail a job that is running, with no restart."""
-        assert entry.owner and isinstance(entry.request, RunScript)
-        self._requests.give(entries.JobDiverged(job=entry.request.name, error=error))
-        self._requests.cancel(entry.request.id)
-        self._inbox.add(Signal("ended", entry.owner, value=Outcome("error", error=error)))
+        assert opened.owner and isinstance(opened.request, RunScript)
+        self._requests.give(entries.JobDiverged(job=opened.request.name, error=error))
+        self._requests.cancel(opened.request.id)
+        self._inbox.add(Signal("ended", opened.owner, value=Outcome("error", error=error)))
 
     def attempt_ended(
-        self, entry: OpenRequest, outcome: Outcome, on_first_rest: Callable[[Owner], None]
+        self, opened: OpenRequest, outcome: Outcome, on_first_backoff: Callable[[Owner], None]
     ) -> None:
-        assert entry.owner and isinstance(entry.request, (RunScript, StartChild))
-        restarts = entry.restarts
+        assert opened.owner and isinstance(opened.request, (RunScript, StartChild))
+        restarts = opened.restarts
         will_restart = restarts is not None and self._take_restart(restarts, outcome)
         if outcome.status == "ok" or not will_restart:
-            forget_job(self._state, entry)
+            forget_job(self._state, opened)
         if restarts is None or not will_restart:
-            self._inbox.add(Signal("ended", entry.owner, value=outcome))
+            self._inbox.add(Signal("ended", opened.owner, value=outcome))
             return
         if restarts.attempt == restarts.serial == 1:
-            on_first_rest(entry.owner)
+            on_first_backoff(opened.owner)
         policy = restarts.policy
         if self._now_ms - restarts.started_ms >= 2 * policy.delay_ms_max:
             restarts.delay_ms = policy.delay_ms
-        self._requests.give(entries.JobRestart(job=entry.request.name, delay_ms=restarts.delay_ms))
+        self._requests.give(entries.JobRestart(job=opened.request.name, delay_ms=restarts.delay_ms))
         timer = SetTimer(self._requests.new_id(), self._now_ms + restarts.delay_ms)
         restarts.delay_ms = min(2 * restarts.delay_ms, policy.delay_ms_max)
         restarts.succeeded = outcome.status == "ok"
-        self._requests.open(OpenRequest(timer, entry.owner, restarts, entry.request))
+        self._requests.open(OpenRequest(timer, opened.owner, restarts, opened.request))
 
     def restart(self, timer: OpenRequest) -> None:
-        """The delay before a restart has passed."""
-        owner, restarts, request = timer.owner, timer.restarts, timer.resting
+        """Start the next attempt of a job whose backoff timer has fired."""
+        owner, restarts, request = timer.owner, timer.restarts, timer.ended_attempt
         assert owner and restarts and request
         restarts.started_ms = self._now_ms
         restarts.attempt += 1
@@ -170,7 +170,7 @@ class Jobs:
         allow = _fill_entries(block.allow, values) if block.allow else []
         if block.machine is not None:
             if self._facts.depth_left <= 0:
-                raise _CannotStart("a child run here would pass the top run's limits.depth")
+                raise _CannotStart("a child run here would exceed the top run's limits.depth")
             return StartChild(
                 id=self._requests.new_id(),
                 name=name,

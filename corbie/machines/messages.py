@@ -85,7 +85,7 @@ class CancelRun(Stored, frozen=True):
 
 @tagged("FailRun")
 class FailRun(Stored, frozen=True):
-    """The driver cannot go on with this run, as when it has passed a quota."""
+    """The driver cannot go on with this run, as when it has exceeded a quota."""
 
     error: str
 
@@ -105,7 +105,7 @@ class RunScript(Stored, frozen=True, kw_only=True):
     node: str
     """The stage, state or tool that it belongs to."""
     place: str
-    """Of its job block in the definition."""
+    """The path of its job block in the definition."""
     attempt: int
     request: str
     script: str | Blob

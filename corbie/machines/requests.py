@@ -36,41 +36,41 @@ class Requests:
         self._tally.last_id += 1
         return self._tally.last_id
 
-    def open(self, entry: OpenRequest) -> None:
-        self._state.put(f"request:{entry.request.id}", entry)
-        self._open_ids.add(entry.request.id)
-        if entry.owner and entry.owner.handle:
-            self._state.put(f"handle:{entry.owner.handle}", entry.request.id)
-        self._count(entry, 1)
-        self._commands.append(entry.request)
+    def open(self, opened: OpenRequest) -> None:
+        self._state.put(f"request:{opened.request.id}", opened)
+        self._open_ids.add(opened.request.id)
+        if opened.owner and opened.owner.handle:
+            self._state.put(f"handle:{opened.owner.handle}", opened.request.id)
+        self._count(opened, 1)
+        self._commands.append(opened.request)
 
     def set_timer(self, due_ms: int, owner: Owner | None) -> None:
         self.open(OpenRequest(SetTimer(self.new_id(), due_ms), owner))
 
     def get(self, id: int) -> OpenRequest | None:
-        entry: OpenRequest | None = self._state.get(f"request:{id}")
-        return entry
+        opened: OpenRequest | None = self._state.get(f"request:{id}")
+        return opened
 
     def by_handle(self, handle: str) -> Request | None:
-        entry = self.get(self._state.get(f"handle:{handle}") or 0)
-        return entry.request if entry else None
+        opened = self.get(self._state.get(f"handle:{handle}") or 0)
+        return opened.request if opened else None
 
     def close(self, id: int) -> OpenRequest | None:
-        """Take a request off the books. None if it was not outstanding."""
-        entry: OpenRequest | None = self._state.pop(f"request:{id}")
-        if entry is None:
+        """Remove a request and give it, or None if it was not outstanding."""
+        opened: OpenRequest | None = self._state.pop(f"request:{id}")
+        if opened is None:
             return None
-        if entry.owner and entry.owner.handle:
-            self._state.pop(f"handle:{entry.owner.handle}")
-        self._count(entry, -1)
+        if opened.owner and opened.owner.handle:
+            self._state.pop(f"handle:{opened.owner.handle}")
+        self._count(opened, -1)
         self._open_ids.remove(id)
         forget_attempt(self._state, id)
-        return entry
+        return opened
 
     def cancel(self, id: int) -> None:
-        """A request that was made in this very step never reaches the driver."""
-        if entry := self.close(id):
-            forget_job(self._state, entry)
+        """Withdraw a request. If it was made in this step, the driver never sees it."""
+        if opened := self.close(id):
+            forget_job(self._state, opened)
         if id > self._last_issued_id:
             self._never_issued.add(id)
         else:
@@ -84,11 +84,11 @@ class Requests:
             return self._commands
         return [command for command in self._commands if _about(command) not in self._never_issued]
 
-    def _count(self, entry: OpenRequest, change: int) -> None:
-        if type(entry.request) is not SetTimer:
+    def _count(self, opened: OpenRequest, change: int) -> None:
+        if type(opened.request) is not SetTimer:
             self._tally.busy += change
-        elif entry.resting:
-            self._tally.resting += change
+        elif opened.ended_attempt:
+            self._tally.in_backoff += change
 
 
 def _about(command: Command) -> int | None:
@@ -106,7 +106,7 @@ class Agenda:
         self._fresh: list[list[Any]] = []
 
     def add(self, units: list[list[Any]]) -> None:
-        """They come next, in their order."""
+        """Put `units` on top, so that they are taken next and in this order."""
         self._fresh += reversed(units)
 
     def take(self) -> list[Any] | None:

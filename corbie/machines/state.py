@@ -14,7 +14,7 @@ class State:
 
     def __init__(self, cells: dict[str, Any] | None = None) -> None:
         self.cells = cells or {}
-        self._changed: dict[str, bool] = {}  # To whether the cell is absent from what was saved.
+        self._changed: dict[str, bool] = {}  # True for a cell that has never been saved.
         self._cache: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:
@@ -36,7 +36,7 @@ class State:
         return cell
 
     def cached(self, key: str, make: Callable[[], _T]) -> _T:
-        """Something that saves work from step to step. It is never stored, so it may be lost."""
+        """A derived value, kept between steps. It is never stored, so `make` must rebuild it."""
         if key not in self._cache:
             self._cache[key] = make()
         found: _T = self._cache[key]
@@ -46,7 +46,7 @@ class State:
         self._cache.pop(key, None)
 
     def keep_only(self, prefix: str) -> None:
-        """Remove every cell whose key has another start, and all that is cached."""
+        """Remove every cell whose key does not start with `prefix`, and all that is cached."""
         for key in [key for key in self.cells if not key.startswith(prefix)]:
             self.pop(key)
         self._cache.clear()

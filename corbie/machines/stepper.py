@@ -17,14 +17,14 @@ from blake3 import blake3
 from corbie.core.limits import MIB, TITLE_CHARACTERS_MAX
 from corbie.core.units import format_duration
 from corbie.core.values import Value
-from corbie.definitions.model import Common, Expression, Shape, Template
+from corbie.definitions.model import Common, Expression, Machine, Shape, Template
 from corbie.formats.schema.shapes import fit_short, is_json_schema
 from corbie.jobs.model import Computed, Expressions, Fit
 from corbie.machines.building import Builder
 from corbie.machines.cells import NodeProgress, OpenRequest, Owner, RunFacts, Signal, Tally
 from corbie.machines.emits import difference_error, judge_emit
 from corbie.machines.exceptions import Pending, RunOver, run_error
-from corbie.machines.jobs import Jobs, duration_of
+from corbie.machines.jobs import JobLauncher, duration_of
 from corbie.machines.messages import (
     CancelRun,
     Command,
@@ -64,16 +64,19 @@ STEP_BYTES = 4 * MIB
 """Once a step has built this much, it leaves what can wait to the next step."""
 
 _UNDESCRIBED = Describe(title=None, waiting_on=[], tickets={})
-_SOURCE_CHARACTERS_MAX = 200  # Of an expression, in an error.
+_SOURCE_CHARACTERS_MAX = 200  # How much of an expression an error quotes.
 
 
 class Stepper(Generic[M]):
     """One step of one run. A subclass supplies what is particular to its type of machine."""
 
-    jobs: Jobs
+    jobs: JobLauncher
 
-    def __init__(self, machine: M, state: State, now_ms: int, builder: Builder) -> None:
+    def __init__(
+        self, machine: M, machines: dict[str, Machine], state: State, now_ms: int, builder: Builder
+    ) -> None:
         self.builder = builder
+        self.machines = machines
         self.machine = machine
         self.state = state
         self.now_ms = now_ms
@@ -99,17 +102,17 @@ class Stepper(Generic[M]):
         """Add the type's own names, as far as `reads` needs them."""
 
     def receive(self, event: Received | Replied) -> None:
-        """An event from a client or the parent, at once on arrival."""
+        """Called as soon as an event arrives from a client or the parent."""
 
-    def hears_emits(self, owner: Owner) -> bool:
+    def uses_emits(self, owner: Owner) -> bool:
         """Whether a job's emits can have any effect. If not, it does not matter what they hold."""
         return False
 
-    def job_rests(self, owner: Owner) -> None:
+    def backoff_began(self, owner: Owner) -> None:
         """A job has begun to wait for its first restart."""
 
     def awaited(self) -> list[str]:
-        """What can move the run while no job runs."""
+        """The events, timers and tickets that the run waits for while no job runs."""
         return []
 
     def open_tickets(self) -> dict[str, str]:
@@ -222,13 +225,15 @@ class Stepper(Generic[M]):
         return self.requests.commands()
 
     def _attach_jobs(self) -> None:
-        self.jobs = Jobs(self.state, self.requests, self.inbox, self.machine.jobs_max, self.now_ms)
+        self.jobs = JobLauncher(
+            self.state, self.requests, self.inbox, self.machine.jobs_max, self.now_ms
+        )
 
     def _take(self, event: Event) -> None:
         match event:
             case JobEnded():
-                if entry := self.requests.close(event.id):
-                    self.jobs.attempt_ended(entry, event.outcome, self.job_rests)
+                if opened := self.requests.close(event.id):
+                    self.jobs.attempt_ended(opened, event.outcome, self.backoff_began)
             case Emitted():
                 self._take_emit(event)
             case Evaluated():
@@ -236,8 +241,8 @@ class Stepper(Generic[M]):
                     self._answer = event.computed
                     self._tally.evaluating = False
             case TimerFired():
-                if entry := self.requests.close(event.id):
-                    self._timer_fired(entry)
+                if opened := self.requests.close(event.id):
+                    self._timer_fired(opened)
             case Start():
                 if not self.state.get("facts"):
                     self._start(event)
@@ -251,35 +256,35 @@ class Stepper(Generic[M]):
                 raise run_error(event.error)
 
     def _take_emit(self, emit: Emitted) -> None:
-        entry = self.requests.get(emit.id)
-        if not entry or not entry.owner or not self.hears_emits(entry.owner):
+        opened = self.requests.get(emit.id)
+        if not opened or not opened.owner or not self.uses_emits(opened.owner):
             return
-        verdict = judge_emit(self.state, entry, emit)
+        verdict = judge_emit(self.state, opened, emit)
         if verdict == "new":
-            self.inbox.add(Signal("emitted", entry.owner, emit.name, emit.value))
+            self.inbox.add(Signal("emitted", opened.owner, emit.name, emit.value))
         elif verdict == "differs":
-            self.jobs.stop(entry, difference_error(emit))
+            self.jobs.stop(opened, difference_error(emit))
 
     def _fire_timers_due(self, at_ms: int) -> None:
-        """So that an answer given too late does not win because nothing was driving the run."""
-        timers = (entry.request for entry in open_requests(self.state))
+        """Fire overdue timers before an event, so that a late event cannot beat its deadline."""
+        timers = (opened.request for opened in open_requests(self.state))
         for due_ms, id in sorted((t.due_ms, t.id) for t in timers if isinstance(t, SetTimer)):
-            if due_ms <= at_ms and (entry := self.requests.get(id)):
+            if due_ms <= at_ms and (opened := self.requests.get(id)):
                 self.requests.cancel(id)
-                self._timer_fired(entry)
+                self._timer_fired(opened)
 
-    def _timer_fired(self, entry: OpenRequest) -> None:
-        if entry.resting:
-            self.jobs.restart(entry)
-        elif entry.owner:
-            self.inbox.add(Signal("timer", entry.owner, entry.owner.name))
+    def _timer_fired(self, opened: OpenRequest) -> None:
+        if opened.ended_attempt:
+            self.jobs.restart(opened)
+        elif opened.owner:
+            self.inbox.add(Signal("timer", opened.owner, opened.owner.name))
         else:
             limit = format_duration(self.state.get("time_limit"))
-            error = f"the run passed its time limit of {limit}"
+            error = f"the run exceeded its time limit of {limit}"
             self._interrupt(End(status="failed", failure="timeout", error=error))
 
     def _interrupt(self, end: End) -> None:
-        self._work()  # What arrived first may have finished the run.
+        self._work()  # Earlier events of this step may finish the run first.
         raise RunOver(end)
 
     def _start(self, start: Start) -> None:
@@ -324,8 +329,9 @@ class Stepper(Generic[M]):
         if self._tally.evaluating or not self.state.get("facts"):
             return
         while True:
-            self._agenda.add(self._scheduled)
-            self._scheduled.clear()
+            if self._scheduled:
+                self._agenda.add(self._scheduled)
+                self._scheduled.clear()
             if work := self._agenda.take():
                 try:
                     unit_tagged(type(self), work[0])(self, *work[1:])
@@ -349,7 +355,7 @@ class Stepper(Generic[M]):
             return
         waiting_on = []
         if not is_over and not self._tally.busy:
-            waiting_on = ["a job's restart"] * bool(self._tally.resting) + self.awaited()
+            waiting_on = ["a job's restart"] * bool(self._tally.in_backoff) + self.awaited()
         tickets = {} if is_over else self.open_tickets()
         described = Describe(title=facts.title, waiting_on=waiting_on, tickets=tickets)
         if described != (self.state.get("described") or _UNDESCRIBED):
@@ -357,8 +363,8 @@ class Stepper(Generic[M]):
             self.requests.give(described)
 
     def _end(self, end: End) -> None:
-        for entry in open_requests(self.state):
-            self.requests.cancel(entry.request.id)
+        for opened in open_requests(self.state):
+            self.requests.cancel(opened.request.id)
         self._describe(is_over=True)
         self.state.keep_only("node:")
         self.state.put("ended", end.status)

@@ -48,13 +48,10 @@ def progress(definition: Definition, machine: str, state: State) -> dict[str, No
     for name in _node_names(definition.machines[machine]):
         node = replace(state.get(f"node:{name}") or NodeProgress())
         if state.get("ended") and node.status in ("running", "active"):
-            node.status = "failed" if _was_failing(node, state) else "cancelled"
+            has_failed = node.status == "active" and state.get("ended") == "failed"
+            node.status = "failed" if has_failed else "cancelled"
         nodes[name] = node
     return nodes
-
-
-def _was_failing(node: NodeProgress, state: State) -> bool:
-    return node.status == "active" and state.get("ended") == "failed"
 
 
 def _node_names(model: Machine) -> list[str]:

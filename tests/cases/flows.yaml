@@ -172,7 +172,7 @@ a-child-that-passes-its-deadline-is-an-error:
           timeout: 30ms
           machine: { flow: g, limits: { timeout: 1h }, stages: { inner: { job: ./spin.js } } }
   files: *scripts
-  expect: { ends: error, says: "outer: the run passed its time limit of 30ms" }
+  expect: { ends: error, says: "outer: the run exceeded its time limit of 30ms" }
 only-the-named-stage-emits-to-the-parent:
   machine: |
     flow: f

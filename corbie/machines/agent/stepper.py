@@ -11,16 +11,14 @@ import re
 from corbie.core.errors import BadInput
 from corbie.core.jsontext import parse_json, quote, write_json
 from corbie.core.values import Value
-from corbie.definitions.model import Agent, Machine, Shape
+from corbie.definitions.model import Agent, Shape
 from corbie.formats.schema.shapes import as_json_schema
 from corbie.jobs.model import Outcome
 from corbie.machines import entries
-from corbie.machines.building import Builder
 from corbie.machines.cells import AgentWork, Owner
 from corbie.machines.exceptions import RunOver, error_of, run_error, unhandled
 from corbie.machines.jobs import job_templates
 from corbie.machines.messages import End
-from corbie.machines.state import State
 from corbie.machines.stepper import Stepper
 from corbie.machines.templates import as_text
 from corbie.machines.units import unit
@@ -33,17 +31,6 @@ _CUT_OFF = (
 
 
 class AgentStepper(Stepper[Agent]):
-    def __init__(
-        self,
-        machine: Agent,
-        state: State,
-        now_ms: int,
-        builder: Builder,
-        machines: dict[str, Machine],
-    ) -> None:
-        super().__init__(machine, state, now_ms, builder)
-        self._machines = machines
-
     @unit("begin")
     def begin(self) -> None:
         self.then(self._choose_tools)
@@ -142,7 +129,7 @@ class AgentStepper(Stepper[Agent]):
 
     @unit("make_calls_from")
     def _make_calls_from(self, index: int) -> None:
-        """One at a time, so that the agenda stays short however many the model asked for."""
+        """Schedule one call at a time, so that the agenda stays short however many there are."""
         self.then(self._check_call, index)
         if index + 1 < len(self._calls):
             self.then(self._make_calls_from, index + 1)
@@ -183,7 +170,7 @@ class AgentStepper(Stepper[Agent]):
         output = outcome.output
         if outcome.status == "ok":
             child = self.machine.tools[name].job.machine
-            if child is not None and isinstance(self._machines[child], Agent):
+            if child is not None and isinstance(self.machines[child], Agent):
                 output = output["reply"]
             self._answer_call(index, "null" if output is None else as_text(output), is_error=False)
             return

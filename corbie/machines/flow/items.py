@@ -10,12 +10,11 @@ result:<stage>:<i>      the item's entry in the stage's output, if anything read
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 
 from corbie.core.encoding import pack
 from corbie.core.limits import MIB, SHARED_BYTES_MIN, WINDOW_ITEMS
 from corbie.core.values import Value
-from corbie.definitions.model import Expression, Flow
+from corbie.definitions.model import Expression, Flow, Template
 from corbie.formats.places import kind_of
 from corbie.jobs.model import Outcome
 from corbie.machines.building import ELEMENT_BYTES, Builder, Memo
@@ -28,9 +27,9 @@ from corbie.machines.requests import open_requests
 from corbie.machines.stepper import STEP_BYTES, Stepper
 from corbie.machines.templates import UNKNOWN, expressions_in, look_up, part_read
 
-_FIRST_BATCH_ROWS = 16  # Few, until the size of a row is known.
+_FIRST_BATCH_ROWS = 16  # The first batch is small, because the size of a row is unknown.
 _BATCH_ROWS = 1024
-_BATCHES = 16  # A long list takes this many, so what its items share is handed over no more often.
+_BATCHES = 16  # A long list is cut into this many, since each batch resends the shared data.
 _BATCH_BYTES = 16 * MIB
 _READS_CLOCK = r"\bDate\b(?!\.parse|\.UTC|\(\s*[^\s)])"
 _MAY_VARY = r"\bDate\b|\bMath\b(?!\.(?!random)\w)|\\u"  # A name can be spelt with escapes.
@@ -47,12 +46,16 @@ class Items:
         self._name = name
         self._job = stage.job
         self._each = stage.each
-        self._templates = job_templates(stage.job)
-        self._expressions = list(expressions_in(self._templates))
+        self._templates, self._expressions, self._memo = run.state.cached(
+            f"job:{name}", self._analyse_job
+        )
         self._stage: StageState = run.state.edit(f"stage:{name}")
         self._links: StageLinks = run.state.get(f"links:{name}")
         self._progress: NodeProgress = run.node(name)
-        self._pages = Pages(run, name)
+
+    def _analyse_job(self) -> tuple[list[Template], list[Expression], Memo]:
+        templates = job_templates(self._job)
+        return templates, list(expressions_in(templates)), Memo()
 
     @property
     def _total(self) -> int:
@@ -73,8 +76,8 @@ class Items:
             return self._settled + self._each.concurrency
         # This window only saves memory, so an item that waits must not keep another from starting.
         stage, is_lasting = self._stage, self._links.has_lasting_items
-        passed = stage.items_started if is_lasting else self._settled + stage.items_rested
-        return passed + WINDOW_ITEMS
+        exempt = stage.items_started if is_lasting else self._settled + stage.items_backed_off
+        return exempt + WINDOW_ITEMS
 
     @property
     def _window_end(self) -> int:
@@ -99,22 +102,24 @@ class Items:
         self._progress.total = self._total + 1
 
     def add_page(self, page: Value, count: int) -> None:
-        self._pages.add(page, count)
+        Pages(self._run, self._name).add(page, count)
         self._progress.total = self._total + count
 
     def page_loaded(self, page: Value) -> None:
         first = self._loaded
-        for index, cell in enumerate(self._pages.take_rows(page), first):
+        for index, cell in enumerate(Pages(self._run, self._name).take_rows(page), first):
             self._state.put(f"item:{self._name}:{index}", cell)
 
     def load_ahead(self) -> bool:
         """Load rows a window ahead of need, so that items go on while a page is on its way.
 
-        True if more rows are at hand now.
+        True if that loaded any.
         """
-        before = self._loaded
+        if not self._stage.rows_unloaded:
+            return False
+        before, pages = self._loaded, Pages(self._run, self._name)
         wanted = self._window_limit + min(self._each.concurrency or WINDOW_ITEMS, WINDOW_ITEMS)
-        while self._loaded < min(wanted, self._total) and (page := self._pages.load_next()):
+        while self._loaded < min(wanted, self._total) and (page := pages.load_next()):
             self.page_loaded(page)
         return self._loaded > before
 
@@ -123,7 +128,7 @@ class Items:
     def start_more(self) -> bool:
         """Fill the window. False if that stopped at an item that needs `compute_batch`."""
         first, end = self._stage.items_started, self._window_end
-        more = f"more:{self._name}"  # The timer that brings another step.
+        more = f"more:{self._name}"  # The handle of a timer that continues in the next step.
         if first >= end or self._run.requests.by_handle(more):
             return True
         scope = self._run.scope(self._expressions)
@@ -139,12 +144,14 @@ class Items:
             self._stage.items_started += 1
             if self._run.builder.built_bytes > STEP_BYTES:
                 break
-        if self._stage.items_started < self._window_end:
+        if self._links.has_lasting_items:  # Each start has moved the window.
+            end = self._window_end
+        if self._stage.items_started < end:
             self._run.requests.set_timer(self._run.now_ms, Owner(self._name, "", handle=more))
         return True
 
     def coming_inputs(self, first: int) -> Iterator[tuple[int, Value]]:
-        """The index and input of each unstarted item from `first` on, while they are at hand."""
+        """The index and input of each unstarted item from `first` on, as far as is known."""
         scope, memo = self._run.scope(self._expressions), Memo()
         for index in range(max(first, self._stage.items_started), self._loaded):
             if self._error_of_row(index) is None:
@@ -155,7 +162,7 @@ class Items:
                     yield index, Builder(None).build([self._job.input], values, memo)[0]
 
     def _values_for(self, index: int, scope: dict[str, Value]) -> list[Value] | None:
-        """Those of the job's expressions. None if a worker has yet to give some."""
+        """The values of the job's expressions, or None if a worker has yet to compute some."""
         values = self._known_values(scope)
         if UNKNOWN in values:
             computed = self._state.get(f"computed:{self._name}:{index}")
@@ -173,7 +180,7 @@ class Items:
         ]
 
     def _build(self, item: Value, values: list[Value]) -> list[Value]:
-        builder, memo = self._run.builder, self._state.cached(f"memo:{self._name}", Memo)
+        builder, memo = self._run.builder, self._memo
         if self._links.keeps_output and isinstance(self._each.items, Expression):
             # The list was not measured, and the output will nest this part of it a level deeper.
             return builder.build([*self._templates, self._each.items], [*values, item], memo)[:-1]
@@ -230,13 +237,11 @@ class Items:
     # Ending them.
 
     def settle(self, index: int, outcome: Outcome) -> None:
-        if outcome.status == "ok":
-            self._progress.done += 1
-            result = {"output": outcome.output}
-        else:
-            self._progress.failed += 1
-            result = {"error": error_of(outcome)}
+        is_ok = outcome.status == "ok"
+        self._progress.done += is_ok
+        self._progress.failed += not is_ok
         if self._links.keeps_output:
+            result = {"output": outcome.output} if is_ok else {"error": error_of(outcome)}
             (item,) = self._slice(index, index + 1)
             self._state.put(f"result:{self._name}:{index}", {"item": item, **result})
         self._state.pop(f"item:{self._name}:{index}")
@@ -251,22 +256,21 @@ class Items:
                 self._state.pop(f"item:{self._name}:{index}")
         for kind in ("items", "shared"):
             self._state.pop(f"{kind}:{self._name}")
-        for kind in ("memo", "interner"):
+        for kind in ("job", "list", "interner"):
             self._state.uncache(f"{kind}:{self._name}")
 
     def cancel(self) -> None:
-        for entry in open_requests(self._state):
-            if entry.owner and entry.owner.node == self._name:
-                self._run.requests.cancel(entry.request.id)
+        for opened in open_requests(self._state):
+            if opened.owner and opened.owner.node == self._name:
+                self._run.requests.cancel(opened.request.id)
 
     # Finding them.
 
     def _slice(self, first: int, end: int) -> list[Value]:
         if self._each.emitted or self._each.reader:
             return [self._state.get(f"item:{self._name}:{at}")[0] for at in range(first, end)]
-        return self._list[first:end]
+        return self._state.cached(f"list:{self._name}", self._list)[first:end]
 
-    @cached_property
     def _list(self) -> list[Value]:
         stored = self._state.get(f"items:{self._name}")
         items: list[Value] = self._list_at_path() if stored is None else stored

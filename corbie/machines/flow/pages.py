@@ -31,7 +31,7 @@ class Pages:
         self._stage.rows_unloaded += count
 
     def load_next(self) -> Value:
-        """The next page if it is at hand. Otherwise None, and a job is on its way to load it."""
+        """The next page if it is inline. If it is a blob, start a job to load it and give None."""
         run, name, number = self._run, self._name, self._stage.pages_loaded
         if run.requests.by_handle(_handle(name)) or not (
             cell := run.state.pop(f"page:{name}:{number}")

@@ -13,15 +13,23 @@ Format 1 gathered them into `emitted:<stage>` and `output:<stage>` when the stag
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
 from corbie.core.values import Value
-from corbie.definitions.model import Expression, Flow, Machine, Stage
+from corbie.definitions.model import Expression, Flow, Stage
 from corbie.jobs.model import Outcome
 from corbie.machines import entries
-from corbie.machines.building import Builder
-from corbie.machines.cells import FlowWork, NodeStatus, Owner, Signal, StageLinks, StageState
+from corbie.machines.cells import (
+    BACKED_OFF,
+    FlowWork,
+    NodeStatus,
+    Owner,
+    Signal,
+    StageLinks,
+    StageState,
+)
 from corbie.machines.exceptions import RunOver, error_of, unhandled
 from corbie.machines.flow.items import Items
 from corbie.machines.flow.links import (
@@ -34,28 +42,19 @@ from corbie.machines.flow.links import (
 )
 from corbie.machines.flow.pages import is_page_job
 from corbie.machines.messages import End, Send
-from corbie.machines.state import State
 from corbie.machines.stepper import Stepper
 from corbie.machines.templates import Scope
 from corbie.machines.units import unit
 
 
 class FlowStepper(Stepper[Flow]):
-    def __init__(
-        self,
-        machine: Flow,
-        state: State,
-        now_ms: int,
-        builder: Builder,
-        machines: dict[str, Machine],
-    ) -> None:
-        super().__init__(machine, state, now_ms, builder)
-        self._machines = machines
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._items_by_stage: dict[str, Items] = {}
 
     @unit("begin")
     def begin(self) -> None:
-        links, states = link_stages(self.machine, self._machines)
+        links, states = link_stages(self.machine, self.machines)
         for name in self.machine.stages:
             self.state.put(f"links:{name}", links[name])
             self.state.put(f"stage:{name}", states[name])
@@ -72,10 +71,10 @@ class FlowStepper(Stepper[Flow]):
         elif work.chosen:
             self.then(self._start_stages, sorted(work.chosen))
             work.chosen = []
-        elif work.stirred:
-            for name in sorted(set(work.stirred)):
-                self.then(self._move_items, name)
-            work.stirred = []
+        elif work.to_advance:
+            for name in sorted(set(work.to_advance)):
+                self.then(self._advance_items, name)
+            work.to_advance = []
         elif not work.unsettled:
             self.then(self._finish)
         else:
@@ -85,14 +84,14 @@ class FlowStepper(Stepper[Flow]):
     def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
         scope["stages"] = {path[1]: self._as_read(path[1]) for path in reads if path[0] == "stages"}
 
-    def hears_emits(self, owner: Owner) -> bool:
+    def uses_emits(self, owner: Owner) -> bool:
         links = self._links(owner.node)
-        is_heard = links.keeps_emitted or bool(links.feeds) or owner.node == self.machine.emit
-        return is_heard or self._is_reader(owner)
+        is_used = links.keeps_emitted or bool(links.feeds) or owner.node == self.machine.emit
+        return is_used or self._is_reader(owner)
 
-    def job_rests(self, owner: Owner) -> None:
+    def backoff_began(self, owner: Owner) -> None:
         if owner.slot is not None:
-            self.inbox.add(Signal("rested", owner))
+            self.inbox.add(Signal(BACKED_OFF, owner))
 
     def _as_read(self, name: str) -> dict[str, Value]:
         """Expressions read only stages that have settled, so this never changes."""
@@ -177,7 +176,7 @@ class FlowStepper(Stepper[Flow]):
             self.jobs.start(stage.job, Owner(name, name), values)
             return
         progress.total = progress.total or 0
-        self._flow.stirred.append(name)
+        self._flow.to_advance.append(name)
         if stage.each.reader:
             self.jobs.start(stage.each.reader, Owner(name, name), values, is_counted=False)
             return
@@ -187,7 +186,7 @@ class FlowStepper(Stepper[Flow]):
             self._items(name).start_more()  # Now if they can, so that stages start in name order.
 
     def _release_fed(self, source: str) -> None:
-        """`source` has started or was skipped, which is all that its emits' takers wait for."""
+        """`source` has started or was skipped, so the stages fed by its emits may start."""
         for name in self._links(source).feeds:
             if source not in self.machine.stages[name].needs:
                 self._release(name)
@@ -199,7 +198,7 @@ class FlowStepper(Stepper[Flow]):
             self._flow.ready.append(name)
 
     @unit("move_items")
-    def _move_items(self, name: str) -> None:
+    def _advance_items(self, name: str) -> None:
         if self._status(name) != "running":
             return
         items = self._items(name)
@@ -209,9 +208,9 @@ class FlowStepper(Stepper[Flow]):
         elif not items.start_more():
             self.then(self._compute_shared, name)
             self.then(self._compute_items, name)
-            self.then(self._move_items, name)
+            self.then(self._advance_items, name)
         elif items.load_ahead():
-            self._flow.stirred.append(name)
+            self._flow.to_advance.append(name)
 
     @unit("compute_shared")
     def _compute_shared(self, name: str) -> None:
@@ -232,16 +231,16 @@ class FlowStepper(Stepper[Flow]):
         name, index = signal.owner.node, signal.owner.slot
         if self._status(name) != "running":
             return  # From an item of a stage that has failed.
-        is_reader = self._is_reader(signal.owner)
-        if signal.kind in ("timer", "rested"):
-            self._stage(name).items_rested += signal.kind == "rested"
-            self._flow.stirred.append(name)
+        is_reader = index is None and self._is_reader(signal.owner)
+        if signal.kind in ("timer", BACKED_OFF):
+            self._stage(name).items_backed_off += signal.kind == BACKED_OFF
+            self._flow.to_advance.append(name)
         elif signal.kind == "emitted":
             if not is_reader:
                 self._emitted(name, signal)
             elif signal.name == "page":
                 self._items(name).add_page(signal.value["page"], signal.value["count"])
-                self._flow.stirred.append(name)
+                self._flow.to_advance.append(name)
             else:  # The reader in a definition of format 1 emits each row.
                 self._add_item(name, signal.value)
         elif index is not None:
@@ -252,7 +251,7 @@ class FlowStepper(Stepper[Flow]):
             self._stage_failed(name, signal.value)
         elif is_page_job(signal.owner):
             self._items(name).page_loaded(signal.value.output)
-            self._flow.stirred.append(name)
+            self._flow.to_advance.append(name)
         elif is_reader:
             self._complete_items(name)
         else:
@@ -277,15 +276,15 @@ class FlowStepper(Stepper[Flow]):
 
     def _add_item(self, name: str, item: Value) -> None:
         self._items(name).add(item)
-        self._flow.stirred.append(name)
+        self._flow.to_advance.append(name)
 
     def _complete_items(self, name: str) -> None:
         self._stage(name).items_complete = True
-        self._flow.stirred.append(name)
+        self._flow.to_advance.append(name)
 
     def _item_ended(self, name: str, index: int, outcome: Outcome) -> None:
         self._items(name).settle(index, outcome)
-        self._flow.stirred.append(name)
+        self._flow.to_advance.append(name)
         if outcome.status != "ok":
             stage = self._stage(name)
             if stage.item_failure is None or index < stage.failed_item:

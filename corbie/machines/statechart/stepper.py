@@ -5,7 +5,7 @@ offered, and those go before the inbox. Jobs and timers carry the number of thei
 by which whatever comes from an earlier visit is recognised.
 
     chart           `ChartWork`
-    event           the event in hand; absent for `start`
+    event           the event being handled; absent for `start`
     protected       the names that only the chart itself may raise
     output:<state>  its latest output, in a list of one
     part:<job>      the output of one of `jobs`, in a list of one
@@ -79,7 +79,7 @@ class ChartStepper(Stepper[Statechart]):
             return True
         return False
 
-    def hears_emits(self, owner: Owner) -> bool:
+    def uses_emits(self, owner: Owner) -> bool:
         return True
 
     def add_to_scope(self, scope: Scope, reads: list[list[str]]) -> None:
@@ -116,7 +116,7 @@ class ChartStepper(Stepper[Statechart]):
                 if self.requests.by_handle(f"{visit.state}.{name}"):
                     awaited.append(f"timer {name}")
             awaited += [f"event {name}" for name in state.on if name not in protected]
-        if awaited or self.state.get("tally").resting:
+        if awaited or self.state.get("tally").in_backoff:
             return list(dict.fromkeys(awaited))
         return [f"nothing: no event can move the state {self._active[-1].state}"]
 
@@ -160,7 +160,7 @@ class ChartStepper(Stepper[Statechart]):
             self._finish(visit, parts if jobs else parts[job])
 
     def _count_end(self, job: str, *, has_failed: bool) -> None:
-        """Once a job has failed its node counts its runs, so that a later success hides nothing."""
+        """Once a job has failed, show counts of its runs, so a later success does not hide it."""
         node = self.node(job)
         node.failed += has_failed
         if node.failed:
@@ -182,7 +182,7 @@ class ChartStepper(Stepper[Statechart]):
     def _offer(
         self, event: Value, states: list[str], may_defer: bool = False, end: End | None = None
     ) -> None:
-        """Offer `event` to `states` in turn. If none takes it, the run meets `end`, if given."""
+        """Offer `event` to `states` in turn. If none takes it, `end`, if given, ends the run."""
         self.state.put("event", event)
         self.then(self._try, states, 0, may_defer, end)
 
@@ -264,7 +264,7 @@ class ChartStepper(Stepper[Statechart]):
 
     @unit("activate")
     def _activate(self, name: str) -> None:
-        """Apart from `_enter`, whose expressions may read the new ticket."""
+        """A separate unit from `_enter`, whose expressions may read the ticket made here."""
         chart = self._chart
         chart.visits += 1
         visit = Visit(name, chart.visits)
