@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 
 from corbie.core.limits import DEPTH_DEFAULT
-from corbie.definitions.model import Agent, Definition, Expression, Flow, JobBlock, Machine, Text
+from corbie.definitions.model import (
+    Agent,
+    Definition,
+    Expression,
+    Flow,
+    JobBlock,
+    Machine,
+    Statechart,
+    Text,
+)
 from corbie.definitions.scripts import TURN_SCRIPT
 from corbie.modules.resolving import Modules
 
@@ -59,6 +68,11 @@ class Review(msgspec.Struct, omit_defaults=True):
     """What a bare script is given."""
     needs: list[str] = []
     """The data files that a bare script requires but is not given."""
+
+
+def ticket_names(definition: Definition) -> set[str]:
+    charts = (each for each in definition.machines.values() if isinstance(each, Statechart))
+    return {state.ticket for chart in charts for state in chart.states.values() if state.ticket}
 
 
 def review_of(

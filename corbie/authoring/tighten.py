@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from corbie.authoring.review import jobs_of, written
-from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.runs import Runs
+from corbie.client.api import as_temporary
 from corbie.core.encoding import Stored
 from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text
 from corbie.engine.model import StartRequest
@@ -54,10 +55,10 @@ class Tightener(Observer):
     and has a wildcard where a path will not be the same again. It never grows.
     """
 
-    def __init__(self, runs: LocalRuns) -> None:
+    def __init__(self, runs: Runs) -> None:
         self._seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
         self._blocks: dict[str, dict[str, JobBlock]] = {}
-        runs.observe(self)
+        as_temporary(runs).observe(self)
 
     def on_event(self, job: JobTracker, event: JobEvent) -> None:
         if isinstance(event, Outcome):

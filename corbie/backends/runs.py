@@ -10,7 +10,6 @@ from typing import Self, Unpack
 from msgspec.structs import replace
 
 from corbie.core.errors import UsageError
-from corbie.core.media import type_of_file
 from corbie.core.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.engine import starting
@@ -20,7 +19,7 @@ from corbie.engine.starting import Machine, Options
 from corbie.machines.view import Node, NodeProgress
 
 PAGE_ENTRIES = 1000
-_QUIET_S = 0.1
+_WATCH_S = 0.1
 
 
 class Runs(ABC):
@@ -45,22 +44,13 @@ class Runs(ABC):
 
     def start(self, machine: Machine, **options: Unpack[Options]) -> str:
         """Start a run and give its ID. Raises `InvalidDefinition` or `UsageError`."""
-        order = starting.request_for(machine, options)
+        request = starting.request_for(machine, options)
         secrets = starting.checked_secrets(options.get("secrets"))
-        definition = starting.load_source(order.source) if order.source else machine
+        definition = starting.load_source(request.source) if request.source else machine
         assert isinstance(definition, Definition)
         id = new_run_id()
-        put = partial(self.put_blob, holder=id)
-        input = starting.plain_data(options.get("input"), put, "input")
-        if files := options.get("input_files"):
-            input = {} if input is None else input
-            if not isinstance(input, dict):
-                raise UsageError("the input must be a map, for files to be put into it")
-            if twice := input.keys() & files.keys():
-                raise UsageError(f"{min(twice)} is given both in the input and as a file")
-            for name, path in files.items():
-                input[name] = put(starting.read_file(path), type_of_file(os.fspath(path)))
-        return self.submit(id, definition, replace(order, input=input), secrets)
+        request = starting.with_input(request, options, partial(self.put_blob, holder=id))
+        return self.submit(id, definition, request, secrets)
 
     def run(self, machine: Machine, **options: Unpack[Options]) -> Run:
         """Start a run and wait for its end. A run that fails is a result, not an exception."""
@@ -82,11 +72,11 @@ class Runs(ABC):
         than repeat finished jobs that used a permission, unless their stage is named in `keep`,
         to count them as done, or in `redo`, to run them again.
         """
-        definition, order = self.retry_request(id, keep, redo)
-        if machine is None and order.source:
-            machine = starting.load_source(order.source, earlier=definition)
+        definition, request = self.retry_request(id, keep, redo)
+        if machine is None and request.source:
+            machine = starting.load_source(request.source, earlier=definition)
         return self.submit(
-            new_run_id(), machine or definition, order, starting.checked_secrets(secrets)
+            new_run_id(), machine or definition, request, starting.checked_secrets(secrets)
         )
 
     def retry_request(
@@ -100,16 +90,16 @@ class Runs(ABC):
                 f"only a top run that was cancelled, or in which something failed, can be retried,"
                 f" and {run.id} is {why}"
             )
-        while later := self.retried_as(run.id):  # The latest knows of all the finished jobs.
+        while later := self.retried_as(run.id):  # Only the latest retry has all finished jobs.
             if (run := self.show(later)).is_live:
                 raise is_being_retried(later)
-        definition, order = self.request_of(run.id)
+        definition, request = self.request_of(run.id)
         keep, redo = ([names] if isinstance(names, str) else list(names) for names in (keep, redo))
-        origin = order.origin or run.id
-        return definition, replace(order, retry_of=run.id, origin=origin, keep=keep, redo=redo)
+        origin = request.origin or run.id
+        return definition, replace(request, retry_of=run.id, origin=origin, keep=keep, redo=redo)
 
     def retried_as(self, id: str) -> str | None:
-        """The ID of the run's own retry, if it has one and this side has to know."""
+        """The ID of the run's own retry, if it has one. A server's client leaves this to it."""
         return None
 
     def _had_failures(self, run: Run) -> bool:
@@ -121,7 +111,7 @@ class Runs(ABC):
         self,
         id: str,
         definition: Definition,
-        order: StartRequest,
+        request: StartRequest,
         secrets: dict[str, str],
         *,
         idempotency_key: str | None = None,
@@ -178,14 +168,22 @@ class Runs(ABC):
             yield from page
             after = page[-1].number
 
+    def watch(self, id: str) -> Iterator[Run]:
+        """The run, about ten times a second while it is live, and once more when it has ended."""
+        while (run := self.wait(id, _WATCH_S)).is_live:
+            yield run
+        yield run
+
     def follow(self, id: str, *, after: int = 0) -> Iterator[Entry]:
         """The record as it grows, until the run ends."""
-        is_live = True
-        while is_live:
-            is_live = self.wait(id, _QUIET_S).is_live
+        for _ in self.watch(id):
             for entry in self.entries(id, after=after):
                 yield entry
                 after = entry.number
+
+    def is_stalled(self, run: Run) -> bool:
+        """Whether the run is in a temporary store, and only `send` or `reply` can move it on."""
+        return False
 
     # Steering
 

@@ -26,7 +26,7 @@ _COMMANDS = (
 def run(words: list[str]) -> int:
     """Carry out a command line; give the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115 - it was closed for us.
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115 - the caller closed it.
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):

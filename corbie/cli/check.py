@@ -6,7 +6,8 @@ import msgspec
 import typer
 
 from corbie.cli.flags import AsJson, ScriptFiles
-from corbie.cli.terminal import answer, json_text, paint, tell
+from corbie.cli.terminal import answer, paint, tell
+from corbie.core.escaping import json_text
 
 
 def register(app: typer.Typer) -> None:
@@ -32,7 +33,7 @@ def check(
         if as_json:
             print(json_text(msgspec.to_builtins(review)))
         else:
-            print(*review_lines(review, lambda line: paint(line, "red")), sep="\n")
+            print(*review_lines(review, lambda line: paint(line, "failed")), sep="\n")
     for problem in report.problems:
         answer(msgspec.to_builtins(problem), str(problem), as_json=as_json)
     if report.skipped and not as_json:

@@ -1,4 +1,4 @@
-"""Flags that several commands share. A group of them is a function whose parameters they are."""
+"""Flags that several commands share. A group of flags is a function's parameters."""
 
 import functools
 import inspect
@@ -10,14 +10,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from corbie.backends.runs import Runs
-from corbie.client import api
+import corbie
+from corbie import FileFlags, Options, Runs
 from corbie.core.errors import BadInput, UsageError
 from corbie.core.jsontext import parse_json, quote
 from corbie.core.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
 from corbie.core.units import format_size
 from corbie.core.values import Value
-from corbie.engine.starting import FileFlags, Options
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value a line, and nothing else.")]
 MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js script.")]
@@ -152,7 +151,7 @@ def pool_flags(
 
 
 class Backend:
-    """Where the runs are."""
+    """The flags that say where runs are kept: in a store, on a server, or on a cluster."""
 
     def __init__(
         self,
@@ -178,15 +177,15 @@ class Backend:
         if pool and (self.server or self.temporal):
             raise UsageError(f"{given} can be given only to a store's own driver")
         if self.server:
-            return api.open_server(self.server)
+            return corbie.open_server(self.server)
         if self.temporal:
-            return api.open_temporal(self.temporal, store=self.store, blobs=self.blobs)
+            return corbie.open_temporal(self.temporal, store=self.store, blobs=self.blobs)
         if pool and not drive:
             raise UsageError(f"{given} can be given only with --wait or --watch")
-        return api.open_store(self.store, drive=drive, **(pool or {}))
+        return corbie.open_store(self.store, drive=drive, **(pool or {}))
 
     def command(self, words: str) -> str:
-        """The command line that does `words` in the same place."""
+        """The command line for `words` on the same backend."""
         import shlex
 
         flags = (f"--{name} {shlex.quote(str(to))}" for name, to in self._flags.items() if to)

@@ -10,12 +10,10 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from corbie.backends.runs import Runs
-from corbie.cli.terminal import STATUS_COLOURS, safe
+from corbie import NodeProgress, Run, Runs, entries
+from corbie.cli.terminal import STATUS_COLOURS
+from corbie.core.escaping import safe
 from corbie.core.units import format_duration
-from corbie.engine.layers import written_name
-from corbie.engine.model import Run
-from corbie.machines.view import NodeProgress
 
 _BAR_WIDTH = 28
 _MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "cancelled": "-", "waiting": "·"}
@@ -48,7 +46,7 @@ class LiveView:
         self._read_latest_entries()
         nodes = [(node.name, progress) for node, progress in self._runs.nodes(self._id)]
         room = max(self._live.console.height - 4, 1)
-        shown = nodes if len(nodes) <= room else sorted(nodes, key=_interest)[:room]
+        shown = nodes if len(nodes) <= room else sorted(nodes, key=_display_order)[:room]
         table = Table.grid(padding=(0, 2))
         for _ in range(5):
             table.add_column(no_wrap=True)
@@ -67,11 +65,11 @@ class LiveView:
 
     def _read_latest_entries(self) -> None:
         for entry in self._runs.record(self._id, after=-_LATEST_ENTRIES):
-            node = written_name(entry.fields.get("job", ""))
-            if entry.run == self._id and entry.kind == "progress":
-                self._progress[node] = entry.fields["done"], entry.fields["total"]
-            elif entry.run == self._id and entry.kind == "log":
-                self._logs[node] = entry.fields["text"][:200]
+            match entry.details if entry.run == self._id else None:
+                case entries.JobProgress(job, done, total):
+                    self._progress[entries.written_name(job)] = done, total
+                case entries.JobLog(job, text):
+                    self._logs[entries.written_name(job)] = text[:200]
 
     def _row(self, name: str, node: NodeProgress) -> list[Text | Spinner | ProgressBar]:
         is_busy = node.status in _BUSY
@@ -90,7 +88,7 @@ class LiveView:
         return [mark, Text(name), Text(node.status, colour), bar, tally]
 
 
-def _interest(node: tuple[str, NodeProgress]) -> int:
+def _display_order(node: tuple[str, NodeProgress]) -> int:
     return {"running": 0, "active": 0, "failed": 1, "waiting": 2}.get(node[1].status, 3)
 
 

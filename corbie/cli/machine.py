@@ -1,24 +1,18 @@
 """`corbie machine`: the machines registered on a hosting server, and their schedules."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import Annotated, Literal
 
 import typer
+from msgspec.structs import asdict
 from typer import Argument, Option
 
+import corbie
+from corbie import FileFlags, Options, Runs, open_server
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, Backend, MachinePath, ScriptFiles, with_flags
 from corbie.cli.run import Labels, Wait, begin_run
 from corbie.cli.showing import RunPrinter
 from corbie.cli.terminal import answer
-from corbie.client import api
-from corbie.core.errors import UsageError
-from corbie.core.values import Value
-from corbie.definitions.scripts import is_script
-from corbie.engine import starting
-from corbie.engine.starting import FileFlags, Options
-
-if TYPE_CHECKING:
-    from corbie.client.http.runs import RemoteRuns
 
 Server = Annotated[
     str, Option(metavar="URL", help="The hosting server. The token is in CORBIE_TOKEN.")
@@ -53,49 +47,47 @@ def put(
     as_json: AsJson = False,
 ) -> None:
     """Register a definition or a script with its files, or replace it."""
-    if (allow or deny or timeout) and not is_script(file):
-        raise UsageError("--allow, --deny and --timeout apply only to a script here")
     options = Options(allow=allow, deny=deny or (), timeout=timeout, memory=memory, fuel=fuel)
     options["files"] = FileFlags(files or ())
-    source = starting.request_for(file, options).source
-    assert source
-    with _opened(server) as runs:
-        _print_machine(runs.register(name, source), as_json)
+    with open_server(server) as runs:
+        _print_machine(runs.machines.put(file, name, **options), as_json)
 
 
 @group.command()
 def ls(server: Server, as_json: AsJson = False) -> None:
     """List the registered machines."""
-    for machine in _ask(server, "GET", "machine"):
-        _print_machine(machine, as_json)
+    with open_server(server) as runs:
+        for machine in runs.machines.ls():
+            _print_machine(machine, as_json)
 
 
 @group.command()
 def rm(name: Name, server: Server, as_json: AsJson = False) -> None:
     """Remove a registered machine. Its runs go on."""
-    _ask(server, "DELETE", "machine", name)
+    with open_server(server) as runs:
+        runs.machines.remove(name)
     answer({"name": name}, f"removed {name}", as_json=as_json)
 
 
 @group.command()
-@with_flags(options=flags.start_flags, secrets=flags.secret_flags, showing=RunPrinter)
+@with_flags(options=flags.start_flags, secrets=flags.secret_flags, printer=RunPrinter)
 def start(
     name: Name,
     server: Server,
     options: Options,
     secrets: dict[str, str],
-    showing: RunPrinter,
+    printer: RunPrinter,
     label: Labels = None,
     wait: Wait = False,
 ) -> None:
     """Start a run of a registered machine, as `run start` does for a file."""
-    from corbie.client.http.runs import RemoteRuns
-
     options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
-    machine = RemoteRuns.registered(name)
-    begin_run(
-        lambda runs: runs.start(machine, **options), Backend(server=server), showing, {}, wait
-    )
+
+    def begin(runs: Runs) -> str:
+        assert isinstance(runs, corbie.RemoteRuns)
+        return runs.machines.start(name, **options)
+
+    begin_run(begin, Backend(server=server), printer, {}, wait)
 
 
 @schedules.command("put")
@@ -121,51 +113,38 @@ def put_schedule(
     as_json: AsJson = False,
 ) -> None:
     """Add a schedule, or replace it."""
-    plan = {
-        "machine": machine or name,
-        "cron": cron,
-        "zone": zone,
-        "overlap": overlap,
-        "missed": missed,
-        "input": None if input is None else flags.json_argument("--input", input),
-        "values": flags.pairs("--value", value),
-        "labels": flags.pairs("--label", label),
-    }
-    _print_schedule(_ask(server, "PUT", "schedule", name, plan), as_json)
+    options = flags.start_flags(input=None if input is None else [input], value=value)
+    options["labels"] = flags.pairs("--label", label)
+    with open_server(server) as runs:
+        schedule = runs.schedules.put(
+            name, cron, machine=machine, zone=zone, overlap=overlap, missed=missed, **options
+        )
+    _print_schedule(schedule, as_json)
 
 
 @schedules.command("ls")
 def list_schedules(server: Server, as_json: AsJson = False) -> None:
     """List the schedules, each with its next time."""
-    for schedule in _ask(server, "GET", "schedule"):
-        _print_schedule(schedule, as_json)
+    with open_server(server) as runs:
+        for schedule in runs.schedules.ls():
+            _print_schedule(schedule, as_json)
 
 
 @schedules.command("rm")
 def remove_schedule(name: ScheduleName, server: Server, as_json: AsJson = False) -> None:
     """Remove a schedule. Its runs go on."""
-    _ask(server, "DELETE", "schedule", name)
+    with open_server(server) as runs:
+        runs.schedules.remove(name)
     answer({"name": name}, f"removed {name}", as_json=as_json)
 
 
-def _opened(server: str) -> "RemoteRuns":
-    return cast("RemoteRuns", api.open_server(server))
+def _print_machine(machine: "corbie.Registered", as_json: bool) -> None:
+    parts = machine.name, machine.type, machine.version[:12], machine.updated
+    answer(asdict(machine), "  ".join(parts), as_json=as_json)
 
 
-def _ask(server: str, method: str, kind: str, name: str | None = None, body: Value = None) -> Value:
-    from corbie.client.http.runs import path_of
-
-    with _opened(server) as runs:
-        return runs.link.ask(method, f"/{kind}s" if name is None else path_of(kind, name), body)
-
-
-def _print_machine(machine: dict[str, Value], as_json: bool) -> None:
-    parts = machine["name"], machine["type"], machine["version"][:12], machine["updated"]
-    answer(machine, "  ".join(parts), as_json=as_json)
-
-
-def _print_schedule(schedule: dict[str, Value], as_json: bool) -> None:
-    text = "{name}  {machine}  {cron} {zone}  next: {next}".format_map(schedule)
-    for label in ("last_run", "skipped"):
-        text += f"  {label.replace('_', ' ')}: {schedule[label]}" if schedule[label] else ""
-    answer(schedule, text, as_json=as_json)
+def _print_schedule(schedule: "corbie.Schedule", as_json: bool) -> None:
+    text = "{name}  {machine}  {cron} {zone}  next: {next}".format_map(asdict(schedule))
+    notes = {"last run": schedule.last_run, "skipped": schedule.skipped}
+    text += "".join(f"  {label}: {note}" for label, note in notes.items() if note)
+    answer(asdict(schedule), text, as_json=as_json)

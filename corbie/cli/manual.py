@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from corbie.cli.flags import AsJson
-from corbie.cli.terminal import is_fancy, json_text
+from corbie.cli.terminal import is_fancy
+from corbie.core.escaping import json_text
 
 _COLUMNS_MAX = 110
 

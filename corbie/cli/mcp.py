@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from corbie.cli.flags import Without
-from corbie.cli.printing import entry_text, run_text
 from corbie.cli.terminal import tell
 from corbie.core.errors import UsageError, needing_extra
 from corbie.core.jsontext import quote
@@ -47,19 +46,15 @@ def mcp(
     may_test = "test" in (allow or ())
     if (ceiling or timeout or without) and not may_test:
         raise UsageError("--ceiling, --timeout and --without need --allow test")
-    from corbie.mcp.trials import Trials
+    from corbie.authoring.trials import Trials
 
-    trials = None
-    if may_test:
-        trials = Trials(
-            ceiling or [], timeout or _TIMEOUT_DEFAULT, run_text, entry_text, without or ()
-        )
+    trials = Trials(ceiling or [], timeout or _TIMEOUT_DEFAULT, without or ()) if may_test else None
     with needing_extra("mcp"):
         from corbie.mcp.server import server_for
 
     if sys.stdin.isatty():
         tell("Waiting for an MCP client. To connect one, see: corbie manual assistants")
-    # The SDK would wait for its read of standard input. Workers end when this process does.
+    # Exit at once, or the SDK would go on waiting for standard input. Workers end with us.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(130))
     server_for(Path.cwd(), trials).run()

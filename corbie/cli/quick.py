@@ -1,7 +1,7 @@
 """Keeps typer from importing pydantic, which would double the time of a short command.
 
 Typer builds a pydantic validator for every parameter, given or not. Text and paths need none. This
-reaches inside typer, which is why pyproject.toml pins its version.
+is Corbie's only reach inside typer, and tests/cli/test_typer.py fails if typer changes that part.
 """
 
 from pathlib import Path

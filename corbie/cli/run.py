@@ -7,16 +7,15 @@ from typing import Annotated, Any, get_args
 import typer
 from typer import Argument, Option
 
-from corbie.backends.runs import Runs
+from corbie import Options, Runs, RunStatus
+from corbie.authoring.printing import header
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, Backend, MachinePath, RunId, with_flags
-from corbie.cli.printing import header
 from corbie.cli.showing import RunPrinter
-from corbie.cli.terminal import answer, json_text, safe, tell
+from corbie.cli.terminal import answer, paint, tell
 from corbie.core.errors import UsageError
+from corbie.core.escaping import json_text, safe
 from corbie.core.limits import CANCEL_WAIT_S
-from corbie.engine.model import LIVE, RunStatus
-from corbie.engine.starting import Options
 
 _TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
@@ -34,33 +33,33 @@ def register(app: typer.Typer) -> None:
 @with_flags(
     options=flags.start_flags,
     secrets=flags.secret_flags,
-    showing=RunPrinter,
+    printer=RunPrinter,
     pool=flags.pool_flags,
-    place=Backend,
+    backend=Backend,
 )
 def start(
     file: MachinePath,
     options: Options,
     secrets: dict[str, str],
-    showing: RunPrinter,
+    printer: RunPrinter,
     pool: dict[str, Any],
-    place: Backend,
+    backend: Backend,
     label: Labels = None,
     wait: Wait = False,
 ) -> None:
     """Store a definition with its files, start a run of it, and print the run's ID."""
     options.update({"secrets": secrets, "labels": flags.pairs("--label", label)})
-    begin_run(lambda runs: runs.start(file, **options), place, showing, pool, wait)
+    begin_run(lambda runs: runs.start(file, **options), backend, printer, pool, wait)
 
 
 @group.command()
-@with_flags(secrets=flags.secret_flags, showing=RunPrinter, pool=flags.pool_flags, place=Backend)
+@with_flags(secrets=flags.secret_flags, printer=RunPrinter, pool=flags.pool_flags, backend=Backend)
 def retry(
     id: RunId,
     secrets: dict[str, str],
-    showing: RunPrinter,
+    printer: RunPrinter,
     pool: dict[str, Any],
-    place: Backend,
+    backend: Backend,
     wait: Wait = False,
     keep: Annotated[
         list[str] | None,
@@ -75,61 +74,61 @@ def retry(
     def begin(runs: Runs) -> str:
         return runs.retry(id, secrets=secrets, keep=keep or (), redo=redo or ())
 
-    begin_run(begin, place, showing, pool, wait)
+    begin_run(begin, backend, printer, pool, wait)
 
 
 def begin_run(
     begin: Callable[[Runs], str],
-    place: Backend,
-    showing: RunPrinter,
+    backend: Backend,
+    printer: RunPrinter,
     pool: dict[str, Any],
     wait: bool,
 ) -> None:
-    wait = wait or showing.watch
-    if showing.save and not wait:
+    wait = wait or printer.watch
+    if printer.save and not wait:
         raise UsageError("--save needs --wait or --watch")
-    with place.open(drive=wait, pool=pool) as runs:
+    with backend.open(drive=wait, pool=pool) as runs:
         id = begin(runs)
         if wait:
             # At once, so that whoever loses this process knows which run to resume.
-            print(id, file=sys.stderr if showing.as_json else sys.stdout, flush=True)
-            return _drive(runs, [id], place, showing)
-        answer(runs.show(id).as_data(), id, as_json=showing.as_json)
-        _say_if_undriven(runs, id, place)
+            print(id, file=sys.stderr if printer.as_json else sys.stdout, flush=True)
+            return _drive(runs, [id], backend, printer)
+        answer(runs.show(id).as_data(), id, as_json=printer.as_json)
+        _say_if_undriven(runs, id, backend)
 
 
 @group.command()
-@with_flags(showing=RunPrinter, pool=flags.pool_flags, place=Backend)
+@with_flags(printer=RunPrinter, pool=flags.pool_flags, backend=Backend)
 def resume(
-    showing: RunPrinter,
+    printer: RunPrinter,
     pool: dict[str, Any],
-    place: Backend,
+    backend: Backend,
     id: Annotated[
         str | None, Argument(metavar="[ID]", help="Default: every unfinished run.")
     ] = None,
 ) -> None:
     """Drive one unfinished run, or all, to the end."""
-    with place.open(drive=True, pool=pool) as runs:
+    with backend.open(drive=True, pool=pool) as runs:
         if not (ids := runs.resume(id)):
             tell("No run is unfinished.")
-        _drive(runs, ids, place, showing)
+        _drive(runs, ids, backend, printer)
 
 
-def _drive(runs: Runs, ids: list[str], place: Backend, showing: RunPrinter) -> None:
-    if place.temporal and ids:
-        _say_if_undriven(runs, ids[0], place)
+def _drive(runs: Runs, ids: list[str], backend: Backend, printer: RunPrinter) -> None:
+    if backend.temporal and ids:
+        _say_if_undriven(runs, ids[0], backend)
     try:
-        showing.finish(runs, *ids)
+        printer.finish(runs, *ids)
     except KeyboardInterrupt:
-        again = place.command(f"run resume {ids[0]}" if len(ids) == 1 else "run resume")
+        again = backend.command(f"run resume {ids[0]}" if len(ids) == 1 else "run resume")
         tell(f"Stopped. Finished work is kept; to go on: {again}")
         raise
 
 
 @group.command()
-@with_flags(place=Backend)
+@with_flags(backend=Backend)
 def ls(
-    place: Backend,
+    backend: Backend,
     ended: Annotated[bool, Option("--all", help="Ended runs too.")] = False,
     status: Annotated[
         list[str] | None,
@@ -145,25 +144,26 @@ def ls(
     statuses = [known for known in get_args(RunStatus) if known in (status or ())]
     if unknown := set(status or ()) - set(statuses):
         raise UsageError(f"--status {min(unknown)}: use one of {', '.join(get_args(RunStatus))}")
-    with place.open() as runs:
+    with backend.open() as runs:
         listed = runs.ls(
-            statuses=statuses or (() if ended else LIVE),
+            statuses=statuses or (() if ended else ("waiting", "running")),
             labels=flags.pairs("--label", label),
             limit=limit,
         )
     for run in listed:
         notes = filter(None, (run.title, *map("=".join, run.labels.items())))
-        print(json_text(run.as_data()) if as_json else "  ".join((header(run), *map(safe, notes))))
+        line = "  ".join((header(run, paint), *map(safe, notes)))
+        print(json_text(run.as_data()) if as_json else line)
     if not listed and not as_json:
         tell("No runs." if ended or status else "No live runs. --all lists the ended ones too.")
 
 
 @group.command()
-@with_flags(showing=RunPrinter, place=Backend)
+@with_flags(printer=RunPrinter, backend=Backend)
 def show(
     id: RunId,
-    showing: RunPrinter,
-    place: Backend,
+    printer: RunPrinter,
+    backend: Backend,
     record: Annotated[bool, Option("--record", help="Print the record so far first.")] = False,
     wait: Annotated[bool, Option("--wait", help="Wait for the run's end.")] = False,
     tickets: Annotated[
@@ -171,29 +171,29 @@ def show(
     ] = False,
 ) -> None:
     """Print a run."""
-    if tickets and (record or wait or showing.watch or showing.save):
+    if tickets and (record or wait or printer.watch or printer.save):
         raise UsageError("--tickets goes with none of --record, --wait, --watch and --save")
-    with place.open() as runs:
+    with backend.open() as runs:
         run = runs.show(id)
-        _say_if_undriven(runs, run.id, place)
+        _say_if_undriven(runs, run.id, backend)
         if tickets:
             for ticket in runs.tickets(run.id):
                 data = {"run": ticket.run, "name": ticket.name, "ticket": ticket.value}
-                answer(data, "  ".join(data.values()), as_json=showing.as_json)
+                answer(data, "  ".join(data.values()), as_json=printer.as_json)
             return None
-        if wait or showing.watch:
-            showing.watch |= record
-            return showing.finish(runs, run.id)
+        if wait or printer.watch:
+            printer.watch |= record
+            return printer.finish(runs, run.id)
         for entry in runs.entries(run.id) if record else ():
-            showing.print_entry(entry, run.id)
-        showing.print_run(runs, run)
+            printer.print_entry(entry, run.id)
+        printer.print_run(runs, run)
 
 
 @group.command()
-@with_flags(place=Backend)
-def cancel(id: RunId, place: Backend, as_json: AsJson = False) -> None:
+@with_flags(backend=Backend)
+def cancel(id: RunId, backend: Backend, as_json: AsJson = False) -> None:
     """Cancel a run and everything below it."""
-    with place.open() as runs:
+    with backend.open() as runs:
         runs.cancel(id)
         run = RunPrinter(as_json=as_json).print_run(runs, runs.wait(id, CANCEL_WAIT_S))
     if run.is_live:
@@ -203,43 +203,43 @@ def cancel(id: RunId, place: Backend, as_json: AsJson = False) -> None:
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(place=Backend)
+@with_flags(backend=Backend)
 def send(
     id: RunId,
     event: Annotated[str, Argument(metavar="EVENT", help="The event's name.")],
-    place: Backend,
+    backend: Backend,
     data: Annotated[str | None, Argument(metavar="[DATA]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send an event to a statechart."""
-    with place.open() as runs:
+    with backend.open() as runs:
         run = runs.show(id)
         id = run.id
         if run.type != "statechart":
             tell(f"{run.machine} is not a statechart, so it will ignore the event.")
         runs.send(id, event, None if data is None else flags.json_argument("DATA", data))
         answer({"id": id, "sent": event}, f"sent {event} to {id}", as_json=as_json)
-        _say_if_undriven(runs, id, place)
+        _say_if_undriven(runs, id, backend)
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(place=Backend)
+@with_flags(backend=Backend)
 def reply(
     id: RunId,
     ticket: Annotated[str, Argument(metavar="TICKET", help="As `run show --tickets` prints it.")],
-    place: Backend,
+    backend: Backend,
     given: Annotated[str | None, Argument(metavar="[ANSWER]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer a statechart's ticket. A ticket takes one answer."""
-    with place.open() as runs:
+    with backend.open() as runs:
         id = runs.show(id).id
         runs.reply(id, ticket, None if given is None else flags.json_argument("ANSWER", given))
         answer({"id": id, "answered": ticket}, f"answered {id}", as_json=as_json)
-        _say_if_undriven(runs, id, place)
+        _say_if_undriven(runs, id, backend)
 
 
-def _say_if_undriven(runs: Runs, id: str, place: Backend) -> None:
+def _say_if_undriven(runs: Runs, id: str, backend: Backend) -> None:
     if runs.show(id).is_live and not runs.is_driven(id):
-        command = place.command("worker" if place.temporal else f"run resume {id}")
+        command = backend.command("worker" if backend.temporal else f"run resume {id}")
         tell(f"Nothing is driving this run. This will: {command}")

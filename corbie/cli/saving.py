@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from corbie.backends.runs import Runs
+from corbie import Runs
 from corbie.core.media import extension_of
 from corbie.core.values import Blob, Value
 

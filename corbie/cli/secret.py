@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from corbie import checked_secrets
 from corbie.cli.flags import AsJson, Backend, ask_secret, with_flags
 from corbie.cli.terminal import answer
-from corbie.engine.starting import checked_secrets
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The secret's name.")]
 
@@ -21,32 +21,32 @@ def register(app: typer.Typer) -> None:
 
 
 @group.command("set")
-@with_flags(place=Backend)
-def set_(name: Name, place: Backend, as_json: AsJson = False) -> None:
+@with_flags(backend=Backend)
+def set_(name: Name, backend: Backend, as_json: AsJson = False) -> None:
     """Store a secret. Its value is typed unseen, or is standard input less a final line end."""
-    checked_secrets({name: "?"})
+    checked_secrets({name: "?"})  # A bad name is refused before the value is asked for.
     if sys.stdin.isatty():
         value = ask_secret(name)
     else:
         value = re.sub(r"\A\ufeff|\r?\n\Z", "", os.fsdecode(sys.stdin.buffer.read()))
-    with place.open() as runs:
+    with backend.open() as runs:
         runs.set_secret(name, value)
     answer({"name": name}, f"stored {name}", as_json=as_json)
 
 
 @group.command()
-@with_flags(place=Backend)
-def ls(place: Backend, as_json: AsJson = False) -> None:
+@with_flags(backend=Backend)
+def ls(backend: Backend, as_json: AsJson = False) -> None:
     """List the names of the stored secrets."""
-    with place.open() as runs:
+    with backend.open() as runs:
         for name in runs.secret_names():
             answer({"name": name}, name, as_json=as_json)
 
 
 @group.command()
-@with_flags(place=Backend)
-def rm(name: Name, place: Backend, as_json: AsJson = False) -> None:
+@with_flags(backend=Backend)
+def rm(name: Name, backend: Backend, as_json: AsJson = False) -> None:
     """Remove a stored secret."""
-    with place.open() as runs:
+    with backend.open() as runs:
         runs.remove_secret(name)
     answer({"name": name}, f"removed {name}", as_json=as_json)

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from corbie import default_store
 from corbie.cli.flags import AsJson, SharedBlobs, StorePath, TemporalAddress
 from corbie.cli.terminal import answer
-from corbie.client import api
 from corbie.core.errors import UsageError, needing_extra
 from corbie.core.units import parse_duration
 
@@ -58,7 +58,7 @@ def serve(
         answer({"url": url, "walls": confinement}, text + down, as_json=as_json)
 
     serving.serve(
-        store or api.default_store(),
+        store or default_store(),
         listen=listen,
         confinement=confinement,
         jobs_max=workers,

@@ -8,16 +8,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from corbie.backends.runs import Runs
+from corbie import Entry, Run, Runs
+from corbie.authoring.printing import entry_text, run_fields
 from corbie.cli.flags import AsJson
-from corbie.cli.printing import entry_text, run_text
-from corbie.cli.terminal import is_fancy, json_text, tell
-from corbie.client.api import is_over
-from corbie.definitions.scripts import is_script
-from corbie.engine.model import Entry, Run
+from corbie.cli.terminal import is_fancy, paint, tell
+from corbie.core.escaping import json_text
 
-_REFRESH_S = 0.1
-_QUICK_RUN_S = 0.25  # A run that ends sooner gets no live view, nor pays for importing one.
+_QUICK_RUN_POLLS = 2  # A run that ends within these gets no live view, nor pays for importing one.
 
 
 class RunPrinter:
@@ -42,38 +39,36 @@ class RunPrinter:
             raise Exit(1)
 
     def wait(self, runs: Runs, id: str, on_poll: Callable[[], None] | None = None) -> Run:
-        """Until the run is over. `on_poll` is called about ten times a second while it is not."""
-        run = runs.wait(id, 0 if self.watch else _QUICK_RUN_S)
+        """Until the run ends or stalls. `on_poll` is called ten times a second until then."""
+        may_draw = not (self.watch or self.as_json) and is_fancy(sys.stderr)
+        live, after = None, 0
         with ExitStack() as stack:
-            live = None
-            if run.is_live and not (self.watch or self.as_json) and is_fancy(sys.stderr):
-                from corbie.cli.live import LiveView
-
-                live = stack.enter_context(LiveView(runs, run))
-            after = 0
-            while True:
-                was_over = is_over(runs, run)
+            for polls, run in enumerate(runs.watch(id)):
+                is_stalled = runs.is_stalled(run)
                 for entry in runs.entries(run.id, after=after) if self.watch else ():
                     self.print_entry(entry, run.id)
                     after = entry.number
                 sys.stdout.flush()
-                if was_over:
-                    return runs.show(run.id) if run.is_live else run
+                if is_stalled or not run.is_live:
+                    break
                 if on_poll:
                     on_poll()
+                if may_draw and polls == _QUICK_RUN_POLLS:
+                    from corbie.cli.live import LiveView
+
+                    live = stack.enter_context(LiveView(runs, run))
                 if live:
                     live.refresh(run)
-                run = runs.wait(run.id, _REFRESH_S)
+        return runs.show(run.id) if run.is_live else run
 
     def print_entry(self, entry: Entry, top: str) -> None:
-        print(json_text(entry.as_data()) if self.as_json else entry_text(entry, top))
+        print(json_text(entry.as_data()) if self.as_json else entry_text(entry, top, paint))
 
     def print_run(self, runs: Runs, run: Run) -> Run:
         if self.as_json:
             print(json_text(run.as_data()), flush=True)
         else:
-            source = runs.request_of(run.id)[1].source if run.refused else None
-            print(run_text(run, is_script=bool(source and is_script(source.path))), flush=True)
+            print(*run_fields(runs, run, paint), sep="\n", flush=True)
         if self.save:
             from corbie.cli.saving import save_blobs
 

@@ -13,9 +13,10 @@ from corbie.backends.sqlite.store import Store
 from corbie.backends.sqlite.usage import usage_of
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, StorePath, with_flags
-from corbie.cli.terminal import answer, json_text, safe, tell
+from corbie.cli.terminal import answer, tell
 from corbie.client import api
 from corbie.core.errors import UsageError
+from corbie.core.escaping import json_text, safe
 from corbie.core.units import format_duration, format_size
 from corbie.core.values import Value
 

@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from corbie.backends.sqlite.runs import LocalRuns
+from corbie import Definition, Options, Runs, is_script, open_temporary, testing
 from corbie.cli.flags import MachinePath, pool_flags, secret_flags, start_flags, with_flags
 from corbie.cli.showing import RunPrinter
 from corbie.cli.terminal import answer, tell
-from corbie.client import api
 from corbie.core.errors import CorbieError, UsageError
 from corbie.core.jsontext import quote
-from corbie.definitions.model import Definition, Statechart
-from corbie.definitions.scripts import is_script
-from corbie.engine.starting import Options
 
 if TYPE_CHECKING:
     from corbie.authoring.tighten import Tightened
@@ -26,12 +22,12 @@ def register(app: typer.Typer) -> None:
     app.command()(test)
 
 
-@with_flags(options=start_flags, secrets=secret_flags, showing=RunPrinter, pool=pool_flags)
+@with_flags(options=start_flags, secrets=secret_flags, printer=RunPrinter, pool=pool_flags)
 def test(
     file: MachinePath,
     options: Options,
     secrets: dict[str, str],
-    showing: RunPrinter,
+    printer: RunPrinter,
     pool: dict[str, Any],
     tighten: Annotated[
         bool, Option("--tighten", help="Then print each job's least allow list.")
@@ -53,20 +49,20 @@ def test(
     if replay and (record or tighten):
         raise UsageError("--replay goes with neither --record nor --tighten")
     options["secrets"] = secrets
-    with api.open_temporary(**pool) as runs:
+    with open_temporary(**pool) as runs:
         if tighten:
             from corbie.authoring.tighten import Tightener
 
             tightener = Tightener(runs)
-        with api.testing(runs, file, options, record=record, replay=replay) as id:
+        with testing(runs, file, options, record=record, replay=replay) as id:
             tickets = _TicketNotices(runs, id, file)
-            run = showing.wait(runs, id, tickets.tell_new)
+            run = printer.wait(runs, id, tickets.tell_new)
             if tighten and run.status == "done":
-                definition, order = runs.request_of(id)
-                least = tightener.result(definition, order)
-                if showing.as_json:  # The run is always the last line.
+                definition, request = runs.request_of(id)
+                least = tightener.result(definition, request)
+                if printer.as_json:  # The run is always the last line.
                     _print_least(definition, least, file, as_json=True)
-            showing.print_run(runs, run)
+            printer.print_run(runs, run)
             if run.is_live:
                 tickets.tell_new()
     if run.is_live and not tickets.told:
@@ -75,7 +71,7 @@ def test(
         if tighten:
             raise CorbieError("--tighten needs a run that ends done; give it broad permissions")
         raise typer.Exit(1)
-    if tighten and not showing.as_json:
+    if tighten and not printer.as_json:
         _print_least(definition, least, file, as_json=False)
     if write:
         from corbie.authoring.tighten_files import write_lists
@@ -87,7 +83,7 @@ def test(
 class _TicketNotices:
     """Says once, for each ticket's name, that a test run waits for an answer that cannot come."""
 
-    def __init__(self, runs: LocalRuns, id: str, file: str) -> None:
+    def __init__(self, runs: Runs, id: str, file: str) -> None:
         self._runs = runs
         self._id = id
         self._file = file
@@ -95,9 +91,9 @@ class _TicketNotices:
 
     @cached_property
     def _names(self) -> set[str]:
-        machines = self._runs.request_of(self._id)[0].machines.values()
-        charts = (machine for machine in machines if isinstance(machine, Statechart))
-        return {state.ticket for chart in charts for state in chart.states.values() if state.ticket}
+        from corbie.authoring.review import ticket_names
+
+        return ticket_names(self._runs.request_of(self._id)[0])
 
     def tell_new(self) -> None:
         for ticket in self._runs.tickets(self._id) if self._names - self.told else ():

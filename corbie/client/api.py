@@ -1,10 +1,10 @@
-"""The ways into Corbie from Python. `corbie` itself exports what is public."""
+"""Opens a backend, and loads or tests a machine. `corbie` itself exports what is public."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from corbie.backends.runs import Runs
 from corbie.backends.sqlite.driver import Driver
@@ -17,12 +17,14 @@ from corbie.core.jsontext import quote
 from corbie.core.limits import WORKERS_MAX_DEFAULT
 from corbie.definitions.model import Definition
 from corbie.engine import starting
-from corbie.engine.model import Run, StartRequest
+from corbie.engine.model import Run
 from corbie.engine.starting import Machine, Options
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import Policy
+from corbie.permissions.layers import Layer
 
-_STALL_CHECK_S = 0.1
+if TYPE_CHECKING:
+    from corbie.client.http.runs import RemoteRuns
 
 
 def default_store() -> Path:
@@ -37,11 +39,7 @@ def load(path: str | os.PathLike[str], **options: Unpack[Options]) -> Definition
 
     A script takes its `files`, lists and limits here. Raises `InvalidDefinition`.
     """
-    order = starting.request_for(path, options)
-    assert order.source
-    if order != StartRequest(source=order.source) or options.keys() & {"input", "secrets"}:
-        raise UsageError("load takes only a script's limits and lists; pass the rest to start")
-    return starting.load_source(order.source)
+    return starting.load_source(starting.source_for("load", path, options))
 
 
 def open_store(
@@ -51,7 +49,7 @@ def open_store(
     workers: int = WORKERS_MAX_DEFAULT,
     jobs_per_worker: int | None = None,
     without: Sequence[str] = (),
-) -> LocalRuns:
+) -> Runs:
     """Runs that survive a crash, in `directory` or the default store, which is made if need be.
 
     `drive=False` only reads, stores and steers runs, and leaves their jobs to another process.
@@ -73,7 +71,7 @@ def open_temporary(
     jobs_per_worker: int | None = None,
     without: Sequence[str] = (),
     keep: int | None = 1000,
-) -> LocalRuns:
+) -> Runs:
     """Runs that need no set-up, and that are forgotten when the result is closed.
 
     Of the runs whose end has been read it remembers at least the latest `keep`, and any while a
@@ -86,8 +84,8 @@ def open_temporary(
     return runs
 
 
-def open_server(url: str, token: str | None = None) -> Runs:
-    """A tenant's runs on a hosting server. The token defaults to `CORBIE_TOKEN`."""
+def open_server(url: str, token: str | None = None) -> "RemoteRuns":
+    """A tenant's runs, machines and schedules on a server. The token defaults to `CORBIE_TOKEN`."""
     from corbie.client.http.runs import RemoteRuns
 
     if not (token := token or os.environ.get("CORBIE_TOKEN")):
@@ -132,47 +130,49 @@ def test(
         open_temporary(without=without) as runs,
         testing(runs, machine, options, record=record, replay=replay) as id,
     ):
-        while not is_over(runs, runs.wait(id, _STALL_CHECK_S)):
-            pass
+        for run in runs.watch(id):
+            if runs.is_stalled(run):
+                break
         return runs.show(id)
 
 
 @contextmanager
 def testing(
-    runs: LocalRuns,
+    runs: Runs,
     machine: Machine,
     options: Options,
     *,
-    record: str | os.PathLike[str] | None,
-    replay: str | os.PathLike[str] | None,
+    record: str | os.PathLike[str] | None = None,
+    replay: str | os.PathLike[str] | None = None,
 ) -> Iterator[str]:
-    """Start the one run of a temporary store and give its ID. Wait for it inside the block."""
+    """As `test`, in a new `open_temporary()`: gives the run's ID, to wait for inside the block."""
+    runs = as_temporary(runs)
     if replay:
+        from corbie.engine.replay.file import read_recording
         from corbie.engine.replay.recording import Replayer
 
         is_given = options.get("input") is not None or any(options.values())
         if record or is_given or isinstance(machine, Definition):
             raise UsageError("a replay takes only a file: its input and all else were recorded")
-        replayer = Replayer(runs, Path(replay))
-        yield (id := replayer.start(os.fspath(machine)))
-        replayer.finish(id)
+        replayer = Replayer(read_recording(Path(replay), lambda chunks: runs.put_blob(chunks, "")))
+        runs.observe(replayer)
+        yield (id := runs.submit(*replayer.prepare(os.fspath(machine))))
+        replayer.finish(runs.show(id))
     elif record:
         from corbie.engine.replay.recording import Recorder
 
-        recorder = Recorder(runs, Path(record))
+        runs.observe(recorder := Recorder(Path(record)))
         yield (id := runs.start(machine, **options))
-        recorder.save(id, dict(options.get("secrets", {})))
+        blobs, secrets = runs.store.blobs(runs.tenant), options.get("secrets", {})
+        recorder.save(runs.show(id), *runs.request_of(id), blobs, secrets)
     else:
         yield runs.start(machine, **options)
 
 
-def is_over(runs: Runs, run: Run) -> bool:
-    """Whether the run has ended, or waits for an event that nobody can reach its store to send."""
-    if not run.is_live:
-        return True
-    if isinstance(runs, LocalRuns) and runs.driver and not runs.store.durable:
-        return runs.driver.is_stalled(run.id)
-    return False
+def as_temporary(runs: Runs) -> LocalRuns:
+    if not isinstance(runs, LocalRuns) or runs.store.durable:
+        raise UsageError("a test needs the runs that open_temporary gives")
+    return runs
 
 
 def own_paths() -> list[str]:
@@ -198,6 +198,21 @@ def policy_for(
     )
 
 
+def flag_ceiling(name: str, command: str, given: Sequence[str], base: Sequence[str] = ()) -> Layer:
+    """The ceiling of a `command` that was `given` these rules with `--ceiling`."""
+    import shlex
+
+    flags = "".join(f" --ceiling {shlex.quote(rule)}" for rule in given)
+    widen = f"{command}{flags} --ceiling {{entry}}"
+    return Layer(kind="ceiling", name=f"the ceiling of {name}", allow=[*base, *given], widen=widen)
+
+
+class _DrivenRuns(LocalRuns):
+    def is_stalled(self, run: Run) -> bool:
+        assert self.driver
+        return run.is_live and not self.store.durable and self.driver.is_stalled(run.id)
+
+
 def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
     with ExitStack() as stack:
         forker = Forker()
@@ -207,6 +222,6 @@ def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
         driver = Driver(store, forker, policy_of=lambda _: policy, protected=own_paths())
         stack.callback(driver.close)
         stack.callback(store.stop_waiting)
-        runs = LocalRuns(store, driver)
+        runs = _DrivenRuns(store, driver)
         runs.on_close = stack.pop_all()
     return runs

@@ -1,9 +1,8 @@
 """The layers of permissions that bind a run and its jobs."""
 
-import re
-
 from corbie.definitions.model import Flow, Machine
 from corbie.engine.model import StartRequest
+from corbie.machines.entries import written_name
 from corbie.machines.messages import RunScript, StartChild
 from corbie.permissions.layers import Layer
 
@@ -38,8 +37,3 @@ def job_layers(
 def _job_layer_name(machine: Machine, job: str) -> str:
     # Without its suffixes, since the fix is made where the definition writes the name.
     return f'the job "{written_name(job)}" in the definition of "{machine.name}"'
-
-
-def written_name(job: str) -> str:
-    """A job's name less its suffixes."""
-    return re.split("[.#@]", job)[0]

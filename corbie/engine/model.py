@@ -102,7 +102,7 @@ class Row(NamedTuple):
     kind: str
     fields: bytes
     fingerprint: bytes | None
-    """By which a retry finds a job or an emit again."""
+    """A hash of a job's request or of an emit. A retry matches its own against it."""
 
     @property
     def details(self) -> Details | None:
@@ -141,10 +141,15 @@ class Source(Stored, frozen=True, kw_only=True):
     finds_code: bool = False
     """The script also gets the JavaScript that it requires by a literal path."""
 
+    def script_options(self) -> dict[str, Value]:
+        """The lists and limits of a bare script's one job, as `load_script` takes them."""
+        names = "allow", "deny", "timeout_ms", "memory", "fuel"
+        return {name: getattr(self, name) for name in names}
+
 
 @tagged("Order")
 class StartRequest(Stored, frozen=True, kw_only=True):
-    """All that a top run is started with, but for its definition and its secrets."""
+    """`Options`, checked: all that a top run is started with, but for definition and secrets."""
 
     input: Value = None
     values: dict[str, str] = {}

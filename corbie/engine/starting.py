@@ -1,4 +1,4 @@
-"""From what a caller passes to a checked order and definition."""
+"""Checks a caller's `Options`, and turns them into a `StartRequest` and a definition."""
 
 import math
 import os
@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, TypeVar
 
+from msgspec.structs import replace
+
 from corbie.core.errors import UsageError
 from corbie.core.jsontext import quote
 from corbie.core.limits import MIB, NESTING_MAX
-from corbie.core.media import BYTES_TYPE
+from corbie.core.media import BYTES_TYPE, type_of_file
 from corbie.core.units import parse_duration, parse_size
 from corbie.core.values import Blob, Value
 from corbie.definitions.files import Unreadable, path_beside
@@ -27,6 +29,7 @@ _FILE_ADVICE = "give it to the script with --file"
 _FILES_ADVICE = "give it to the script in files="
 _FUEL_MAX = 2**63 - 1
 _T = TypeVar("_T")
+_PutBlob = Callable[[Iterable[bytes], str], Blob]
 
 
 class FileFlags(tuple[str, ...]):
@@ -54,22 +57,20 @@ class Options(TypedDict, total=False):
     labels: Mapping[str, str]
 
 
-def request_for(machine: Machine, options: Options) -> StartRequest:
-    """The order without its input, whose blobs have yet to be stored."""
+def request_for(machine: Machine | None, options: Options) -> StartRequest:
+    """The request, less the input: see `with_input`. None stands for a machine on a server."""
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise UsageError(f"there is no option {min(unknown)}; the options are {known}")
-    allow, deny = (
-        checked_entries("allow", options.get("allow")),
-        checked_entries("deny", options.get("deny")),
-    )
+    allow = _rules("allow", options.get("allow"))
+    deny = _rules("deny", options.get("deny")) or []
     timeout_ms = _limit("timeout", options.get("timeout"), _duration)
     memory = _limit("memory", options.get("memory"), parse_size)
     fuel = _limit("fuel", options.get("fuel"), _fuel)
     values, labels = _texts("value", options.get("values")), _texts("label", options.get("labels"))
     files = options.get("files", ())
     source = None
-    if not isinstance(machine, Definition):
+    if machine is not None and not isinstance(machine, Definition):
         path = os.fspath(machine)
         if is_script(path):
             if values:
@@ -78,7 +79,7 @@ def request_for(machine: Machine, options: Options) -> StartRequest:
                 path=path,
                 cwd=os.getcwd(),
                 allow=allow or [],
-                deny=deny or [],
+                deny=deny,
                 timeout_ms=timeout_ms,
                 memory=memory,
                 fuel=fuel,
@@ -96,11 +97,35 @@ def request_for(machine: Machine, options: Options) -> StartRequest:
     return StartRequest(
         values=values,
         allow=allow,
-        deny=deny or [],
+        deny=deny,
         timeout_ms=timeout_ms,
         labels=labels,
         source=source,
     )
+
+
+def with_input(request: StartRequest, options: Options, put: _PutBlob) -> StartRequest:
+    """The request with the options' input, whose bytes and files `put` stores as blobs."""
+    input = plain_data(options.get("input"), put, "input")
+    if files := options.get("input_files"):
+        input = {} if input is None else input
+        if not isinstance(input, dict):
+            raise UsageError("the input must be a map, for files to be put into it")
+        if twice := input.keys() & files.keys():
+            raise UsageError(f"{min(twice)} is given both in the input and as a file")
+        for name, path in files.items():
+            input[name] = put(_read_file(path), type_of_file(os.fspath(path)))
+    return replace(request, input=input)
+
+
+def source_for(caller: str, path: str | os.PathLike[str], options: Options) -> Source:
+    """For a `caller` that loads a machine without starting it, and so takes no run's options."""
+    request = request_for(path, options)
+    assert request.source
+    of_a_run = options.keys() & {"input", "input_files", "secrets"}
+    if of_a_run or request != StartRequest(source=request.source):
+        raise UsageError(f"{caller} takes only a script's limits and lists; pass the rest to start")
+    return request.source
 
 
 def load_source(
@@ -115,11 +140,7 @@ def load_source(
         return load_definition(path, cwd=Path(source.cwd), root=root)
     return load_script(
         path,
-        allow=source.allow,
-        deny=source.deny,
-        timeout_ms=source.timeout_ms,
-        memory=source.memory,
-        fuel=source.fuel,
+        **source.script_options(),
         files=source.files or (),
         may_find=_findable(source, earlier),
         advice=_FILE_ADVICE if source.finds_code or source.files is None else _FILES_ADVICE,
@@ -157,6 +178,7 @@ def _given_files(script: str, files: Sequence[str | os.PathLike[str]] | None) ->
 
 
 def checked_secrets(secrets: Mapping[str, str] | None) -> dict[str, str]:
+    """A copy of the secrets. Raises `UsageError` for a bad name or an empty value."""
     checked = _texts("secret", secrets)
     for name, value in checked.items():
         _parsed("secret", name, check_secret_name)
@@ -165,9 +187,7 @@ def checked_secrets(secrets: Mapping[str, str] | None) -> dict[str, str]:
     return checked
 
 
-def plain_data(
-    value: object, put: Callable[[Iterable[bytes], str], Blob], place: str, depth: int = 0
-) -> Value:
+def plain_data(value: object, put: _PutBlob, place: str, depth: int = 0) -> Value:
     """A copy of a caller's value as plain data, with its bytes stored as blobs by `put`."""
     if value is None or isinstance(value, bool | Blob):
         return value
@@ -192,7 +212,7 @@ def plain_data(
     raise UsageError(f"{place} is {shown}, which is not plain data")
 
 
-def read_file(path: str | os.PathLike[str]) -> Iterator[bytes]:
+def _read_file(path: str | os.PathLike[str]) -> Iterator[bytes]:
     try:
         with open(path, "rb") as file:
             while chunk := file.read(MIB):
@@ -201,7 +221,7 @@ def read_file(path: str | os.PathLike[str]) -> Iterator[bytes]:
         raise UsageError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
 
 
-def checked_entries(name: str, entries: Sequence[str] | None) -> list[str] | None:
+def _rules(name: str, entries: Sequence[str] | None) -> list[str] | None:
     if entries is None:
         return None
     listed = [_text(entry, name) for entry in ([entries] if isinstance(entries, str) else entries)]

@@ -8,6 +8,7 @@ from blake3 import blake3
 from cachetools import LRUCache
 
 from corbie.backends.sqlite.store import Store
+from corbie.client.http.forms import Registered
 from corbie.core.encoding import pack, unpack
 from corbie.core.errors import UnknownName
 from corbie.core.limits import KIB, MIB
@@ -15,7 +16,6 @@ from corbie.definitions.model import Definition
 from corbie.engine.model import format_time, now_ms
 from corbie.hosting.tenants import Tenant
 from corbie.server.errors import Rejected
-from corbie.server.schemas import Registered
 
 _CACHE_BYTES = 32 * MIB
 _CACHED_BYTES_MIN = 16 * KIB

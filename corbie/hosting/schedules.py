@@ -7,12 +7,12 @@ import msgspec
 from msgspec.structs import asdict
 
 from corbie.backends.sqlite.store import Store
+from corbie.client.http.forms import Plan, Schedule
 from corbie.core.errors import UnknownName, UsageError
 from corbie.core.jsontext import quote
 from corbie.engine.model import format_time, now_ms
 from corbie.hosting.cron import next_time_ms
 from corbie.hosting.tenants import Tenant
-from corbie.server.schemas import Plan, Schedule
 
 
 class Due(NamedTuple):

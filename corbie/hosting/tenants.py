@@ -13,6 +13,7 @@ import msgspec
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
 from corbie.blobs.store import sync_directory
+from corbie.client.http.forms import NAME_PATTERN
 from corbie.core.directories import entries_in
 from corbie.core.errors import CorbieError, StoreError, UnknownName, UsageError
 from corbie.core.jsontext import quote
@@ -23,7 +24,6 @@ from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
 from corbie.permissions.rules import check_rules
 
-NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$(?!\n)"
 CLUSTER_FILE = "served-on-temporal"
 """A file in the store. It exists once the store has been served on a Temporal cluster."""
 # An empty file for each removed tenant. It stays for good, since the store may be served on a

@@ -3,6 +3,7 @@
 A field that has a default is left out of the record while it is None.
 """
 
+import re
 from functools import cache
 from typing import Literal
 
@@ -155,6 +156,11 @@ KINDS: dict[str, type[Details]] = {
 def details_of(kind: str, fields: dict[str, Value]) -> Details | None:
     """None for a kind that only a later Corbie knows."""
     return msgspec.convert(fields, KINDS[kind]) if kind in KINDS else None
+
+
+def written_name(job: str) -> str:
+    """A job's name as its definition writes it, without the suffixes for its item or attempt."""
+    return re.split("[.#@]", job)[0]
 
 
 @cache

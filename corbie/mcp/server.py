@@ -11,12 +11,12 @@ from mcp.server import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field, SkipValidation, WithJsonSchema
 
+from corbie import FileFlags, Options
 from corbie.authoring import manual
 from corbie.authoring.check import check
 from corbie.authoring.review import review_lines
+from corbie.authoring.trials import Result, Trials, clipped
 from corbie.core.errors import CorbieError
-from corbie.engine.starting import FileFlags, Options
-from corbie.mcp.trials import Result, Trials, clipped
 
 _RESULT_CHARACTERS_MAX = 60_000
 _RUNS_AT_ONCE_MAX = 4
@@ -79,7 +79,7 @@ def server_for(root: Path, trials: Trials | None) -> MCPServer:
         return await _answer(partial(_check, root, path, files or []))
 
     if trials:
-        turns = anyio.Semaphore(_RUNS_AT_ONCE_MAX)
+        slots = anyio.Semaphore(_RUNS_AT_ONCE_MAX)
         more = "".join(f", and {entry}" for entry in trials.widened)
 
         @server.tool(description=_TEST.format(timeout=trials.timeout, more=more))
@@ -96,7 +96,7 @@ def server_for(root: Path, trials: Trials | None) -> MCPServer:
                 input=input, allow=allow or None, values=values or {}, input_files=input_files or {}
             )
             options["files"] = FileFlags(files or ())
-            async with turns:
+            async with slots:
                 try:
                     return await _answer(partial(trials.run, root, path, options, stop))
                 finally:

@@ -1,7 +1,7 @@
 """The server's log: a JSON object a line, on standard error.
 
-A thread writes it, so a reader that stalls costs lines but never holds up a request. Nothing that
-a client or a script wrote is logged: no path, query, header or body, and no exception's text.
+A thread writes it in batches, and lines are dropped if the reader stalls, so no request ever waits.
+Nothing that a client or a script wrote is logged: no path, query, header, body or exception text.
 """
 
 import logging
@@ -21,9 +21,8 @@ from corbie.jobs.parent.crashes import Crash
 
 _WAITING_LINES_MAX = 20_000
 _FRAMES_MAX = 12
-_GATHER_S = 0.05
+_BATCH_S = 0.05
 _FLUSH_S = 0.5
-_CUT_OFF = "without completing response"  # Whatever cut it off has logged any fault itself.
 
 _lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
@@ -34,7 +33,7 @@ def log(event: str, **fields: object) -> None:
 
 
 def log_fault(error: BaseException, **fields: object) -> None:
-    """Where it was raised. Only a `StoreError` gives its text, which holds nothing of a user's."""
+    """Log an error's type and stack. Only a `StoreError`'s text is logged: it has no user data."""
     cause = error.__cause__ or error
     frames = traceback.extract_tb(cause.__traceback__)[-_FRAMES_MAX:]
     is_plain = isinstance(error, StoreError) and isinstance(cause, StoreError | sqlite3.Error)
@@ -65,7 +64,8 @@ class Writer(logging.Handler):
             log_crash(crash)
         elif record.exc_info and record.exc_info[1]:
             log_fault(record.exc_info[1])
-        elif _CUT_OFF not in record.getMessage():
+        # Without an exception, uvicorn only says that a response was cut off. We log the cause.
+        elif not record.name.startswith("uvicorn"):
             log("fault", stack=[f"{record.pathname}:{record.lineno}"])
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class Writer(logging.Handler):
 def _write() -> None:
     while True:
         lines = [_lines.get()]
-        time.sleep(_GATHER_S)
+        time.sleep(_BATCH_S)
         lines += [_lines.get() for _ in range(_lines.qsize())]
         text = b"".join(line + b"\n" for line in lines if line)
         with suppress(OSError):

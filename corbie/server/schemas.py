@@ -1,6 +1,6 @@
 """The JSON that the API takes and gives. Checking and the OpenAPI document both come from here."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -8,11 +8,15 @@ from msgspec.structs import asdict, replace
 
 from corbie.backends.sqlite.usage import Usage
 from corbie.client.http.blobs import places_of
-from corbie.core.limits import GUEST_MEMORY_BYTES_MAX, KIB
+from corbie.client.http.forms import Entries, Form, Given, Milliseconds, Name, Text, Texts
+from corbie.client.http.forms import Line as Line
+from corbie.client.http.forms import Plan as Plan
+from corbie.client.http.forms import Settings as Settings
+from corbie.client.http.forms import Short as Short
+from corbie.core.limits import GUEST_MEMORY_BYTES_MAX
 from corbie.core.values import Value
 from corbie.engine.model import Entry, Run, Ticket
 from corbie.hosting.quotas import Quotas
-from corbie.hosting.tenants import NAME_PATTERN
 from corbie.machines.view import Node, NodeProgress
 
 OWN_LABEL = "corbie."  # Labels that start so are the server's.
@@ -22,23 +26,13 @@ SCHEDULE_LABEL = "corbie.schedule"
 REQUEST_LABEL = "corbie.request"
 NOTE_LABEL = "corbie.note"
 
-_DURATION_MS_MAX = 100 * 366 * 24 * 3600 * 1000
 _PLACES = (
     "Which parts of the value beside it are blobs, since data may look like one: true for a blob,"
     ' or a map from keys and indexes to the same, as in {"pages": {"0": true}}.'
 )
 
-Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
-Short = Annotated[str, Meta(max_length=256)]
-Line = Annotated[str, Meta(max_length=4 * KIB)]
-Text = Annotated[str, Meta(max_length=64 * KIB)]
-Entries = Annotated[list[Line], Meta(max_length=1000)]
-Texts = Annotated[dict[Short, Text], Meta(max_length=100)]
-Labels = Annotated[dict[Short, Short], Meta(max_length=32)]
-Milliseconds = Annotated[int, Meta(gt=0, le=_DURATION_MS_MAX)]
 Places = Annotated[Value, Meta(description=_PLACES)]
 GivenPlaces = Annotated[Raw, Meta(description=_PLACES)]
-Given = Annotated[Raw, Meta(description="Any JSON, up to the quota `input`.")]
 
 
 def _null() -> Raw:
@@ -46,10 +40,6 @@ def _null() -> Raw:
 
 
 Stages = Annotated[list[Line], Meta(max_length=1000)]
-
-
-class Form(Struct, forbid_unknown_fields=True):
-    pass
 
 
 # Requests
@@ -73,17 +63,6 @@ class Upload(Form):
         dict[Line, str], Meta(max_length=5000, examples=[{"add.js": "return input.a + input.b"}])
     ]
     script: ScriptOptions | None = None
-
-
-class Settings(Form, kw_only=True):
-    """`allow` and `deny` only narrow what the definition grants. `timeout_ms` is the run's."""
-
-    input: Given = msgspec.field(default_factory=_null)
-    values: Texts = {}
-    allow: Entries | None = None
-    deny: Entries = []
-    timeout_ms: Milliseconds | None = None
-    labels: Labels = {}
 
 
 class Start(Settings, kw_only=True):
@@ -123,16 +102,6 @@ class Answer(Form):
 
 class Secret(Form):
     value: Text
-
-
-class Plan(Settings, kw_only=True):
-    """When to run a registered machine, and with what."""
-
-    machine: Name
-    cron: Annotated[Short, Meta(examples=["30 7 * * mon-fri"])]
-    zone: Short = "UTC"
-    overlap: Literal["skip", "allow"] = "skip"
-    missed: Literal["once", "skip"] = "once"
 
 
 # Answers
@@ -206,27 +175,6 @@ class HostedOrder(Struct):
     redo: list[str]
     note: str | None
     definition: bytes
-
-
-class Registered(Struct):
-    """`version` changes when the files do. `input` is the shape that the input must have."""
-
-    name: str
-    version: str
-    type: str
-    description: str | None
-    input: Value
-    size: int
-    updated: str
-
-
-class Schedule(Plan, kw_only=True):
-    """`skipped` says why the latest time started no run."""
-
-    name: str
-    next: str | None
-    last_run: str | None
-    skipped: str | None
 
 
 class Account(Struct):

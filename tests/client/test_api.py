@@ -10,7 +10,8 @@ from tests.support.files import lay_out
 
 
 def test_every_public_name_exists():
-    assert all(getattr(corbie, name).__name__ == name for name in corbie.__all__)
+    aliases = {"RunStatus": "Literal", "entries": "corbie.machines.entries"}
+    assert all(getattr(corbie, name).__name__ == aliases.get(name, name) for name in corbie.__all__)
     assert not hasattr(corbie, "Driver")
 
 

@@ -19,7 +19,7 @@ from corbie.core.jsontext import quote, write_json
 from corbie.core.values import Value
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
-_PATIENCE_S = 30  # With a server that is restarting, or that asks us to slow down.
+_RETRY_FOR_S = 30  # How long to retry a server that is restarting, or that answers 429.
 _PAUSE_S = 0.25
 _ERRORS: dict[str, type[CorbieError]] = {
     "bad_request": UsageError,
@@ -82,7 +82,7 @@ class ServerConnection:
 
     def _send(self, request: httpx.Request, *, is_once: bool) -> httpx.Response:
         """A response that is a success. The request is repeated only where that can do no harm."""
-        until_s = time.monotonic() + (0 if is_once else _PATIENCE_S)
+        until_s = time.monotonic() + (0 if is_once else _RETRY_FOR_S)
         is_repeatable = request.method == "GET" or "idempotency-key" in request.headers
         while True:
             is_late = time.monotonic() >= until_s
@@ -96,9 +96,9 @@ class ServerConnection:
                     self._was_reached = True
                     return response
                 with closing(response):
-                    is_away = response.status_code in (502, 503) and self._was_reached
+                    is_down = response.status_code in (502, 503) and self._was_reached
                     is_busy = response.status_code == 429 and "retry-after" in response.headers
-                    if is_late or not (is_busy or (is_away and is_repeatable)):
+                    if is_late or not (is_busy or (is_down and is_repeatable)):
                         raise self._error(response)
                     response.read()
             time.sleep(_PAUSE_S)

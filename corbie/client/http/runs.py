@@ -1,10 +1,12 @@
-"""One tenant's runs on a hosting server."""
+"""One tenant's runs, registered machines and schedules on a hosting server."""
 
 import base64
 import math
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Generic, Literal, NoReturn, TypeVar, Unpack
 from urllib.parse import quote as escape
 
 import msgspec
@@ -14,6 +16,7 @@ from corbie.backends.runs import PAGE_ENTRIES, Runs
 from corbie.blobs.store import checked
 from corbie.client.http.blobs import places_of, with_blobs
 from corbie.client.http.connection import ServerConnection
+from corbie.client.http.forms import Registered, Schedule, Settings
 from corbie.client.http.uploads import recall, remember, upload_of
 from corbie.core.encoding import unpack
 from corbie.core.errors import UnknownName, UsageError
@@ -21,11 +24,13 @@ from corbie.core.jsontext import quote
 from corbie.core.values import Blob, Value
 from corbie.definitions.model import Definition
 from corbie.engine import starting
-from corbie.engine.model import LIVE, Entry, Run, RunStatus, Source, StartRequest, Ticket
+from corbie.engine.model import LIVE, Entry, Run, RunStatus, StartRequest, Ticket, new_run_id
+from corbie.engine.starting import Options
 from corbie.machines.view import Node, NodeProgress
 
-_WAIT_S = 30  # For one request; well within what a proxy in front allows.
+_WAIT_S = 30  # The longest long poll: well within the timeout of a reverse proxy.
 _PAGE_RUNS = 200
+_Item = TypeVar("_Item")
 
 
 class RemoteRuns(Runs):
@@ -33,49 +38,39 @@ class RemoteRuns(Runs):
 
     def __init__(self, url: str, token: str) -> None:
         super().__init__()
-        self.link = ServerConnection(url, token)
-        self.on_close.callback(self.link.close)
+        self._server = ServerConnection(url, token)
+        self.on_close.callback(self._server.close)
+        self.machines = RemoteMachines(self, self._server)
+        self.schedules = RemoteSchedules(self._server)
 
     # Starting
-
-    @staticmethod
-    def registered(name: str) -> Definition:
-        """Stands for a registered machine, in `start` and `run`."""
-        return Definition(name, {}, {})
-
-    def register(self, name: str | None, source: Source) -> dict[str, Value]:
-        """Register a machine or replace it. By default it has the name in its definition."""
-        definition = starting.load_source(source)
-        name = definition.machines[definition.top].name if name is None else name
-        path = path_of("machine", name)
-        return dict(self.link.ask("PUT", path, upload_of(source, definition)))
 
     def submit(
         self,
         id: str,
         definition: Definition,
-        order: StartRequest,
+        request: StartRequest,
         secrets: dict[str, str],
         *,
         idempotency_key: str | None = None,
     ) -> str:
-        body: dict[str, Value] = {"secrets": secrets}
-        if order.source:
-            body["upload"] = upload_of(order.source, definition)
-        elif definition.machines and not order.retry_of:
-            raise UsageError("a server checks the files itself, so start the run by its path")
-        if order.retry_of:
-            path = f"{path_of('run', order.retry_of)}/retry"
-            body |= {"keep": order.keep, "redo": order.redo}
-        else:
+        source = request.source
+        body: dict[str, Value] = {
+            "secrets": secrets,
+            "upload": source and upload_of(source, definition),
+        }
+        if request.retry_of:
+            path = f"{_path('run', request.retry_of)}/retry"
+            body |= {"keep": request.keep, "redo": request.redo}
+        elif source:
             path = "/runs"
-            body |= {name: getattr(order, name) for name in _ORDER_FIELDS}
-            body["blobs"] = places_of(order.input)
-            body |= (
-                {"note": remember(order.source)} if order.source else {"machine": definition.top}
-            )
-        headers = {"idempotency-key": escape(idempotency_key or id)}
-        return str(self.link.ask("POST", path, body, headers=headers)["id"])
+            body |= _settings(request) | {
+                "blobs": places_of(request.input),
+                "note": remember(source),
+            }
+        else:
+            raise UsageError("a server checks the files itself, so start the run by its path")
+        return _post_run(self._server, path, body, idempotency_key or id)
 
     def retry(
         self,
@@ -92,13 +87,13 @@ class RemoteRuns(Runs):
         return super().retry(id, secrets=secrets, keep=keep, redo=redo)
 
     def request_of(self, id: str) -> tuple[Definition, StartRequest]:
-        data = self.link.ask("GET", f"{path_of('run', id)}/order")
-        order = replace(
+        data = self._server.ask("GET", f"{_path('run', id)}/order")
+        request = replace(
             msgspec.convert(data, StartRequest),
             input=with_blobs(data["input"], data["blobs"], "input"),
             source=recall(data["note"]),
         )
-        return unpack(base64.b64decode(data["definition"])), order
+        return unpack(base64.b64decode(data["definition"])), request
 
     # Reading
 
@@ -114,11 +109,11 @@ class RemoteRuns(Runs):
         before: str | None = None,
         limit: int | None = None,
     ) -> list[Run]:
-        path = "/runs" if parent is None else f"{path_of('run', parent)}/children"
+        path = "/runs" if parent is None else f"{_path('run', parent)}/children"
         wanted = {"status": list(statuses), "label": list(map("=".join, (labels or {}).items()))}
         runs: list[Run] = []
         while size := _PAGE_RUNS if limit is None else min(_PAGE_RUNS, limit - len(runs)):
-            page = self.link.ask("GET", path, query={**wanted, "before": before, "limit": size})
+            page = self._server.ask("GET", path, query={**wanted, "before": before, "limit": size})
             runs += map(_run, page["runs"])
             if not (before := page["next"]):
                 break
@@ -131,23 +126,23 @@ class RemoteRuns(Runs):
                 msgspec.convert(data, Entry),
                 fields=with_blobs(data["fields"], data["blobs"], "fields"),
             )
-            for data in self.link.ask("GET", f"{path_of('run', id)}/record", query=query)
+            for data in self._server.ask("GET", f"{_path('run', id)}/record", query=query)
         ]
 
     def nodes(self, id: str) -> list[tuple[Node, NodeProgress]]:
         return [
             (msgspec.convert(data, Node), msgspec.convert(data["progress"], NodeProgress))
-            for data in self.link.ask("GET", f"{path_of('run', id)}/nodes")
+            for data in self._server.ask("GET", f"{_path('run', id)}/nodes")
         ]
 
     def tickets(self, id: str) -> list[Ticket]:
-        return msgspec.convert(self.link.ask("GET", f"{path_of('run', id)}/tickets"), list[Ticket])
+        return msgspec.convert(self._server.ask("GET", f"{_path('run', id)}/tickets"), list[Ticket])
 
     def wait(self, id: str, timeout: float | None = None) -> Run:
         until_s = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
             seconds = round(min(max(until_s - time.monotonic(), 0), _WAIT_S), 3)
-            run = _run(self.link.ask("GET", path_of("run", id), query={"wait": seconds}))
+            run = _run(self._server.ask("GET", _path("run", id), query={"wait": seconds}))
             if not run.is_live or time.monotonic() >= until_s:
                 return run
             id = run.id
@@ -161,15 +156,15 @@ class RemoteRuns(Runs):
         return True
 
     def cancel(self, id: str) -> None:
-        self.link.ask("POST", f"{path_of('run', id)}/cancel")
+        self._server.ask("POST", f"{_path('run', id)}/cancel")
 
     def send(self, id: str, event: str, data: Value = None) -> None:
         body = {"event": event, **self._with_places("data", data)}
-        self.link.ask("POST", f"{path_of('run', id)}/send", body)
+        self._server.ask("POST", f"{_path('run', id)}/send", body)
 
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
         body = {"ticket": ticket, **self._with_places("answer", answer)}
-        self.link.ask("POST", f"{path_of('run', id)}/reply", body)
+        self._server.ask("POST", f"{_path('run', id)}/reply", body)
 
     def _with_places(self, name: str, value: Value) -> dict[str, Value]:
         value = starting.plain_data(value, self.put_blob, name)
@@ -179,27 +174,108 @@ class RemoteRuns(Runs):
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
         headers = {"content-type": "application/octet-stream"}
-        data = self.link.ask("POST", "/blobs", headers=headers, contents=iter(chunks))
+        data = self._server.ask("POST", "/blobs", headers=headers, contents=iter(chunks))
         return Blob(data["$blob"], data["size"], type)
 
     def read_blob(self, blob: Blob) -> Iterator[bytes]:
-        return checked(self.link.download(path_of("blob", blob.hash)), blob.hash)
+        return checked(self._server.download(_path("blob", blob.hash)), blob.hash)
 
     def set_secret(self, name: str, value: str) -> None:
         starting.checked_secrets({name: value})
-        self.link.ask("PUT", path_of("secret", name), {"value": value})
+        self._server.ask("PUT", _path("secret", name), {"value": value})
 
     def secret_names(self) -> list[str]:
-        return list(self.link.ask("GET", "/secrets"))
+        return list(self._server.ask("GET", "/secrets"))
 
     def remove_secret(self, name: str) -> None:
-        self.link.ask("DELETE", path_of("secret", name))
+        self._server.ask("DELETE", _path("secret", name))
 
 
-_ORDER_FIELDS = ("input", "values", "allow", "deny", "timeout_ms", "labels")
+class _Collection(Generic[_Item]):
+    """Named things of one kind on a server."""
+
+    def __init__(self, server: ServerConnection, kind: str, type: type[_Item]) -> None:
+        self._server, self._kind, self._type = server, kind, type
+
+    def ls(self) -> list[_Item]:
+        """All of them, by name."""
+        listed = self._server.ask("GET", f"/{self._kind}s")
+        return [msgspec.convert(data, self._type) for data in listed]
+
+    def show(self, name: str) -> _Item:
+        return self._ask("GET", name)
+
+    def remove(self, name: str) -> None:
+        """Runs that it has started go on."""
+        self._server.ask("DELETE", _path(self._kind, name))
+
+    def _ask(self, method: str, name: str, body: Value = None) -> _Item:
+        return msgspec.convert(self._server.ask(method, _path(self._kind, name), body), self._type)
 
 
-def path_of(kind: str, name: str) -> str:
+class RemoteMachines(_Collection[Registered]):
+    """A tenant's registered machines."""
+
+    def __init__(self, runs: Runs, server: ServerConnection) -> None:
+        super().__init__(server, "machine", Registered)
+        self._runs = runs
+
+    def put(
+        self, path: str | os.PathLike[str], name: str | None = None, **options: Unpack[Options]
+    ) -> Registered:
+        """Register or replace a machine, by default under its own name. Options are `load`'s."""
+        source = starting.source_for("put", path, options)
+        definition = starting.load_source(source)
+        name = definition.machines[definition.top].name if name is None else name
+        return self._ask("PUT", name, upload_of(source, definition))
+
+    def start(self, name: str, **options: Unpack[Options]) -> str:
+        """Start a run of a registered machine, and give its ID."""
+        request = starting.request_for(None, options)
+        body = {"machine": name, "secrets": starting.checked_secrets(options.get("secrets"))}
+        request = starting.with_input(request, options, self._runs.put_blob)
+        body |= _settings(request) | {"blobs": places_of(request.input)}
+        return _post_run(self._server, "/runs", body, new_run_id())
+
+
+class RemoteSchedules(_Collection[Schedule]):
+    """A tenant's schedules."""
+
+    def __init__(self, server: ServerConnection) -> None:
+        super().__init__(server, "schedule", Schedule)
+
+    def put(
+        self,
+        name: str,
+        cron: str,
+        *,
+        machine: str | None = None,
+        zone: str = "UTC",
+        overlap: Literal["skip", "allow"] = "skip",
+        missed: Literal["once", "skip"] = "once",
+        **options: Unpack[Options],
+    ) -> Schedule:
+        """Add or replace a schedule. `machine` is a registered one; by default it is `name`."""
+
+        def refuse(*_: object) -> NoReturn:
+            raise UsageError("a schedule keeps no blob and no secret; give it a plain input")
+
+        request = starting.with_input(starting.request_for(None, options), options, refuse)
+        if options.get("secrets") or places_of(request.input):
+            refuse()
+        when = {"cron": cron, "zone": zone, "overlap": overlap, "missed": missed}
+        return self._ask("PUT", name, {"machine": machine or name, **when, **_settings(request)})
+
+
+def _settings(request: StartRequest) -> dict[str, Value]:
+    return {name: getattr(request, name) for name in Settings.__struct_fields__}
+
+
+def _post_run(server: ServerConnection, path: str, body: Value, key: str) -> str:
+    return str(server.ask("POST", path, body, headers={"idempotency-key": escape(key)})["id"])
+
+
+def _path(kind: str, name: str) -> str:
     """Where the API has one run, machine, schedule, blob or secret."""
     if not re.fullmatch(r"[^./\ud800-\udfff][^/\ud800-\udfff]*", name):
         raise UnknownName(f"{quote(name)} cannot name a {kind}")

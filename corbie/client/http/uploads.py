@@ -29,10 +29,7 @@ def upload_of(source: Source, definition: Definition) -> dict[str, Value]:
         (bundle,) = definition.scripts.values()
         folder, main = Path(os.path.realpath(path)).parent, bundle.main
         files = {name: (folder / name).read_bytes() for name in (main, *Modules(bundle).paths())}
-        script = {
-            name: getattr(source, name)
-            for name in ("allow", "deny", "timeout_ms", "memory", "fuel")
-        }
+        script = source.script_options()
     else:
         files, main = files_of(path, cwd=Path(source.cwd))
     try:
@@ -43,7 +40,7 @@ def upload_of(source: Source, definition: Definition) -> dict[str, Value]:
 
 
 def remember(source: Source) -> str:
-    """The note under which `recall` finds the source, as long as the cache holds it."""
+    """Cache the source, and give its key for `recall`. The server keeps only that key."""
     text = msgspec.json.encode(source)
     path = _path_of(note := blake3(text).hexdigest(16))
     with suppress(OSError):

@@ -77,7 +77,7 @@ def write_recording(
     path: Path,
     recording: Recording,
     blobs: Mapping[str, Callable[[], Iterable[bytes]]],
-    secrets: dict[str, str],
+    secrets: Mapping[str, str],
 ) -> None:
     """Write the file whole, or leave what was there. `blobs` has a reader for each hash."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
@@ -87,7 +87,9 @@ def write_recording(
         masker = Masker(secrets, lambda _: iter(()))
         index = pack(_masked(recording, masker) if secrets else recording)
         if len(index) > _INDEX_BYTES_MAX:
-            raise Failed(f"the replies pass {format_size(_INDEX_BYTES_MAX)}; ask for blobs instead")
+            raise Failed(
+                f"the replies exceed {format_size(_INDEX_BYTES_MAX)}; ask for blobs instead"
+            )
         with zipfile.ZipFile(draft, "x", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(_INDEX, index)
             for digest, read in blobs.items():
@@ -125,7 +127,7 @@ def read_recording(path: Path, put_blob: Callable[[Iterator[bytes]], Blob]) -> R
                     _require(name == f"blobs/{blob.hash}")
     except CorbieError:
         raise
-    except Exception:  # Two decoders and their codecs each fail in ways of their own.
+    except Exception:  # zipfile, its codecs and the CBOR decoder raise many types.
         raise UsageError(f"{path} is not a recording, or is damaged") from None
     return recording
 
@@ -165,7 +167,7 @@ def _checked(data: bytes, expected: Any) -> Any:
 def _masked(value: Any, masker: Masker) -> Any:
     """A recording is shared, so it is masked even where a value did not come from the secret."""
     match value:
-        case Recording():  # Its keys find jobs again, and a short secret may be a word in one.
+        case Recording():  # Keys stay unmasked: a replay looks jobs up by them.
             return replace(
                 value,
                 order=_masked(value.order, masker),

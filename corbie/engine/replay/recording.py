@@ -1,32 +1,31 @@
 """`corbie test --record` and `--replay`.
 
-Jobs are found again by their names and those of the jobs above them.
+A replay matches a job to its recording by its name and the names of the jobs above it.
 """
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 
 from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.backends.sqlite.runs import LocalRuns
+from corbie.blobs.store import BlobStore
 from corbie.core.encoding import blobs_packed, pack, unpack
 from corbie.core.errors import CorbieError
 from corbie.core.values import Blob, Value
 from corbie.definitions import javascript
-from corbie.definitions.model import Statechart
+from corbie.definitions.model import Definition, Statechart
 from corbie.definitions.reader import READER_SCRIPT
 from corbie.engine import starting
-from corbie.engine.model import Source
+from corbie.engine.model import Run, Source, StartRequest
 from corbie.engine.observer import Observer
 from corbie.engine.replay.file import (
     RecordedJob,
     Recording,
     check_writable,
-    read_recording,
     write_recording,
 )
 from corbie.engine.tracker import JobTracker
@@ -38,11 +37,11 @@ from corbie.machines.templates import part_read, without_condition
 from corbie.permissions.hindsight import is_allowed
 from corbie.permissions.layers import Layer
 
-_UNSTEADY_GLOBALS = ("Date", "Math")  # An expression has no other way to a clock or to chance.
+_NONDETERMINISTIC_GLOBALS = ("Date", "Math")  # An expression's only sources of time and randomness.
 _DIFFERS = "differs from the recording"
 
 
-class _Keeper(Observer):
+class _StableKeys(Observer):
     """Gives jobs, runs and expressions names that are the same in a run and in its replay."""
 
     def __init__(self, recording: Recording) -> None:
@@ -55,20 +54,20 @@ class _Keeper(Observer):
         self._counts[key] += 1
         return f"{key} {self._counts[key]}"
 
-    def _unsteady(
+    def _nondeterministic(
         self, run: LiveRun, computation: Computation, computed: Computed
     ) -> Iterator[tuple[list[str], list[Value], int]]:
         """For each value that another evaluation might not repeat: its keys, row and index.
 
         The first key covers the source and all the data that it reads. So if the expression only
-        names `Date` or `Math` and is in fact steady, the recorded value is still the right one.
+        names `Date` or `Math` and is in fact deterministic, the recorded value is still right.
         The second key leaves out the scope, and is the one that format 1 wrote.
         """
         if not isinstance(computation, Expressions) or computed.error is not None:
             return
         for index, source in enumerate(map(without_condition, computation.sources)):
             reads = _reads_of(source)
-            if not any(path[0] in _UNSTEADY_GLOBALS for path in reads):
+            if not any(path[0] in _NONDETERMINISTIC_GLOBALS for path in reads):
                 continue
             reads = [path for path in reads if path[0] != "values"]  # A replay cannot change them.
             scope = _digest(part_read(computation.scope, reads, cuts_lists=True))
@@ -92,15 +91,13 @@ def _digest(value: Value) -> str:
     return blake3(pack(value)).hexdigest(12)
 
 
-class Recorder(_Keeper):
+class Recorder(_StableKeys):
     """Attach it before the run starts, and `save` when the run is over."""
 
-    def __init__(self, runs: LocalRuns, path: Path) -> None:
+    def __init__(self, path: Path) -> None:
         check_writable(path)
         super().__init__(Recording())
         self._path = path
-        self._runs = runs
-        runs.observe(self)
 
     def child_id(self, lineage: list[str], fresh: str) -> str:
         self.recording.ids[self._key("", *lineage)] = fresh
@@ -127,51 +124,53 @@ class Recorder(_Keeper):
             recorded.tape = replace(recorded.tape, ending=ending)
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
-        for keys, row, index in self._unsteady(run, computation, computed):
+        for keys, row, index in self._nondeterministic(run, computation, computed):
             self.recording.expressions[keys[0]] = row[index]
         return computed
 
-    def save(self, id: str, secrets: dict[str, str]) -> None:
-        recording, store = self.recording, self._runs.store.blobs(self._runs.tenant)
-        recording.ids[""] = id
+    def save(
+        self,
+        run: Run,
+        definition: Definition,
+        request: StartRequest,
+        store: BlobStore,
+        secrets: Mapping[str, str],
+    ) -> None:
+        recording = self.recording
+        recording.ids[""], recording.order = run.id, request
         recording.secret_names = sorted(secrets)
-        recording.has_failed = self._runs.show(id).status == "failed"
-        definition, recording.order = self._runs.request_of(id)
+        recording.has_failed = run.status == "failed"
         recording.definition = blake3(pack(definition)).digest()
-        if source := recording.order.source:  # The file is meant to be shared.
-            recording.order = replace(recording.order, source=replace(source, path="", cwd=""))
+        if source := request.source:  # The file may be shared, so it holds no local path.
+            recording.order = replace(request, source=replace(source, path="", cwd=""))
         blobs = [Blob(digest, store.size_of(digest), "") for digest in store.hashes()]
         readers = {blob.hash: partial(store.read, blob) for blob in blobs}
         write_recording(self._path, recording, readers, secrets)
 
 
-class Replayer(_Keeper):
-    """`start` the run, and `finish` when it is over."""
+class Replayer(_StableKeys):
+    """Submit what `prepare` gives, and call `finish` when the run is over."""
 
-    def __init__(self, runs: LocalRuns, path: Path) -> None:
-        super().__init__(read_recording(path, lambda chunks: runs.put_blob(chunks, "")))
-        self._runs = runs
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(recording)
         self._is_paced = self._will_fail = False
-        runs.observe(self)
 
-    def start(self, path: str) -> str:
-        """Run the files as they are now, with all else as it was recorded."""
-        order = self.recording.order
-        source = order.source or Source(path="", cwd="")
-        order = replace(order, source=replace(source, path=path, cwd=os.getcwd()))
-        assert order.source
+    def prepare(self, path: str) -> tuple[str, Definition, StartRequest, dict[str, str]]:
+        """What to submit: the files as they are now, with all else as it was recorded."""
+        request = self.recording.order
+        source = replace(request.source or Source(path="", cwd=""), path=path, cwd=os.getcwd())
         # No plugin runs, so a secret only has to exist.
         secrets = {name: os.urandom(16).hex() for name in self.recording.secret_names}
-        definition = starting.load_source(order.source)
+        definition = starting.load_source(source)
         machines = definition.machines.values()
         self._is_paced = any(isinstance(machine, Statechart) for machine in machines)
         is_unchanged = blake3(pack(definition)).digest() == self.recording.definition
         self._will_fail = self.recording.has_failed and is_unchanged
-        return self._runs.submit(self.recording.ids[""], definition, order, secrets)
+        return self.recording.ids[""], definition, replace(request, source=source), secrets
 
-    def finish(self, id: str) -> None:
+    def finish(self, run: Run) -> None:
         """Raise if the run is done, but has left out a job that made calls."""
-        if self._runs.show(id).status != "done":
+        if run.status != "done":
             return
         for key, job in self.recording.jobs.items():
             entries = map(unpack, job.tape.entries if job.tape.ending.status != "cancelled" else ())
@@ -187,7 +186,7 @@ class Replayer(_Keeper):
         if _is_reader(job):
             return job
         if recorded is None:
-            # It is new, or else the run had failed before its turn came, and is about to again.
+            # The job is new, or the recorded run failed before starting it, as this one will.
             ending = Outcome("cancelled" if self._will_fail else "ok")
             return replace(job, tape=pack(Tape(seed=0, entries=[], ending=ending)))
         if job.layers != recorded.layers and (how := _change_in_lists(recorded, job.layers)):
@@ -203,12 +202,12 @@ class Replayer(_Keeper):
             self._diverge(job.run, job.command.name, event.how)
 
     def _diverge(self, run: LiveRun, job: str, how: str) -> None:
-        # No handler or restart may hide it.
+        # The whole tree fails, so that no handler or restart can hide the difference.
         run.tree.fail(f"{': '.join([*run.setup.lineage, job])}: {_DIFFERS}: {how}")
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
         recorded = self.recording.expressions
-        for keys, row, index in self._unsteady(run, computation, computed):
+        for keys, row, index in self._nondeterministic(run, computation, computed):
             row[index] = next((recorded[key] for key in keys if key in recorded), row[index])
         return computed
 
@@ -219,10 +218,7 @@ def _change_in_lists(recorded: RecordedJob, layers: list[Layer]) -> str | None:
         if is_allowed(recorded.layers, entry) and not is_allowed(layers, entry):
             return f"it used {entry}, which its lists no longer allow"
     refusal = recorded.tape.ending.refusal
-    if (
-        refusal
-        and is_allowed(layers, refusal.refused)
-        and not is_allowed(recorded.layers, refusal.refused)
-    ):
+    refused = refusal.refused if refusal else None
+    if refused and is_allowed(layers, refused) and not is_allowed(recorded.layers, refused):
         return f"it was refused {refused}, which its lists now allow; record it again"
     return None

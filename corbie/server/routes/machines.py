@@ -2,10 +2,11 @@
 
 import msgspec
 
+from corbie.client.http.forms import Name, Plan, Registered, Schedule
 from corbie.server import starting
 from corbie.server.call import ApiCall
 from corbie.server.routing import Operations
-from corbie.server.schemas import Name, Plan, Registered, Schedule, Upload
+from corbie.server.schemas import Upload
 
 operations = Operations()
 
