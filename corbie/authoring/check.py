@@ -11,19 +11,19 @@ import msgspec
 
 from corbie.authoring.review import Review, review_of
 from corbie.authoring.syntax import ScriptFile, syntax_problems
-from corbie.core.errors import InvalidDefinition, NotFound, Problem, UsageError
+from corbie.core.errors import InvalidDefinition, Problem, UsageError
 from corbie.core.jsontext import quote
 from corbie.core.limits import DEFINITION_BYTES_MAX
+from corbie.definitions.context import LoadContext
 from corbie.definitions.fields import TYPES
 from corbie.definitions.files import DiskFiles, Unreadable
-from corbie.definitions.javascript import RequireCall, require_calls
 from corbie.definitions.load import load_from
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_data, is_script
 from corbie.engine.starting import FileFlags, load_source, request_for
 from corbie.formats.yaml.reader import YamlError, parse_yaml
-from corbie.modules.resolving import Modules, find_module, is_path
-from corbie.modules.script import Script
+from corbie.modules.graph import ModuleGraph
+from corbie.modules.resolving import Modules, find_module
+from corbie.modules.script import is_data, is_script
 from corbie.sandbox.host import BUILT_IN
 
 _SKIPPED_SHOWN_MAX = 10
@@ -36,7 +36,7 @@ _MODULE_STATEMENT = re.compile(r"""(?m)^(?:import[\s{*"']|export[\s{*])""")
 class Report(msgspec.Struct):
     problems: list[Problem]
     reviews: list[Review]
-    """Of each machine or script that has no problem."""
+    """One for each machine or script that has no problem."""
     skipped: list[str]
     """Files in a directory that are neither a machine nor used by one."""
 
@@ -53,9 +53,10 @@ class _Candidate(DiskFiles):
         super().__init__(path, Path(), root, is_script=is_script(str(path)))
         self.path = path
         self.root = root
-        self.real = str(self.context / self.main)
+        self.real = str(self.directory / self.main)
         self.texts: dict[str, str] = {}
         """Every file that was read for it."""
+        self.modules = ModuleGraph()
         self.definition: Definition | None = None
         self.problems: list[Problem] = []
 
@@ -77,8 +78,10 @@ class _Candidate(DiskFiles):
                 source = request_for(self.path, {"files": FileFlags(files)}).source
                 assert source
                 self.definition = load_source(source, root=self.root)
+                for script in self.definition.scripts.values():
+                    self.modules.files |= script.sources
             else:
-                self.definition = load_from(self, self.main)[0]
+                self.definition = load_from(LoadContext(self, self.modules), self.main)
         except InvalidDefinition as error:
             self.problems = error.problems
         return self
@@ -106,19 +109,22 @@ class _Candidate(DiskFiles):
         problems, needed = [], set()
         is_bare = is_script(str(self.path))
         for script in self.definition.scripts.values() if self.definition else ():
-            for path, call, error in _failing_requires(script):
-                text = str(error)
-                if is_bare and (found := find_module(path, call.request, self._exists)):
-                    if is_data(found):
-                        needed.add(found)
-                        continue
-                    text = f"require: {quote(call.request)} is not a .js, JSON or YAML file"
-                elif is_bare and "--file" in text:
+            for edge, error in self.modules.unresolved(script):
+                path, request, text = edge.importer, edge.request, str(error)
+                if is_bare and (found := find_module(path, request, self._is_data_file)):
+                    needed.add(found)
+                    continue
+                if is_bare and find_module(path, request, self._exists):
+                    text = f"require: {quote(request)} is not a .js, JSON or YAML file"
+                elif is_bare and not Modules(script).missing_extension(path, request):
                     where = "in or below the script's directory"
-                    text = f"require: {quote(call.request)} does not exist {where}"
-                if path == script.main and not call.is_caught:
-                    problems.append(Problem(self.shown(path), call.line, "script", text))
+                    text = f"require: {quote(request)} does not exist {where}"
+                if path == script.main and not edge.is_caught:
+                    problems.append(Problem(self.shown(path), edge.line, "script", text))
         return problems, sorted(needed)
+
+    def _is_data_file(self, path: str) -> bool:
+        return is_data(path) and self._exists(path)
 
     def _exists(self, path: str) -> bool:
         try:
@@ -129,7 +135,7 @@ class _Candidate(DiskFiles):
 
     def uses(self) -> set[str]:
         """The real paths of the other files that it is made of."""
-        read = {os.path.realpath(self.context / path) for path in self.texts}
+        read = {os.path.realpath(self.directory / path) for path in self.texts}
         return (read | {os.path.realpath(each.file) for each in self.scripts()}) - {self.real}
 
 
@@ -178,20 +184,8 @@ def check(
     return report
 
 
-def _failing_requires(script: Script) -> Iterator[tuple[str, RequireCall, NotFound]]:
-    """Each `require` of a literal path that would fail, with the file that it is in."""
-    modules = Modules(script)
-    for path, source in script.sources.items():
-        for call in require_calls(source) if "require" in source else ():
-            try:
-                if is_path(call.request):
-                    modules.resolve(path, call.request)
-            except NotFound as error:
-                yield path, call, error
-
-
 def _is_directory(path: Path, root: Path | None) -> bool:
-    """Outside `root` nothing is, so that the loader refuses everything there in the same words."""
+    """False outside `root`, so that the error does not reveal what kind of thing is there."""
     if not os.path.isdir(path):
         return False
     return root is None or path.resolve().is_relative_to(root.resolve())
@@ -218,7 +212,7 @@ def _choose(files: list[_Candidate], skipped: list[str]) -> list[_Candidate]:
         and not _MODULE_STATEMENT.search(text)
     ]
     uses = {each.real: each.uses() for each in (*machines, *scripts)}
-    # A load reads all of a circle of files, so each of those uses the others. They all stand alone.
+    # Files that require each other in a cycle are not parts of one another: each is checked.
     parts = {part for real, its in uses.items() for part in its if real not in uses.get(part, ())}
     skipped += [
         str(each.path) for each in files if each.real not in uses and each.real not in parts

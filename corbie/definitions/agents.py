@@ -25,7 +25,7 @@ _OPEN_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "patternProperties", "addit
 
 
 def read_agent(fields: dict[str, YamlCursor], common: dict[str, Value], jobs: JobReader) -> Agent:
-    scope = Scope.of_run(jobs.loading)
+    scope = Scope.of_run(jobs.context)
     limits = fields["limits"].fields(AGENT_LIMITS) if "limits" in fields else {}
     bounds: dict[str, Value] = {}
     if "turns" in limits:
@@ -39,24 +39,24 @@ def read_agent(fields: dict[str, YamlCursor], common: dict[str, Value], jobs: Jo
         turn=_turn(fields["model"], jobs) if "model" in fields else JobBlock(place=""),
         system=scope.prose(fields["system"]) if "system" in fields else None,
         prompt=_prompt(fields["prompt"], scope) if "prompt" in fields else None,
-        tools={name: _tool(spot, scope, jobs) for name, spot in tools.items()},
+        tools={name: _tool(cursor, scope, jobs) for name, cursor in tools.items()},
         reply=read_shape(fields["reply"]) if "reply" in fields else None,
         **common | bounds,
     )
 
 
-def _prompt(spot: YamlCursor, scope: Scope) -> Template:
+def _prompt(cursor: YamlCursor, scope: Scope) -> Template:
     """Data, unless it is written like a text field with an include."""
-    pieces = spot.node.value if type(spot.node.value) is list else [spot.node]
-    return scope.prose(spot) if any(map(is_include, pieces)) else scope.template(spot)
+    pieces = cursor.node.value if type(cursor.node.value) is list else [cursor.node]
+    return scope.prose(cursor) if any(map(is_include, pieces)) else scope.template(cursor)
 
 
-def _turn(spot: YamlCursor, jobs: JobReader) -> JobBlock:
-    fields = spot.fields(MODEL)
+def _turn(cursor: YamlCursor, jobs: JobReader) -> JobBlock:
+    fields = cursor.fields(MODEL)
     name = fields["name"].literal() if "name" in fields else None
     inferred = service_of(name or "")
     if name and not inferred and "service" not in fields:
-        spot.report(f'the model {quote(name)} needs a "service": {" or ".join(ADDRESSES)}')
+        cursor.report(f'the model {quote(name)} needs a "service": {" or ".join(ADDRESSES)}')
     service = fields["service"].choice(*ADDRESSES) if "service" in fields else None
     service = service or inferred or next(iter(ADDRESSES))
     scheme, endpoint = _endpoint(ADDRESSES[service])
@@ -72,8 +72,8 @@ def _turn(spot: YamlCursor, jobs: JobReader) -> JobBlock:
     tokens = fields["reply_tokens"].whole_number(1) if "reply_tokens" in fields else None
     given = {"address": address, "reply_tokens": tokens, "secret": secret}
     return JobBlock(
-        place=spot.place,
-        script=add_script(jobs.loading, TURN_SCRIPT),
+        place=cursor.place,
+        script=add_script(jobs.context, TURN_SCRIPT),
         input={"model": name, "service": service, **{k: v for k, v in given.items() if v}},
         allow=allow,
         deny=jobs.deny,
@@ -94,20 +94,20 @@ def _endpoint(address: str) -> tuple[str, str]:
     raise ValueError("expected an http or https URL, such as http://localhost:8080")
 
 
-def _tool(spot: YamlCursor, scope: Scope, jobs: JobReader) -> Tool:
-    is_machine = "machine" in spot.entries()
-    fields = spot.fields(MACHINE_TOOL if is_machine else TOOL)
+def _tool(cursor: YamlCursor, scope: Scope, jobs: JobReader) -> Tool:
+    is_machine = "machine" in cursor.entries()
+    fields = cursor.fields(MACHINE_TOOL if is_machine else TOOL)
     when = scope.expression(fields["when"]) if "when" in fields else None
     if is_machine:
-        description, args, job = _from_machine(spot, fields, scope, jobs)
+        description, args, job = _from_machine(cursor, fields, scope, jobs)
         return Tool(description=description, args=args, job=job, passes_args=True, when=when)
     shape = read_shape(fields["args"]) if "args" in fields else {}
     if shape is None or (is_json_schema(shape) and any(map(shape.get, _OPEN_KEYWORDS))):
-        job_scope = Scope.of_run(jobs.loading, args=anything)
+        job_scope = Scope.of_run(jobs.context, args=anything)
     else:
         declared = dict.fromkeys(declared_names(shape))
         job_scope = Scope.of_run(
-            jobs.loading, args=one_of(jobs.loading, "declared in args", declared)
+            jobs.context, args=one_of(jobs.context, "declared in args", declared)
         )
     return Tool(
         description=read_description(fields["description"]) if "description" in fields else "",
@@ -118,7 +118,7 @@ def _tool(spot: YamlCursor, scope: Scope, jobs: JobReader) -> Tool:
 
 
 def _from_machine(
-    spot: YamlCursor, fields: dict[str, YamlCursor], scope: Scope, jobs: JobReader
+    cursor: YamlCursor, fields: dict[str, YamlCursor], scope: Scope, jobs: JobReader
 ) -> tuple[str, Shape, JobBlock]:
     fixed = scope.template(fields["input"]) if "input" in fields else {}
     if type(fixed) is not dict:
@@ -126,8 +126,8 @@ def _from_machine(
         fixed = {}
     key = jobs.child(fields["machine"])
     meta = fields["meta"].data() if "meta" in fields else None
-    job = JobBlock(place=spot.place, machine=key, input=fixed, meta=meta)
-    child = jobs.loading.machines.get(key)
+    job = JobBlock(place=cursor.place, machine=key, input=fixed, meta=meta)
+    child = jobs.machines.cursors.get(key)
     if child is None:
         return "", {}, job
     top = child.entries()
@@ -136,9 +136,9 @@ def _from_machine(
         fields["machine"].report('a machine that is a tool needs a "description", for the model')
     shape = (read_shape(top["input"]) if "input" in top else None) or {}
     size = len(description) + len(str(shape))
-    jobs.loading.count_copied(size, spot.node.file, spot.node.line, spot.place)
+    jobs.context.count_copied(size, cursor.node.file, cursor.node.line, cursor.place)
     args = _without(shape, fixed)
-    if args != shape and check_shape(args):
+    if args != shape and check_shape(args, isolate=not jobs.context.is_in_worker):
         fields["input"].report("the machine's input schema refers to a name that is fixed here")
     return description, args, job
 

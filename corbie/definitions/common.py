@@ -16,7 +16,7 @@ def read_common(
     name: YamlCursor, fields: dict[str, YamlCursor], limits: dict[str, YamlCursor]
 ) -> dict[str, Value]:
     """The arguments of `model.Common` that the definition sets."""
-    scope = Scope.of_run(name.loading)
+    scope = Scope.of_run(name.context)
     common: dict[str, Value] = {
         "name": name.name(),
         "timeout": read_timeout(limits.get("timeout"), scope),
@@ -38,15 +38,15 @@ def read_common(
     return common
 
 
-def read_description(spot: YamlCursor) -> str:
-    return "".join(text for text, written in spot.paragraphs() if written.is_literal(text))
+def read_description(cursor: YamlCursor) -> str:
+    return "".join(text for text, written in cursor.paragraphs() if written.is_literal(text))
 
 
-def read_shape(spot: YamlCursor) -> Shape | None:
-    """None if it is not sound."""
-    shape: Shape = spot.data()
-    faults = check_shape(shape)
-    spot.report_inside(faults)
+def read_shape(cursor: YamlCursor) -> Shape | None:
+    """The shape, or None after reporting its faults."""
+    shape: Shape = cursor.data()
+    faults = check_shape(shape, isolate=not cursor.context.is_in_worker)
+    cursor.report_inside(faults)
     return None if faults else shape
 
 

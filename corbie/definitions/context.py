@@ -1,49 +1,40 @@
 """What one load has read, built and found wrong so far."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from corbie.core.errors import InvalidDefinition, Problem
 from corbie.core.limits import DEFINITION_BYTES_MAX, INCLUDES_MAX, WHOLE_BYTES_MAX
 from corbie.core.units import format_size
-from corbie.core.values import Value
 from corbie.definitions.files import Files, Unreadable
 from corbie.formats.yaml.reader import YamlError, YamlNode, parse_nodes
+from corbie.modules.graph import ModuleGraph
 from corbie.modules.script import Script
 
-if TYPE_CHECKING:
-    from corbie.definitions.cursor import YamlCursor
-
 _PROBLEMS_MAX = 1000
-_COMPARISONS_MAX = 100_000  # Of misspelt names with known ones, over a whole load.
+_COMPARISONS_MAX = 100_000  # Bounds the search for similar names, over a whole load.
 
 
 class LoadContext:
-    """Checking goes on after a problem, so that all are reported. Only a passed limit ends it."""
+    """Checking goes on after a problem, to report them all, until a limit is exceeded."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(
+        self, files: Files, modules: ModuleGraph | None = None, *, is_in_worker: bool = False
+    ) -> None:
+        self.is_in_worker = is_in_worker
+        """The parent process stops a load that takes too long."""
         self.files = files
         self.contents: dict[str, bytes] = {}
-        self.script_files: dict[str, Value] = {}
-        """The source of each JavaScript file, and the data of each file that a script requires."""
+        self.modules = modules or ModuleGraph()
         self.scripts: dict[str, Script] = {}
         self.script_keys: dict[tuple[str, ...], str] = {}
-        """By the paths of a script and its files."""
-        self.machines: dict[str, YamlCursor] = {}
-        """Each machine met so far, by its key."""
-        self.unchecked: list[str] = []
-        self.children: dict[str, dict[str, YamlCursor]] = {}
-        """For each machine, where it names each of its children."""
+        """The keys of `scripts`, by the paths of a script and its files."""
         self.jobs: dict[tuple[str, str], YamlNode] = {}
-        """By machine and place."""
+        """Where each job is written, by its machine's key and its place."""
         self._documents: dict[str, YamlNode | None] = {}
         self._problems: dict[Problem, None] = {}
         self._read_bytes = self._stored_bytes = self._copied_bytes = 0
         self._includes = self._comparisons = 0
-
-    def add_machine(self, key: str, spot: "YamlCursor") -> None:
-        self.machines[key] = spot
-        self.unchecked.append(key)
 
     def report(self, file: str, line: int, place: str, text: str) -> None:
         self._problems[Problem(self.files.shown(file), line, place, text)] = None

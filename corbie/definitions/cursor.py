@@ -12,9 +12,8 @@ from corbie.core.limits import NESTING_MAX
 from corbie.core.values import Value
 from corbie.definitions.context import LoadContext
 from corbie.definitions.fields import NAME_PATTERN, Block
-from corbie.definitions.includes import Includes, Layer, is_include, merged
-from corbie.formats.places import below, kind_of, place_of
-from corbie.formats.schema.shapes import Fault
+from corbie.definitions.includes import Includes, YamlLayer, is_include, merged
+from corbie.formats.places import Fault, below, kind_of, place_of
 from corbie.formats.yaml.reader import YamlNode
 
 _T = TypeVar("_T")
@@ -23,29 +22,31 @@ _NAME = re.compile(NAME_PATTERN)
 
 
 class YamlCursor:
-    __slots__ = ("_entries", "depth", "is_partial", "layers", "loading", "node", "place")
+    __slots__ = ("_entries", "context", "depth", "is_partial", "layers", "node", "place")
 
-    def __init__(self, loading: LoadContext, layers: list[Layer], place: str, depth: int) -> None:
-        self.loading = loading
+    def __init__(
+        self, context: LoadContext, layers: list[YamlLayer], place: str, depth: int
+    ) -> None:
+        self.context = context
         self.layers = layers
         self.node = layers[0].node
         self.place = place
         self.depth = depth
         self.is_partial = False
-        """Some of it could not be read, so what it lacks is no further problem."""
+        """Part of the value could not be read, so a missing field is not reported too."""
         self._entries: dict[str, YamlCursor] | None = None
 
     def report(self, text: str) -> None:
-        self.loading.report(self.node.file, self.node.line, self.place, text)
+        self.context.report(self.node.file, self.node.line, self.place, text)
 
     def report_inside(self, faults: list[Fault]) -> None:
-        """Report at paths inside data."""
+        """Report each fault at the line of the nested value that its path leads to."""
         top = self.data_node()
         for steps, text in faults:
             node = top
             for step in steps:
                 node = node.value[step]
-            self.loading.report(node.file, node.line, place_of(steps, self.place), text)
+            self.context.report(node.file, node.line, place_of(steps, self.place), text)
 
     def report_missing(self, text: str) -> None:
         if not self.is_partial:
@@ -55,7 +56,7 @@ class YamlCursor:
         self.report(f"expected {wanted}, got {kind_of(self.node.value)}")
 
     def entries(self, wanted: str = "a mapping") -> dict[str, "YamlCursor"]:
-        """A mapping with its includes merged in. Nothing at all is an empty one."""
+        """A mapping with its includes merged in. Null counts as an empty mapping."""
         if self._entries is None:
             self._entries = {
                 key: self._below(key, merged(layers))
@@ -67,12 +68,12 @@ class YamlCursor:
     def fields(self, block: Block) -> dict[str, "YamlCursor"]:
         """The known fields of a block, having reported unknown and missing ones."""
         found = {}
-        for name, spot in self.entries(f"a mapping with {', '.join(block.fields)}").items():
+        for name, cursor in self.entries(f"a mapping with {', '.join(block.fields)}").items():
             if name in block.fields:
-                found[name] = spot
+                found[name] = cursor
             else:
-                advice = self.loading.suggest(name, block.fields)
-                spot.report(f"{quote(name)} is not a field of {block.title}{advice}")
+                advice = self.context.suggest(name, block.fields)
+                cursor.report(f"{quote(name)} is not a field of {block.title}{advice}")
         for name in block.required:
             if name not in found:
                 self.report_missing(f'{block.title} needs the field "{name}"')
@@ -80,8 +81,8 @@ class YamlCursor:
 
     def named(self, *, at_least_one: str = "") -> dict[str, "YamlCursor"]:
         """A mapping whose keys are names."""
-        for name, spot in self.entries("a mapping by name").items():
-            spot._check_name(name)
+        for name, cursor in self.entries("a mapping by name").items():
+            cursor._check_name(name)
         if at_least_one and not self.entries():
             self.report_missing(f"there must be at least one {at_least_one}")
         return self.entries()
@@ -133,13 +134,13 @@ class YamlCursor:
 
     def paragraphs(self) -> list[tuple[str, "YamlCursor"]]:
         """The pieces of a text field, ready to be joined, each with where it is written."""
-        spots = [
-            YamlCursor(self.loading, p, self.place, self.depth) for p in self._pieces(as_text=True)
+        cursors = [
+            YamlCursor(self.context, p, self.place, self.depth) for p in self._pieces(as_text=True)
         ]
         pieces: list[tuple[str, YamlCursor]] = []
-        for spot in spots:
-            text = (spot.text() or "").lstrip("\n") if pieces else spot.text() or ""
-            pieces.append((text if spot is spots[-1] else text.rstrip("\n") + "\n\n", spot))
+        for cursor in cursors:
+            text = (cursor.text() or "").lstrip("\n") if pieces else cursor.text() or ""
+            pieces.append((text if cursor is cursors[-1] else text.rstrip("\n") + "\n\n", cursor))
         return pieces
 
     def choice(self, *words: _T) -> _T:
@@ -182,41 +183,43 @@ class YamlCursor:
             rule = "use letters, digits, _ and -, and start with a letter or _"
             self.report(f"{quote(name)} is not a valid name; {rule}")
 
-    def _below(self, step: str | int, layers: list[Layer]) -> "YamlCursor":
-        spot = YamlCursor(self.loading, layers, below(self.place, step), self.depth + 1)
-        self.loading.count_copied(len(spot.place), spot.node.file, spot.node.line, spot.place)
-        return spot
+    def _below(self, step: str | int, layers: list[YamlLayer]) -> "YamlCursor":
+        cursor = YamlCursor(self.context, layers, below(self.place, step), self.depth + 1)
+        self.context.count_copied(
+            len(cursor.place), cursor.node.file, cursor.node.line, cursor.place
+        )
+        return cursor
 
-    def _mappings(self, wanted: str) -> list[Layer]:
+    def _mappings(self, wanted: str) -> list[YamlLayer]:
         if self.depth >= NESTING_MAX:
             text = f"with its includes, the definition is nested deeper than {NESTING_MAX} levels"
-            self.loading.give_up(self.node.file, self.node.line, "", text)
+            self.context.give_up(self.node.file, self.node.line, "", text)
         if type(self.node.value) is not dict:
             if self.node.value is not None:
                 self.expected(wanted)
                 self.is_partial = True
             return []
-        includes = Includes(self.loading, self.place)
+        includes = Includes(self.context, self.place)
         layers = includes.mappings(self.layers)
         self.is_partial |= includes.has_failed
         return layers
 
-    def _pieces(self, *, as_text: bool) -> list[list[Layer]]:
-        includes = Includes(self.loading, self.place)
+    def _pieces(self, *, as_text: bool) -> list[list[YamlLayer]]:
+        includes = Includes(self.context, self.place)
         pieces = includes.pieces(self.layers, as_text=as_text)
         self.is_partial |= includes.has_failed
         return pieces
 
 
-def _by_key(mappings: list[Layer]) -> dict[str, list[Layer]]:
-    found: dict[str, list[Layer]] = {}
+def _by_key(mappings: list[YamlLayer]) -> dict[str, list[YamlLayer]]:
+    found: dict[str, list[YamlLayer]] = {}
     for node, chain in mappings:
         for key, child in node.value.items():
-            found.setdefault(key, []).append(Layer(child, chain))
+            found.setdefault(key, []).append(YamlLayer(child, chain))
     return found
 
 
-def _merged_data(layers: list[Layer]) -> YamlNode:
+def _merged_data(layers: list[YamlLayer]) -> YamlNode:
     node = layers[0].node
     if len(layers) == 1:
         return node

@@ -81,7 +81,7 @@ class _Search:
         raise ValueError(f"{source} has a syntax error: it must be one JavaScript expression")
 
     def _balanced_end(self, start: int) -> int | None:
-        """Only a guess, as it knows nothing of comments, templates and regular expressions."""
+        """Guess the closing brace by counting, blind to comments, templates and regexes."""
         depth = 1
         for token in re.compile(_BRACE_OR_STRING).finditer(self._text, start):
             depth += (token[0] == "{") - (token[0] == "}")

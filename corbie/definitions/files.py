@@ -1,4 +1,4 @@
-"""Where a definition's files come from. Paths here are relative to its context."""
+"""Where a definition's files come from. Paths are relative to its context, a directory."""
 
 import os
 import posixpath
@@ -36,11 +36,11 @@ def resolve(written: str, written_in: str) -> str:
 
 def path_beside(script: str, file: str) -> str:
     """The path of `file` from the directory of `script`. Raises `Unreadable` if it is outside."""
-    context, real = _real(Path(script)).parent, _real(Path(file))
-    # As it is written comes first, since the script will require a link by the link's name.
+    directory, real = _real(Path(script)).parent, _real(Path(file))
+    # Prefer the path as written: the script requires a link by its name, not by its target's.
     written = os.path.relpath(file or ".", os.path.dirname(script) or ".")
-    for path in (written, os.path.relpath(real, context)):
-        if not path.startswith("../") and _real(context / path) == real:
+    for path in (written, os.path.relpath(real, directory)):
+        if not path.startswith("../") and _real(directory / path) == real:
             return path
     raise Unreadable("is not in or below the script's directory")
 
@@ -59,24 +59,24 @@ class MemoryFiles:
 
 
 class DiskFiles:
-    """The context of the file `path`, which becomes `main`. Nothing outside `root` is read."""
+    """The files in `directory`, the context of `path`. Nothing outside `root` is read."""
 
     def __init__(self, path: Path, cwd: Path, root: Path | None, *, is_script: bool) -> None:
         cwd, real = _real(cwd), _real(cwd / path)
-        self.context = cwd if real.is_relative_to(cwd) and not is_script else real.parent
-        self.main = str(real.relative_to(self.context))
+        self.directory = cwd if real.is_relative_to(cwd) and not is_script else real.parent
+        self.main = str(real.relative_to(self.directory))
         self._root = _real(root) if root else None
         self._given = str(path)
-        self._shown = self.context if path.is_absolute() else os.path.relpath(self.context, cwd)
+        self._shown = self.directory if path.is_absolute() else os.path.relpath(self.directory, cwd)
 
     def read(self, path: str, bytes_max: int) -> bytes:
-        real = _real(self.context / path)
+        real = _real(self.directory / path)
         if self._root and not real.is_relative_to(self._root):
             raise Unreadable(f"is outside {self._root}, where all files must be")
-        if not real.is_relative_to(self.context):
-            raise Unreadable(f"leads outside {self.context} through a link")
+        if not real.is_relative_to(self.directory):
+            raise Unreadable(f"leads outside {self.directory} through a link")
         try:
-            if not stat.S_ISREG((self.context / path).stat().st_mode):
+            if not stat.S_ISREG((self.directory / path).stat().st_mode):
                 raise Unreadable("is a directory" if real.is_dir() else "is not an ordinary file")
             # The flags guard against a FIFO or a link that was swapped in just now.
             with open(os.open(real, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
@@ -90,7 +90,7 @@ class DiskFiles:
 
     def target(self, path: str) -> str:
         """The path that `path` leads to through its links."""
-        return os.path.relpath(_real(self.context / path), self.context)
+        return os.path.relpath(_real(self.directory / path), self.directory)
 
     def shown(self, path: str) -> str:
         if path == self.main:

@@ -20,10 +20,10 @@ _CYCLES_MAX = 20
 
 
 def read_flow(fields: dict[str, YamlCursor], common: dict[str, Value], jobs: JobReader) -> Flow:
-    spots = fields["stages"].named(at_least_one="stage") if "stages" in fields else {}
-    reader = _Stages(spots, jobs)
-    stages = {name: reader.stage(name, spot) for name, spot in spots.items()}
-    _check_cycles(stages, spots)
+    cursors = fields["stages"].named(at_least_one="stage") if "stages" in fields else {}
+    reader = _Stages(cursors, jobs)
+    stages = {name: reader.stage(name, cursor) for name, cursor in cursors.items()}
+    _check_cycles(stages, cursors)
     output = reader.scope().template(fields["output"]) if "output" in fields else None
     if "output" not in fields and len(stages) == 1:
         [(name, stage)] = stages.items()
@@ -37,25 +37,27 @@ def output_of(stage: str) -> Expression:
 
 
 class _Stages:
-    def __init__(self, spots: dict[str, YamlCursor], jobs: JobReader) -> None:
-        self._spots = spots
+    def __init__(self, cursors: dict[str, YamlCursor], jobs: JobReader) -> None:
+        self._cursors = cursors
         self._jobs = jobs
-        self._loading = jobs.loading
-        part = one_of(self._loading, "a part of a stage", _PARTS)
-        self._known_stage = one_of(self._loading, "a stage", spots, then=part)
+        self._context = jobs.context
+        part = one_of(self._context, "a part of a stage", _PARTS)
+        self._known_stage = one_of(self._context, "a stage", cursors, then=part)
 
     def scope(self, *, has_item: bool = False) -> Scope:
         item = {"item": anything} if has_item else {}
-        return Scope.of_run(self._loading, stages=self._read_of_stages, **item)
+        return Scope.of_run(self._context, stages=self._read_of_stages, **item)
 
-    def stage_name(self, spot: YamlCursor) -> str | None:
-        name = spot.literal()
-        if name and name not in self._spots:
-            spot.report(f"{quote(name)} is not a stage{self._loading.suggest(name, self._spots)}")
+    def stage_name(self, cursor: YamlCursor) -> str | None:
+        name = cursor.literal()
+        if name and name not in self._cursors:
+            cursor.report(
+                f"{quote(name)} is not a stage{self._context.suggest(name, self._cursors)}"
+            )
         return name
 
-    def stage(self, name: str, spot: YamlCursor) -> Stage:
-        fields = spot.fields(STAGE)
+    def stage(self, name: str, cursor: YamlCursor) -> Stage:
+        fields = cursor.fields(STAGE)
         scope, job_scope = self.scope(), self.scope(has_item="each" in fields)
         job = self._jobs.read(fields["job"], job_scope) if "job" in fields else JobBlock(place="")
         when = scope.expression(fields["when"]) if "when" in fields else None
@@ -77,12 +79,12 @@ class _Stages:
             return "a stage's name cannot be computed; write stages.NAME or stages['NAME']"
         return self._known_stage(path)
 
-    def _each(self, name: str, spot: YamlCursor, scope: Scope) -> Each:
-        if type(spot.node.value) is not dict:
-            return Each(items=_items(spot, scope))
-        fields = spot.fields(EACH)
+    def _each(self, name: str, cursor: YamlCursor, scope: Scope) -> Each:
+        if type(cursor.node.value) is not dict:
+            return Each(items=_items(cursor, scope))
+        fields = cursor.fields(EACH)
         if sum(source in fields for source in _SOURCES) != 1:
-            spot.report_missing('each needs exactly one of "items", "emitted" and "blob"')
+            cursor.report_missing('each needs exactly one of "items", "emitted" and "blob"')
         concurrency = fields["concurrency"].whole_number(1) if "concurrency" in fields else None
         if "serial" in fields and fields["serial"].choice(False, True):
             if concurrency not in (None, 1):
@@ -102,35 +104,35 @@ class _Stages:
         )
 
     def _reader(self, fields: dict[str, YamlCursor], scope: Scope) -> JobBlock:
-        spot = fields["blob"]
+        cursor = fields["blob"]
         options = {
             name: _reader_option(name, fields[name]) for name in _READER_OPTIONS if name in fields
         }
         return JobBlock(
-            place=spot.place,
-            script=add_script(self._loading, READER_SCRIPT),
-            input=[scope.expression(spot), options],
+            place=cursor.place,
+            script=add_script(self._context, READER_SCRIPT),
+            input=[scope.expression(cursor), options],
             allow=[],
             timeout=_READER_TIMEOUT_MS,
         )
 
 
-def _reader_option(name: str, spot: YamlCursor) -> Value:
+def _reader_option(name: str, cursor: YamlCursor) -> Value:
     if name == "skip":
-        return spot.whole_number(0)
-    return spot.choice(False, True) if name == "header" else spot.literal()
+        return cursor.whole_number(0)
+    return cursor.choice(False, True) if name == "header" else cursor.literal()
 
 
-def _items(spot: YamlCursor, scope: Scope) -> Template:
-    if type(spot.node.value) is list:
-        return scope.template(spot)
-    if type(spot.node.value) is str and "${" in spot.node.value:
-        return scope.expression(spot)
-    spot.expected("a list, or an expression that gives one")
+def _items(cursor: YamlCursor, scope: Scope) -> Template:
+    if type(cursor.node.value) is list:
+        return scope.template(cursor)
+    if type(cursor.node.value) is str and "${" in cursor.node.value:
+        return scope.expression(cursor)
+    cursor.expected("a list, or an expression that gives one")
     return []
 
 
-def _check_cycles(stages: dict[str, Stage], spots: dict[str, YamlCursor]) -> None:
+def _check_cycles(stages: dict[str, Stage], cursors: dict[str, YamlCursor]) -> None:
     waits_for = {name: list(stage.needs) for name, stage in stages.items()}
     for name, stage in stages.items():
         if stage.each and stage.each.emitted:
@@ -138,5 +140,7 @@ def _check_cycles(stages: dict[str, Stage], spots: dict[str, YamlCursor]) -> Non
     for _ in range(_CYCLES_MAX):
         if not (cycle := find_cycle(waits_for)):
             return
-        spots[cycle[0]].report(f"these stages wait for each other in a cycle: {' -> '.join(cycle)}")
+        cursors[cycle[0]].report(
+            f"these stages wait for each other in a cycle: {' -> '.join(cycle)}"
+        )
         waits_for.update({name: [] for name in cycle})

@@ -1,15 +1,16 @@
-"""What JavaScript reads and requires, found with tree-sitter. Import it only when needed."""
+"""What an expression reads, and the syntax in it that tree-sitter accepts but strict mode refuses.
 
-import functools
+QuickJS would find those errors too, but it runs only in workers, and loading starts none.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import tree_sitter_javascript
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from corbie.formats.schema.patterns import PATTERN_CHARACTERS_MAX, compile_pattern
+from corbie.modules.syntax import fields, fixed_key, parse, text_of, without_comments
 
 _FUNCTIONS = {"arrow_function", "function_expression", "generator_function", "method_definition"}
 _FUNCTIONS |= {"function_declaration", "generator_function_declaration"}
@@ -34,18 +35,11 @@ _UNBINDABLE |= {"package", "private", "protected", "public"}
 _OUTSIDE_FUNCTIONS = {"await_expression": "await", "yield_expression": "yield", "super": "super"}
 
 
-class RequireCall(NamedTuple):
-    request: str
-    line: int
-    is_caught: bool
-    """It stands in a `try` block that has a `catch`."""
-
-
 def parse_expression(source: str) -> Node | None:
     """The syntax tree of `source` if it is exactly what can stand between `${` and `}`."""
     text = b"`${" + source.encode() + b"}`"
-    root = Parser(_language()).parse(text).root_node
-    # Neither `a} ${b` nor a comment that swallows the brace may pass.
+    root = parse(text)
+    # This refuses `a} ${b`, and a comment that swallows the closing brace.
     found = root.named_descendant_for_byte_range(1, len(text) - 1)
     if root.has_error or found is None or found.type != "template_substitution":
         return None
@@ -59,7 +53,7 @@ def free_reads(expression: Node) -> list[list[str]]:
     """
     reads: dict[tuple[str, ...], None] = {}
     bound: Counter[str] = Counter()
-    # A list of names ends their scope. A node comes with whether it is called, and in a function.
+    # Holds (node, is called, is in a function), or names to unbind when their scope ends.
     pending: list[list[str] | tuple[Node, bool, bool]] = [(expression, False, False)]
     while pending:
         entry = pending.pop()
@@ -72,7 +66,7 @@ def free_reads(expression: Node) -> list[list[str]]:
             root, path, children = _split_members(node, is_called)
             if root.type not in _NAMES:
                 children.append(root)
-            elif not bound[name := _text(root)]:
+            elif not bound[name := text_of(root)]:
                 reads[name, *path] = None
         else:
             if refused := _refused(node, in_function):
@@ -89,73 +83,32 @@ def free_reads(expression: Node) -> list[list[str]]:
     return list(map(list, reads))
 
 
-def require_calls(source: str) -> Iterator[RequireCall]:
-    """Each call to `require` whose argument is a literal."""
-    text = source.encode()
-    root = Parser(_language()).parse(text).root_node
-    caught_until = 0  # The end of the outermost such `try` block so far.
-    for word in re.finditer(rb"\b(?:require|try)\b", text):
-        token = root.descendant_for_byte_range(word.start(), word.end())
-        parent = token.parent if token and token.type in ("identifier", "try") else None
-        if parent and parent.type == "try_statement" and _fields(parent, "handler"):
-            caught_until = max(caught_until, _fields(parent, "body")[0].end_byte)
-        elif parent and parent.type == "call_expression" and word[0] == b"require":
-            first = _without_comments(_fields(parent, "arguments")[0])[:1]
-            for request in filter(None, map(_fixed_key, first)):
-                yield RequireCall(request, parent.start_point[0] + 1, word.start() < caught_until)
-
-
-@functools.cache
-def _language() -> Language:
-    return Language(tree_sitter_javascript.language())
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode()
-
-
-def _fields(node: Node, *names: str) -> list[Node]:
-    return [child for name in names for child in node.children_by_field_name(name)]
-
-
-def _without_comments(node: Node) -> list[Node]:
-    return [child for child in node.named_children if child.type != "comment"]
-
-
-def _fixed_key(node: Node) -> str | None:
-    if node.type in ("string", "template_string"):
-        is_plain = all(child.type == "string_fragment" for child in node.named_children)
-        return _text(node)[1:-1] if is_plain else None
-    is_index = node.type == "number" and re.fullmatch("0|[1-9][0-9]{0,14}", _text(node))
-    return _text(node) if is_index else None
-
-
 def _split_members(node: Node, is_called: bool) -> tuple[Node, list[str], list[Node]]:
     """For `a.b[c].d`: the root `a`, the fixed path `b`, and the computed key `c`."""
     path: list[str] = []
     computed = []
     while node.type in _ACCESSES:
         if node.type == "parenthesized_expression":
-            node = _without_comments(node)[0]
+            node = without_comments(node)[0]
             continue
-        member = _fields(node, "property", "index")[0]
-        key = _text(member) if node.type == "member_expression" else _fixed_key(member)
+        member = fields(node, "property", "index")[0]
+        key = text_of(member) if node.type == "member_expression" else fixed_key(member)
         if key is None:
             computed.append(member)
             path.clear()
         elif not is_called:
             path.append(key)
-        node, is_called = _fields(node, "object")[0], False
+        node, is_called = fields(node, "object")[0], False
     return node, path[::-1], computed
 
 
 def _declared_by(scope: Node) -> list[str]:
     """Raises ValueError for a declaration that strict mode refuses."""
     kind = scope.type
-    unique = _fields(scope, "parameters", "parameter")
-    repeatable = [] if kind == "method_definition" else _fields(scope, "name")
-    if kind == "for_in_statement" and _fields(scope, "kind"):
-        repeatable += _fields(scope, "left")
+    unique = fields(scope, "parameters", "parameter")
+    repeatable = [] if kind == "method_definition" else fields(scope, "name")
+    if kind == "for_in_statement" and fields(scope, "kind"):
+        repeatable += fields(scope, "left")
     if kind in _FUNCTIONS:
         repeatable += _hoisted(scope)
     statements = scope.named_children
@@ -165,7 +118,7 @@ def _declared_by(scope: Node) -> list[str]:
         if statement.type == "lexical_declaration":
             unique += statement.named_children
         elif statement.type in _DECLARATIONS:
-            repeatable += _fields(statement, "name")
+            repeatable += fields(statement, "name")
     counts = Counter(_names_in(unique))
     if twice := [name for name, count in counts.items() if count > 1]:
         raise ValueError(f"{twice[0]} is declared twice")
@@ -178,11 +131,11 @@ def _declared_by(scope: Node) -> list[str]:
 def _names_in(patterns: list[Node]) -> Iterator[str]:
     for pattern in patterns:
         if pattern.type in _NAMES:
-            yield _text(pattern)
+            yield text_of(pattern)
         elif pattern.type == "variable_declarator":
-            patterns += _fields(pattern, "name")
+            patterns += fields(pattern, "name")
         elif pattern.type in ("pair_pattern", "assignment_pattern", "object_assignment_pattern"):
-            patterns += _fields(pattern, "value", "left")
+            patterns += fields(pattern, "value", "left")
         elif pattern.type.endswith(("_pattern", "_parameters")):
             patterns += pattern.named_children
 
@@ -190,19 +143,19 @@ def _names_in(patterns: list[Node]) -> Iterator[str]:
 def _hoisted(function: Node) -> list[Node]:
     """What `var` declares anywhere in a function's own body."""
     found: list[Node] = []
-    pending = _fields(function, "body")
+    pending = fields(function, "body")
     for node in pending:
         if node.type == "variable_declaration":
             found += node.named_children
         elif node.type.endswith(("_statement", "_block", "_clause")) or "switch_" in node.type:
             pending += node.named_children
-            if any(keyword.type == "var" for keyword in _fields(node, "kind")):
-                found += _fields(node, "left")
+            if any(keyword.type == "var" for keyword in fields(node, "kind")):
+                found += fields(node, "left")
     return found
 
 
 def _check_regex(node: Node) -> None:
-    pattern, flags = ("".join(map(_text, _fields(node, part))) for part in ("pattern", "flags"))
+    pattern, flags = ("".join(map(text_of, fields(node, part))) for part in ("pattern", "flags"))
     mode = re.sub("[^uv]", "", flags)  # No other flag changes the syntax.
     if len(mode) > 1 or len(set(flags) & set("dgimsuvy")) < len(flags):
         raise ValueError(f"{flags[:20]} are not valid flags of a regular expression")
@@ -215,18 +168,18 @@ def _check_regex(node: Node) -> None:
 
 def _refused(node: Node, in_function: bool) -> str | None:
     kind = node.type
-    if kind == "number" and re.match("0[0-9]", _text(node)):
+    if kind == "number" and re.match("0[0-9]", text_of(node)):
         return "a number with a leading zero"
-    if kind == "escape_sequence" and re.match(r"\\(0[0-9]|[1-9])", _text(node)):
+    if kind == "escape_sequence" and re.match(r"\\(0[0-9]|[1-9])", text_of(node)):
         return "an octal escape"
-    if kind == "meta_property" and not (in_function and _text(node).startswith("new")):
-        return _text(node)
+    if kind == "meta_property" and not (in_function and text_of(node).startswith("new")):
+        return text_of(node)
     if kind == "unary_expression" and _operator(node) == "delete":
-        return "deleting a name" if _fields(node, "argument")[0].type in _NAMES else None
-    if kind == "update_expression" and _fields(node, "argument")[0].type not in _NAMES | _ACCESSES:
+        return "deleting a name" if fields(node, "argument")[0].type in _NAMES else None
+    if kind == "update_expression" and fields(node, "argument")[0].type not in _NAMES | _ACCESSES:
         return f"{_operator(node)} on what is not a variable"
     if kind == "binary_expression":
-        left, right = _fields(node, "left", "right")
+        left, right = fields(node, "left", "right")
         operators = {_operator(part) for part in (node, left, right)}
         if "??" in operators and operators & {"||", "&&"}:
             return "?? beside || or && without parentheses"
@@ -236,4 +189,4 @@ def _refused(node: Node, in_function: bool) -> str | None:
 
 
 def _operator(node: Node) -> str:
-    return "".join(operator.type for operator in _fields(node, "operator"))
+    return "".join(operator.type for operator in fields(node, "operator"))

@@ -11,34 +11,59 @@ from corbie.definitions.cursor import YamlCursor
 from corbie.definitions.fields import JOB, RESTART
 from corbie.definitions.files import Unreadable, resolve
 from corbie.definitions.grants import allow_list, deny_list
-from corbie.definitions.includes import Layer
+from corbie.definitions.includes import YamlLayer
 from corbie.definitions.model import Expression, JobBlock, Restart, Text
 from corbie.definitions.scopes import Scope
-from corbie.definitions.scripts import bundle, bundle_for_blob, is_data, is_script, read_for_script
+from corbie.definitions.scripts import bundle, bundle_for_blob, read_for_script
+from corbie.modules.script import is_data, is_script
 
 _SCRIPT_ONLY = ("files", "memory", "fuel", "tags")
 _ENTRY_BYTES = 8  # What holding an entry costs a job, beyond its text.
 
 
+class MachineQueue:
+    """The machines that a load has met, by key, and which of them it has yet to check."""
+
+    def __init__(self, context: LoadContext) -> None:
+        self.context = context
+        self.cursors: dict[str, YamlCursor] = {}
+        self.unchecked: list[str] = []
+        self.children: dict[str, dict[str, YamlCursor]] = {}
+        """For each machine, where it names each of its children."""
+
+    def add(self, key: str, cursor: YamlCursor) -> None:
+        self.cursors[key] = cursor
+        self.unchecked.append(key)
+
+    def add_file(self, path: str) -> str:
+        """Queue a definition's file, once, and give its key. Raises `Unreadable`."""
+        key = path.replace("%", "%25").replace("#", "%23")  # A # in a key starts an inline place.
+        if key not in self.cursors and (node := self.context.document(path)):
+            self.context.count_stored(node.size, path)
+            self.add(key, YamlCursor(self.context, [YamlLayer(node, ((path, ""),))], "", 0))
+        return key
+
+
 class JobReader:
     """Reads the jobs of the machine `key`, whose top-level fields are `top`."""
 
-    def __init__(self, loading: LoadContext, key: str, top: dict[str, YamlCursor]) -> None:
-        self.loading = loading
+    def __init__(self, machines: MachineQueue, key: str, top: dict[str, YamlCursor]) -> None:
+        self.machines = machines
+        self.context = machines.context
         self._key = key
         self._allow = allow_list(top.get("allow"))
         self.deny = deny_list(top.get("deny"))
         self._shared_bytes = sum(_ENTRY_BYTES + len(str(e)) for e in (*self._allow, *self.deny))
 
-    def read(self, spot: YamlCursor, scope: Scope) -> JobBlock:
-        self.loading.jobs[self._key, spot.place] = spot.node
-        fields = {"script": spot} if type(spot.node.value) is str else spot.fields(JOB)
+    def read(self, cursor: YamlCursor, scope: Scope) -> JobBlock:
+        self.context.jobs[self._key, cursor.place] = cursor.node
+        fields = {"script": cursor} if type(cursor.node.value) is str else cursor.fields(JOB)
         if ("script" in fields) == ("machine" in fields):
-            spot.report_missing('a job needs exactly one of "script" and "machine"')
+            cursor.report_missing('a job needs exactly one of "script" and "machine"')
         allow, deny = allow_list(fields.get("allow")), deny_list(fields.get("deny"))
         timeout = read_timeout(fields.get("timeout"), scope)
         shared: dict[str, Value] = {
-            "place": spot.place,
+            "place": cursor.place,
             "input": scope.template(fields["input"]) if "input" in fields else None,
             "restart": _restart(fields["restart"]) if "restart" in fields else None,
             "meta": fields["meta"].data() if "meta" in fields else None,
@@ -53,7 +78,9 @@ class JobReader:
                 timeout=timeout,
                 **shared,
             )
-        self.loading.count_copied(self._shared_bytes, spot.node.file, spot.node.line, spot.place)
+        self.context.count_copied(
+            self._shared_bytes, cursor.node.file, cursor.node.line, cursor.place
+        )
         tags = fields["tags"].items() if "tags" in fields else []
         files = [self._file(item) for item in fields["files"].items()] if "files" in fields else []
         paths = list(filter(None, files))
@@ -61,7 +88,9 @@ class JobReader:
         has_blob_files = paths and isinstance(script, Expression)
         return JobBlock(
             script=script,
-            files=bundle_for_blob(self.loading, spot.node.file, paths) if has_blob_files else None,
+            files=bundle_for_blob(self.context, cursor.node.file, paths)
+            if has_blob_files
+            else None,
             allow=self._allow + allow,
             deny=self.deny + deny,
             timeout=JOB_TIMEOUT_MS_DEFAULT if timeout is None else timeout,
@@ -71,65 +100,56 @@ class JobReader:
             **shared,
         )
 
-    def child(self, spot: YamlCursor) -> str:
+    def child(self, cursor: YamlCursor) -> str:
         """Queue a child machine for checking, and give its key."""
-        if type(spot.node.value) is dict:
-            key = f"{self._key.partition('#')[0]}#{spot.place}"
-            if key in self.loading.machines:  # A place shortens very long names.
-                key += f"#{len(self.loading.machines)}"
-            self.loading.add_machine(key, spot)
-        elif (written := spot.text()) is None:
+        if type(cursor.node.value) is dict:
+            key = f"{self._key.partition('#')[0]}#{cursor.place}"
+            if key in self.machines.cursors:  # A place shortens very long names.
+                key += f"#{len(self.machines.cursors)}"
+            self.machines.add(key, cursor)
+        elif (written := cursor.text()) is None:
             return ""
         elif is_script(written):
             advice = f"to run a script, write {{ script: {written[:80]} }}"
-            spot.report(f"{quote(written)} is not a definition; {advice}")
+            cursor.report(f"{quote(written)} is not a definition; {advice}")
             return ""
         else:
             try:
-                key = add_machine_file(self.loading, resolve(written, spot.node.file))
+                key = self.machines.add_file(resolve(written, cursor.node.file))
             except Unreadable as error:
-                spot.report(f"{quote(written)} {error}")
+                cursor.report(f"{quote(written)} {error}")
                 return ""
-        self.loading.children.setdefault(self._key, {}).setdefault(key, spot)
+        self.machines.children.setdefault(self._key, {}).setdefault(key, cursor)
         return key
 
     def _script(
-        self, spot: YamlCursor | None, files: list[str], scope: Scope
+        self, cursor: YamlCursor | None, files: list[str], scope: Scope
     ) -> str | Expression | None:
-        if spot is None:
+        if cursor is None:
             return None
-        if type(spot.node.value) is str and "${" in spot.node.value:
-            return scope.expression(spot)
-        if type(spot.node.value) is str and is_data(spot.node.value):
-            advice = f"to run a definition, write {{ machine: {spot.node.value[:80]} }}"
-            spot.report(f"{quote(spot.node.value)} is not JavaScript; {advice}")
+        if type(cursor.node.value) is str and "${" in cursor.node.value:
+            return scope.expression(cursor)
+        if type(cursor.node.value) is str and is_data(cursor.node.value):
+            advice = f"to run a definition, write {{ machine: {cursor.node.value[:80]} }}"
+            cursor.report(f"{quote(cursor.node.value)} is not JavaScript; {advice}")
             return None
-        main = self._file(spot)
-        return main and bundle(self.loading, main, files)
+        main = self._file(cursor)
+        return main and bundle(self.context, main, files)
 
-    def _file(self, spot: YamlCursor) -> str | None:
-        if type(written := spot.node.value) is not str:
-            spot.expected("a path")
+    def _file(self, cursor: YamlCursor) -> str | None:
+        if type(written := cursor.node.value) is not str:
+            cursor.expected("a path")
             return None
         try:
-            read_for_script(self.loading, path := resolve(written, spot.node.file))
+            read_for_script(self.context, path := resolve(written, cursor.node.file))
         except Unreadable as error:
-            spot.report(f"{quote(written)} {error}")
+            cursor.report(f"{quote(written)} {error}")
             return None
         return path
 
 
-def add_machine_file(loading: LoadContext, path: str) -> str:
-    """Queue a definition's file for checking, once, and give its key. Raises `Unreadable`."""
-    key = path.replace("%", "%25").replace("#", "%23")  # A # in a key starts an inline place.
-    if key not in loading.machines and (node := loading.document(path)):
-        loading.count_stored(node.size, path)
-        loading.add_machine(key, YamlCursor(loading, [Layer(node, ((path, ""),))], "", 0))
-    return key
-
-
-def read_timeout(spot: YamlCursor | None, scope: Scope) -> int | Expression | Text | None:
-    return None if spot is None else scope.computed(spot) or spot.parsed(parse_duration, 0)
+def read_timeout(cursor: YamlCursor | None, scope: Scope) -> int | Expression | Text | None:
+    return None if cursor is None else scope.computed(cursor) or cursor.parsed(parse_duration, 0)
 
 
 def positive_size(value: Value) -> int:
@@ -138,8 +158,8 @@ def positive_size(value: Value) -> int:
     return size
 
 
-def _restart(spot: YamlCursor) -> Restart:
-    fields, default = spot.fields(RESTART), Restart()
+def _restart(cursor: YamlCursor) -> Restart:
+    fields, default = cursor.fields(RESTART), Restart()
     limit: tuple[int | None, int | None] = (None, None)
     delay = (default.delay_ms, default.delay_ms_max)
     return Restart(

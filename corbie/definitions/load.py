@@ -7,31 +7,20 @@ from typing import NamedTuple
 
 from corbie.core.limits import JOB_TIMEOUT_MS_DEFAULT
 from corbie.definitions import fields
+from corbie.definitions.agents import read_agent
 from corbie.definitions.common import find_cycle, read_common
 from corbie.definitions.context import LoadContext
-from corbie.definitions.cursor import YamlCursor
-from corbie.definitions.files import DiskFiles, Files, MemoryFiles, Unreadable
+from corbie.definitions.files import DiskFiles, MemoryFiles, Unreadable
 from corbie.definitions.flows import output_of, read_flow
-from corbie.definitions.jobs import JobReader, add_machine_file
+from corbie.definitions.jobs import JobReader, MachineQueue
 from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Machine, Stage
-from corbie.definitions.scripts import (
-    bundle,
-    is_data,
-    read_for_script,
-    read_required,
-    script_key,
-)
+from corbie.definitions.scripts import bundle, read_for_script, read_if_present
+from corbie.definitions.statecharts import read_statechart
+from corbie.modules.graph import ModuleGraph
+from corbie.modules.script import is_data
 from corbie.permissions.rules import check_rules
 
-__all__ = [
-    "Position",
-    "files_of",
-    "load_definition",
-    "load_files",
-    "load_script",
-    "locate",
-    "script_key",
-]
+_READERS = {"flow": read_flow, "statechart": read_statechart, "agent": read_agent}
 
 
 class Position(NamedTuple):
@@ -45,18 +34,19 @@ class Position(NamedTuple):
 def load_definition(path: Path, *, cwd: Path | None = None, root: Path | None = None) -> Definition:
     """Load a definition from the disk. With `root`, no file outside that directory is read."""
     files = DiskFiles(path, cwd or Path(), root, is_script=False)
-    return load_from(files, files.main)[0]
+    return load_from(LoadContext(files), files.main)
 
 
-def load_files(files: Mapping[str, bytes], main: str) -> Definition:
+def load_files(files: Mapping[str, bytes], main: str, *, is_in_worker: bool = False) -> Definition:
     """Load a definition from what `files_of` gave, without touching the disk."""
-    return load_from(MemoryFiles(files), main)[0]
+    return load_from(LoadContext(MemoryFiles(files), is_in_worker=is_in_worker), main)
 
 
 def files_of(path: Path, *, cwd: Path | None = None) -> tuple[dict[str, bytes], str]:
     """Every file of a definition by its path in the context, and the definition's own path."""
     files = DiskFiles(path, cwd or Path(), None, is_script=False)
-    return load_from(files, files.main)[1].contents, files.main
+    load_from(context := LoadContext(files), files.main)
+    return context.contents, files.main
 
 
 def locate(path: Path, *, cwd: Path | None = None) -> dict[tuple[str, str], Position]:
@@ -65,9 +55,10 @@ def locate(path: Path, *, cwd: Path | None = None) -> dict[tuple[str, str], Posi
     Jobs that come from one anchor or one include share a position.
     """
     files = DiskFiles(path, cwd or Path(), None, is_script=False)
+    load_from(context := LoadContext(files), files.main)
     return {
-        job: Position(files.context / node.file, node.start_line, node.start_column)
-        for job, node in load_from(files, files.main)[1].jobs.items()
+        job: Position(files.directory / node.file, node.start_line, node.start_column)
+        for job, node in context.jobs.items()
     }
 
 
@@ -84,25 +75,35 @@ def load_script(
     advice: str | None = None,
     root: Path | None = None,
     contents: Mapping[str, bytes] | None = None,
+    modules: ModuleGraph | None = None,
 ) -> Definition:
     """Wrap a script in a flow whose one stage is `script`. A bad entry is a `UsageError`.
 
     The script may require `files`, which are paths from its directory, and each file that it
     requires by a literal path if `may_find` accepts it. `advice` ends the error for any other.
     With `contents`, files are taken from there and the disk is not touched.
+    `modules` is an empty graph to fill, for a caller that wants to inspect it.
     """
     check_rules([*allow, *deny])
-    target: Callable[[str], str]
-    if contents is None:
-        disk = DiskFiles(path, Path(), root, is_script=True)
-        loading, main, target = LoadContext(disk), disk.main, disk.target
-    else:
-        loading, main, target = LoadContext(MemoryFiles(contents)), str(path), str
-    paths = _read_given(loading, main, files)
-    if may_find:  # A link with a script's name may lead to a data file.
-        paths = read_required(loading, paths, lambda p: may_find(p) and may_find(target(p)))
-    script = bundle(loading, main, paths, advice)
-    loading.raise_problems()
+    disk = DiskFiles(path, Path(), root, is_script=True) if contents is None else None
+    context = LoadContext(disk or MemoryFiles(contents or {}), modules)
+    if is_data(main := disk.main if disk else str(path)):
+        context.give_up(main, 0, "", "the file is not JavaScript")
+    paths = list(dict.fromkeys((main, *files)))
+    for given in paths:
+        try:
+            read_for_script(context, given)
+        except Unreadable as error:
+            context.give_up(given, 0, "", f"the file {error}")
+    if may_find:
+
+        def read(path: str) -> bool:
+            target = disk.target(path) if disk else path  # A link named a.js may lead to data.
+            return may_find(path) and may_find(target) and read_if_present(context, path)
+
+        paths = context.modules.reachable(paths, read)
+    script = bundle(context, main, paths, advice)
+    context.raise_problems()
     job = JobBlock(
         place="stages.script.job",
         script=script,
@@ -119,61 +120,42 @@ def load_script(
         output=output_of("script"),
         is_bare_script=True,
     )
-    return Definition(main, {main: flow}, loading.scripts)
+    return Definition(main, {main: flow}, context.scripts)
 
 
-def _read_given(loading: LoadContext, main: str, files: Sequence[str]) -> list[str]:
-    if is_data(main):
-        loading.give_up(main, 0, "", "the file is not JavaScript")
-    paths = list(dict.fromkeys((main, *files)))
-    for path in paths:
-        try:
-            read_for_script(loading, path)
-        except Unreadable as error:
-            loading.give_up(path, 0, "", f"the file {error}")
-    return paths
-
-
-def load_from(files: Files, main: str) -> tuple[Definition, LoadContext]:
-    loading = LoadContext(files)
+def load_from(context: LoadContext, main: str) -> Definition:
+    queue, machines = MachineQueue(context), {}
     try:
-        top = add_machine_file(loading, main)
+        top = queue.add_file(main)
     except Unreadable as error:
-        loading.give_up(main, 0, "", f"the file {error}")
-    machines = {}
-    while loading.unchecked:
-        key = loading.unchecked.pop()
-        if machine := _read_machine(key, loading.machines[key]):
+        context.give_up(main, 0, "", f"the file {error}")
+    while queue.unchecked:
+        key = queue.unchecked.pop()
+        if machine := _read_machine(queue, key):
             machines[key] = machine
-    if cycle := find_cycle(loading.children):
+    if cycle := find_cycle(queue.children):
         text = f"these machines start each other in a cycle: {' -> '.join(cycle)}"
-        loading.children[cycle[-2]][cycle[-1]].report(text)
-    loading.raise_problems()
-    return Definition(top, machines, loading.scripts), loading
+        queue.children[cycle[-2]][cycle[-1]].report(text)
+    context.raise_problems()
+    return Definition(top, machines, context.scripts)
 
 
-def _read_machine(key: str, spot: YamlCursor) -> Machine | None:
-    entries = spot.entries("a mapping with flow, statechart or agent (a script's name ends in .js)")
+def _read_machine(queue: MachineQueue, key: str) -> Machine | None:
+    cursor = queue.cursors[key]
+    entries = cursor.entries(
+        "a mapping with flow, statechart or agent (a script's name ends in .js)"
+    )
     types = [name for name in entries if name in fields.TYPES]
     if not types:
-        spot.report_missing('a definition needs one of "flow", "statechart" and "agent"')
+        cursor.report_missing('a definition needs one of "flow", "statechart" and "agent"')
         known = {name: f for block in fields.TYPES.values() for name, f in block.fields.items()}
-        spot.fields(fields.Block("a definition", known))
+        cursor.fields(fields.Block("a definition", known))
         return None
     if len(types) > 1:
         entries[types[1]].report(f"a definition has one type, and this is {' and '.join(types)}")
         return None
     [kind] = types
-    top = spot.fields(fields.TYPES[kind])
+    top = cursor.fields(fields.TYPES[kind])
     block = fields.AGENT_LIMITS if kind == "agent" else fields.LIMITS
     common = read_common(top[kind], top, top["limits"].fields(block) if "limits" in top else {})
-    jobs = JobReader(spot.loading, key, top)
-    if kind == "statechart":
-        from corbie.definitions.statecharts import read_statechart
-
-        return read_statechart(top, common, jobs)
-    if kind == "agent":
-        from corbie.definitions.agents import read_agent
-
-        return read_agent(top, common, jobs)
-    return read_flow(top, common, jobs)
+    return _READERS[kind](top, common, JobReader(queue, key, top))

@@ -12,7 +12,7 @@ from corbie.definitions.model import Expression, Template, Text
 from corbie.formats.places import below
 from corbie.formats.yaml.reader import YamlNode
 
-Rule = Callable[[list[str]], str | None]
+PathCheck = Callable[[list[str]], str | None]
 """Takes the path that is read below a name, and says what is wrong with it."""
 
 _ELSEWHERE = {
@@ -22,94 +22,96 @@ _ELSEWHERE = {
 
 
 def anything(path: list[str]) -> None:
-    """The rule of a name that may be read in any way."""
+    """The check for a name that may be read in any way."""
 
 
-def one_of(loading: LoadContext, what: str, known: Collection[str], then: Rule = anything) -> Rule:
-    """The rule of a name whose keys are known."""
+def one_of(
+    context: LoadContext, what: str, known: Collection[str], then: PathCheck = anything
+) -> PathCheck:
+    """The check for a name whose keys are known."""
 
-    def rule(path: list[str]) -> str | None:
+    def check(path: list[str]) -> str | None:
         if not path or path[0] in known:
             return then(path[1:])
-        return f"{quote(path[0])} is not {what}{loading.suggest(path[0], known, is_read=True)}"
+        return f"{quote(path[0])} is not {what}{context.suggest(path[0], known, is_read=True)}"
 
-    return rule
+    return check
 
 
 class Scope:
     """The names that can be read at some place. `reads` gathers every path read through it."""
 
-    def __init__(self, loading: LoadContext, **rules: Rule) -> None:
-        self._loading = loading
-        self._rules = rules
+    def __init__(self, context: LoadContext, **checks: PathCheck) -> None:
+        self._context = context
+        self._checks = checks
         self.reads: list[list[str]] = []
 
     @classmethod
-    def of_run(cls, loading: LoadContext, **rules: Rule) -> "Scope":
+    def of_run(cls, context: LoadContext, **checks: PathCheck) -> "Scope":
         """The names that every place has, and some more."""
-        run = one_of(loading, "a part of run", ["id"])
-        return cls(loading, input=anything, values=_named_value, run=run, **rules)
+        run = one_of(context, "a part of run", ["id"])
+        return cls(context, input=anything, values=_named_value, run=run, **checks)
 
     @classmethod
-    def of_permission(cls, loading: LoadContext) -> "Scope":
-        return cls(loading, input=anything, values=_named_value)
+    def of_permission(cls, context: LoadContext) -> "Scope":
+        return cls(context, input=anything, values=_named_value)
 
-    def template(self, spot: YamlCursor) -> Template:
+    def template(self, cursor: YamlCursor) -> Template:
         """Data, with expressions at any depth."""
-        return self._template(spot.data_node(), spot.place)
+        return self._template(cursor.data_node(), cursor.place)
 
-    def prose(self, spot: YamlCursor) -> str | Text:
+    def prose(self, cursor: YamlCursor) -> str | Text:
         """A text field, which may be made of several pieces."""
         pieces = [
             piece
-            for text, written in spot.paragraphs()
-            for piece in self.pieces(text, written.node, spot.place) or ()
+            for text, written in cursor.paragraphs()
+            for piece in self.pieces(text, written.node, cursor.place) or ()
         ]
         joined = _joined(pieces)
         return Text([joined]) if isinstance(joined, Expression) else joined
 
-    def expression(self, spot: YamlCursor) -> Expression | None:
+    def expression(self, cursor: YamlCursor) -> Expression | None:
         """Exactly one expression, but for the line break that ends a YAML block."""
-        text = spot.scalar()
+        text = cursor.scalar()
         if type(text) is not str:
-            spot.expected("one expression, written ${...}")
+            cursor.expected("one expression, written ${...}")
             return None
-        pieces = self.pieces(text.rstrip("\n"), spot.node, spot.place)
+        pieces = self.pieces(text.rstrip("\n"), cursor.node, cursor.place)
         if pieces and len(pieces) == 1 and isinstance(pieces[0], Expression):
             return pieces[0]
         if pieces is not None:
-            spot.report(f"expected exactly one expression, written ${{...}}, got {quote(text)}")
+            cursor.report(f"expected exactly one expression, written ${{...}}, got {quote(text)}")
         return None
 
-    def computed(self, spot: YamlCursor) -> Expression | Text | None:
+    def computed(self, cursor: YamlCursor) -> Expression | Text | None:
         """The scalar's expressions, if it has any. Its value is then unknown until the run."""
-        text = spot.scalar()
+        text = cursor.scalar()
         if type(text) is not str or "${" not in text:
             return None
-        template = _joined(self.pieces(text, spot.node, spot.place) or [])
+        template = _joined(self.pieces(text, cursor.node, cursor.place) or [])
         return Text([]) if isinstance(template, str) else template
 
     def pieces(self, text: str, node: YamlNode, place: str) -> list[str | Expression] | None:
         """None if an expression is broken."""
-        self._loading.count_copied(len(place) * text.count("${"), node.file, node.line, place)
+        self._context.count_copied(len(place) * text.count("${"), node.file, node.line, place)
         try:
             pieces = split(text, place)
         except ValueError as error:
-            self._loading.report(node.file, node.line, place, str(error))
+            self._context.report(node.file, node.line, place, str(error))
             return None
         for piece in pieces:
             if isinstance(piece, Expression):
                 self.reads += piece.reads
                 for fault in filter(None, map(self._fault, piece.reads)):
                     cause = f"{shown(piece.source)}: {fault}"
-                    self._loading.report(node.file, node.line, place, cause)
+                    self._context.report(node.file, node.line, place, cause)
         return pieces
 
     def _fault(self, path: list[str]) -> str | None:
         name = path[0]
-        if name in self._rules:
-            return self._rules[name](path[1:])
-        advice = _ELSEWHERE.get(name) or f"an expression here can read {', '.join(self._rules)}"
+        if name in self._checks:
+            return self._checks[name](path[1:])
+        advice = _ELSEWHERE.get(name) or f"an expression here can read {', '.join(self._checks)}"
         return f"{quote(name)} is not available; {advice}"
 
     def _template(self, node: YamlNode, place: str, step: str | int | None = None) -> Template:
@@ -121,7 +123,7 @@ class Scope:
         place = place if step is None else below(place, step)
         if is_faulty:
             cause = "JSON cannot hold NaN or Infinity; write null or a number, or quote it as text"
-            self._loading.report(node.file, node.line, place, cause)
+            self._context.report(node.file, node.line, place, cause)
             return None
         if kind is dict:
             return {key: self._template(item, place, key) for key, item in value.items()}

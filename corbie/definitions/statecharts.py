@@ -34,7 +34,7 @@ class _Chart:
 
     def __init__(self, top: dict[str, YamlCursor], jobs: JobReader) -> None:
         self._jobs = jobs
-        self._loading = jobs.loading
+        self._context = jobs.context
         self.fields: dict[str, dict[str, YamlCursor]] = {}
         self.initial: dict[str | None, str | None] = {}
         self._parents: dict[str, str | None] = {}
@@ -56,10 +56,10 @@ class _Chart:
             parent=self._parents[name],
             initial=self.initial[name],
             job=self._jobs.read(fields["job"], scope) if "job" in fields else None,
-            jobs={job: self._jobs.read(spot, scope) for job, spot in named.items()},
+            jobs={job: self._jobs.read(cursor, scope) for job, cursor in named.items()},
             has_output="output" in fields,
             output=scope.template(fields["output"]) if "output" in fields else None,
-            timers={t: _time(spot, scope) for t, spot in self._entries(name, "timers").items()},
+            timers={t: _time(cursor, scope) for t, cursor in self._entries(name, "timers").items()},
             ticket=self._tickets.get(name),
             defer=list(map(self._deferred, fields["defer"].items())) if "defer" in fields else [],
             entry=self._actions(fields.get("entry"), scope, stopping=set()),
@@ -73,10 +73,10 @@ class _Chart:
         jobs.update(pair for state in states.values() for pair in state.jobs.items())
         children = {name: None for name, job in jobs.items() if job and job.machine is not None}
         known = {"parent": None, **children}
-        for to, spot in self._sends:
+        for to, cursor in self._sends:
             if to not in known:
                 cause = 'is neither "parent" nor the name of a state or job that starts a machine'
-                spot.report(f"{quote(to)} {cause}{self._loading.suggest(to, known)}")
+                cursor.report(f"{quote(to)} {cause}{self._context.suggest(to, known)}")
 
     def _gather_states(self, parent: str | None, fields: dict[str, YamlCursor]) -> None:
         children = fields["states"].named(at_least_one="state") if "states" in fields else {}
@@ -84,25 +84,25 @@ class _Chart:
         if "initial" in fields:
             self.initial[parent] = initial = fields["initial"].literal()
             if initial and initial not in children:
-                advice = self._loading.suggest(initial, children)
+                advice = self._context.suggest(initial, children)
                 fields["initial"].report(f"{quote(initial)} is not directly in states{advice}")
         elif len(children) > 1:
             fields["states"].report('with several states, "initial" must name the one to start in')
-        for name, spot in children.items():
+        for name, cursor in children.items():
             if name in self.fields:
-                spot.report(f"there is another state named {quote(name)} in the chart")
+                cursor.report(f"there is another state named {quote(name)} in the chart")
                 continue
             self._parents[name] = parent
-            self.fields[name] = spot.fields(STATE)
+            self.fields[name] = cursor.fields(STATE)
             self._gather_states(name, self.fields[name])
 
     def _gather_timers(self) -> None:
         for state, fields in self.fields.items():
-            for name, spot in fields["timers"].named().items() if "timers" in fields else ():
-                self._add_protected(name, state, spot)
+            for name, cursor in fields["timers"].named().items() if "timers" in fields else ():
+                self._add_protected(name, state, cursor)
                 if not any(name in self._entries(other, "on") for other in self._outward(state)):
                     cause = "has no rule in its state or one around it; add one under on"
-                    spot.report(f"the timer {quote(name)} {cause}")
+                    cursor.report(f"the timer {quote(name)} {cause}")
 
     def _gather_tickets(self) -> None:
         for state, fields in self.fields.items():
@@ -112,13 +112,13 @@ class _Chart:
                 self._tickets[state] = name
                 self._add_protected(name, state, fields["ticket"])
 
-    def _add_protected(self, name: str, state: str, spot: YamlCursor) -> None:
-        if not _is_reserved(name, spot):
+    def _add_protected(self, name: str, state: str, cursor: YamlCursor) -> None:
+        if not _is_reserved(name, cursor):
             self._heard_in.setdefault(name, set()).update(self._outward(state))
 
     def _entries(self, state: str, field: str) -> dict[str, YamlCursor]:
-        spot = self.fields[state].get(field)
-        return spot.entries() if spot else {}
+        cursor = self.fields[state].get(field)
+        return cursor.entries() if cursor else {}
 
     def _outward(self, state: str | None) -> Iterator[str]:
         while state is not None:
@@ -126,55 +126,55 @@ class _Chart:
             state = self._parents[state]
 
     def _scope(self, state: str) -> Scope:
-        loading = self._loading
+        context = self._context
         tickets = [self._tickets[name] for name in self._outward(state) if name in self._tickets]
-        part = one_of(loading, "a part of a state", ["output"])
+        part = one_of(context, "a part of a state", ["output"])
         return Scope.of_run(
-            loading,
-            states=one_of(loading, "a state", self.fields, then=part),
-            event=one_of(loading, "a part of an event", ["name", "data", "from"]),
-            tickets=one_of(loading, "a ticket of this state or one around it", tickets),
+            context,
+            states=one_of(context, "a state", self.fields, then=part),
+            event=one_of(context, "a part of an event", ["name", "data", "from"]),
+            tickets=one_of(context, "a ticket of this state or one around it", tickets),
         )
 
-    def _named(self, spot: YamlCursor | None) -> dict[str, YamlCursor]:
-        named = spot.named(at_least_one="job") if spot else {}
+    def _named(self, cursor: YamlCursor | None) -> dict[str, YamlCursor]:
+        named = cursor.named(at_least_one="job") if cursor else {}
         for name, job in named.items():
             if name in self._named_jobs or name in self.fields:
                 job.report(f"a state or another job in the chart is named {quote(name)}")
             self._named_jobs.add(name)
         return named
 
-    def _deferred(self, spot: YamlCursor) -> str:
-        name = spot.literal()
-        if name is None or _is_reserved(name, spot):
+    def _deferred(self, cursor: YamlCursor) -> str:
+        name = cursor.literal()
+        if name is None or _is_reserved(name, cursor):
             return ""
         if name in self._heard_in:
-            spot.report(f"{quote(name)} is a timer or a ticket, which cannot be deferred")
+            cursor.report(f"{quote(name)} is a timer or a ticket, which cannot be deferred")
         elif name not in self._events:
-            advice = self._loading.suggest(name, self._events)
-            spot.report(f"no state has a rule for {quote(name)}{advice}")
+            advice = self._context.suggest(name, self._events)
+            cursor.report(f"no state has a rule for {quote(name)}{advice}")
         return name
 
-    def _rule(self, state: str, event: str, spot: YamlCursor, scope: Scope) -> list[Transition]:
-        if spot.is_literal(event) and event in ("start", "timer"):
+    def _rule(self, state: str, event: str, cursor: YamlCursor, scope: Scope) -> list[Transition]:
+        if cursor.is_literal(event) and event in ("start", "timer"):
             advice = "use entry" if event == "start" else "use the timer's own name"
-            spot.report(f"there can be no rule for {quote(event)}; {advice}")
+            cursor.report(f"there can be no rule for {quote(event)}; {advice}")
         if event in self._heard_in and state not in self._heard_in[event]:
             cause = "its rule belongs in the state that sets it, or in one around that"
-            spot.report(f"{quote(event)} is a timer or a ticket; {cause}")
-        items = spot.items()
+            cursor.report(f"{quote(event)} is a timer or a ticket; {cause}")
+        items = cursor.items()
         if not items:
-            spot.report_missing("a rule needs a state to go to, or a transition")
+            cursor.report_missing("a rule needs a state to go to, or a transition")
         return [self._transition(item, scope) for item in items]
 
-    def _transition(self, spot: YamlCursor, scope: Scope) -> Transition:
-        fields = spot.fields(TRANSITION) if type(spot.node.value) is dict else {"go": spot}
+    def _transition(self, cursor: YamlCursor, scope: Scope) -> Transition:
+        fields = cursor.fields(TRANSITION) if type(cursor.node.value) is dict else {"go": cursor}
         if "go" not in fields and "send" not in fields:
-            spot.report_missing('a transition needs "go", "send" or both')
+            cursor.report_missing('a transition needs "go", "send" or both')
         go = fields["go"].literal() if "go" in fields else None
         if go and go not in self.fields:
             fields["go"].report(
-                f"{quote(go)} is not a state{self._loading.suggest(go, self.fields)}"
+                f"{quote(go)} is not a state{self._context.suggest(go, self.fields)}"
             )
         return Transition(
             go=go,
@@ -183,15 +183,17 @@ class _Chart:
         )
 
     def _actions(
-        self, spot: YamlCursor | None, scope: Scope, stopping: set[str]
+        self, cursor: YamlCursor | None, scope: Scope, stopping: set[str]
     ) -> list[SendBlock]:
-        return self._send_list(spot.fields(ACTIONS).get("send"), scope, stopping) if spot else []
+        return (
+            self._send_list(cursor.fields(ACTIONS).get("send"), scope, stopping) if cursor else []
+        )
 
     def _send_list(
-        self, spot: YamlCursor | None, scope: Scope, stopping: set[str]
+        self, cursor: YamlCursor | None, scope: Scope, stopping: set[str]
     ) -> list[SendBlock]:
         sends = []
-        for item in spot.items() if spot else ():
+        for item in cursor.items() if cursor else ():
             fields = item.fields(SEND)
             to = fields["to"].literal() if "to" in fields else None
             if to in stopping and to != "parent":
@@ -205,17 +207,17 @@ class _Chart:
         return sends
 
 
-def _is_reserved(name: str, spot: YamlCursor) -> bool:
+def _is_reserved(name: str, cursor: YamlCursor) -> bool:
     if name in RESERVED_EVENTS:
-        spot.report(f"{quote(name)} is one of the reserved names {', '.join(RESERVED_EVENTS)}")
+        cursor.report(f"{quote(name)} is one of the reserved names {', '.join(RESERVED_EVENTS)}")
     return name in RESERVED_EVENTS
 
 
 def _check_combination(fields: dict[str, YamlCursor]) -> None:
     if "end" in fields:
-        for name, spot in fields.items():
+        for name, cursor in fields.items():
             if name not in ("end", "output"):
-                spot.report(f'a final state can have only "end" and "output", not "{name}"')
+                cursor.report(f'a final state can have only "end" and "output", not "{name}"')
         return
     contents = [name for name in fields if name in ("states", "job", "jobs")]
     if len(contents) > 1:
@@ -224,8 +226,8 @@ def _check_combination(fields: dict[str, YamlCursor]) -> None:
         fields["output"].report('a state with a job takes its output from it; remove "output"')
 
 
-def _time(spot: YamlCursor, scope: Scope) -> str | Expression | Text:
-    if computed := scope.computed(spot):
+def _time(cursor: YamlCursor, scope: Scope) -> str | Expression | Text:
+    if computed := scope.computed(cursor):
         return computed
-    spot.parsed(parse_timer, None)
-    return str(spot.scalar())
+    cursor.parsed(parse_timer, None)
+    return str(cursor.scalar())

@@ -1,4 +1,4 @@
-"""What a worker does with the files that a stranger has uploaded."""
+"""Loads uploaded files. They are untrusted, so this runs in a worker."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ def load_packed(upload: LoadFiles) -> bytes:
     """The packed definition, or the packed list of its problems."""
     try:
         if upload.script is None:
-            return pack(load_files(upload.files, upload.main))
+            return pack(load_files(upload.files, upload.main, is_in_worker=True))
         files = upload.files
         definition = load_script(
             Path(upload.main), files=list(files), advice=_ADVICE, contents=files, **upload.script

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from corbie.core.values import Blob, Value
 
+Fault = tuple[list[str | int], str]
+"""The path to something wrong in a value, and what is wrong."""
+
 _KEY_CHARACTERS_MAX = 200
 
 _KINDS: dict[type, str] = {

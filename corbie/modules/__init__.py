@@ -1,1 +1,1 @@
-"""A script's files, and which one a `require` means."""
+"""A script's files: which one a `require` means, and the graph that they form."""

@@ -1,4 +1,4 @@
-"""Which file a `require` means. The loader, `check` and the worker all resolve it here."""
+"""Which file a `require` means. The graph and the worker both resolve it here."""
 
 import posixpath
 from collections.abc import Callable
@@ -19,11 +19,6 @@ reaches it, because it is absolute.
 """
 
 
-def is_path(request: str) -> bool:
-    """Whether the argument of `require` names a file rather than a plugin."""
-    return request.startswith(("./", "../", "/"))
-
-
 def find_module(from_path: str, request: str, exists: Callable[[str], bool]) -> str | None:
     """The first existing path that `request` can mean in the file `from_path`, if there is one."""
     target = _target(from_path, request)
@@ -32,13 +27,13 @@ def find_module(from_path: str, request: str, exists: Callable[[str], bool]) -> 
 
 
 class Modules:
-    """The files that one script may require."""
+    """The files that one script may require: its part of the graph, as a worker gets it."""
 
     def __init__(self, script: Script) -> None:
         self._script = script
 
     def paths(self) -> list[str]:
-        """All of them but the script itself."""
+        """The paths of its files, without the script's own."""
         everything = (*self._script.sources, *self._script.data)
         return sorted(path for path in everything if path not in (self._script.main, ADVICE_KEY))
 
@@ -46,13 +41,15 @@ class Modules:
         """Raises `NotFound`, in words that do not tell whether such a file is on the disk."""
         if found := find_module(from_path, request, self._has):
             return found
-        target = _target(from_path, request)
         advice = self._script.data.get(ADVICE_KEY, "list it in files:")
-        for stem, extension in map(posixpath.splitext, self.paths()):
-            if stem == target:
-                advice = f"write {quote(request + extension)}"
-                break
+        if extension := self.missing_extension(from_path, request):
+            advice = f"write {quote(request + extension)}"
         raise NotFound(f"require: {quote(request)} is not one of the job's files; {advice}")
+
+    def missing_extension(self, from_path: str, request: str) -> str:
+        """The extension that would make `request` name one of the files, such as `.yaml`."""
+        target, names = _target(from_path, request), map(posixpath.splitext, self.paths())
+        return next((extension for stem, extension in names if stem == target), "")
 
     def load(self, path: str) -> tuple[bool, Value]:
         """`(True, JavaScript)` or `(False, data)`."""

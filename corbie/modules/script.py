@@ -15,3 +15,11 @@ class Script(Stored, frozen=True):
     """YAML and JSON files, already read."""
     blob: Blob | None = None
     """If set, the source of `main` is in here."""
+
+
+def is_script(path: str) -> bool:
+    return path.lower().endswith((".js", ".cjs"))
+
+
+def is_data(path: str) -> bool:
+    return path.lower().endswith((".yaml", ".yml", ".json"))

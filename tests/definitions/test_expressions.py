@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corbie.definitions.expressions import split
+from corbie.sandbox.script import check_syntax
 
 READS = {
     "input": "input",
@@ -39,21 +40,29 @@ def test_reads(source):
     assert " ".join(".".join(path) for path in expression.reads) == READS[source]
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        *("", "1 +", "a; b", "a b", "1) + (2", "'a", "a // b", "if (a) b", "<a/>", "010", "'\\01'"),
-        *("import('a')", "import.meta", "await a", "delete a", "a ?? b || c", "-a ** 2"),
-        *("() => { with (a) b }", "1++", "(a, a) => 1", "() => { let a; const [a] = b }"),
-        *("(eval) => 1", "a.map((public) => 1)", "/(/", "/a**/", "/[z-a]/", "/\\p{No!}/u"),
-        *("/a/gg", "/a/x", "/a/uv"),
-    ],
-)
+REFUSED = [
+    *("", "1 +", "a; b", "a b", "1) + (2", "'a", "a // b", "if (a) b", "<a/>", "010", "'\\01'"),
+    *("import('a')", "import.meta", "await a", "delete a", "a ?? b || c", "-a ** 2"),
+    *("() => { with (a) b }", "1++", "(a, a) => 1", "() => { let a; const [a] = b }"),
+    *("(eval) => 1", "a.map((public) => 1)", "/(/", "/a**/", "/[z-a]/", "/\\p{No!}/u"),
+    *("/a/gg", "/a/x", "/a/uv"),
+]
+
+
+@pytest.mark.parametrize("source", REFUSED)
 def test_what_is_no_strict_expression_is_refused(source):
     with pytest.raises(
         ValueError, match=r"syntax error|not allowed|brace|not valid|twice|reserved"
     ):
         split("${" + source + "}", "")
+
+
+@pytest.mark.parametrize("source", [*READS, *REFUSED])
+def test_the_loader_refuses_what_the_guest_cannot_compile(source):
+    """Loading starts no guest, so it has its own list of syntax errors, which must not drift."""
+    is_refused_by_guest = check_syntax(f"return `${{{source}}}`", "a.js", is_required=True)
+    # The loader is stricter about `import`, of which an expression can make no use.
+    assert bool(is_refused_by_guest) == (source in REFUSED and not source.startswith("import"))
 
 
 def test_a_plain_path_reads_what_the_parser_would_find():

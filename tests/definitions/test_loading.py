@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from blake3 import blake3
 
 from corbie.client.http.uploads import upload_of
+from corbie.core.encoding import pack
 from corbie.core.errors import InvalidDefinition, UsageError
 from corbie.core.limits import MIB
 from corbie.definitions.load import (
@@ -14,12 +16,11 @@ from corbie.definitions.load import (
     load_files,
     load_script,
     locate,
-    script_key,
 )
 from corbie.definitions.model import Restart
-from corbie.definitions.scripts import is_script
 from corbie.engine.starting import load_source, request_for
 from corbie.formats.yaml.reader import parse_yaml
+from corbie.modules.script import is_script
 from tests.support.files import lay_out
 
 FLOW = "flow: f\nstages:\n  s: { job: ./a.js }\n"
@@ -161,7 +162,7 @@ def test_paths_start_at_the_file_or_at_the_context(tmp_path):
 
     def sources(definition):
         scripts = definition.scripts
-        assert all(key == script_key(script) for key, script in scripts.items())
+        assert all(key == blake3(pack(script)).hexdigest() for key, script in scripts.items())
         stages = definition.machines[definition.top].stages.values()
         return [next(iter(scripts[stage.job.script].sources.items())) for stage in stages]
 

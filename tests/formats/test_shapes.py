@@ -1,8 +1,16 @@
+import json
+
 import pytest
 
+from corbie.core.encoding import unpack
+from corbie.core.errors import InvalidDefinition
 from corbie.core.values import Blob
+from corbie.definitions.load import load_files
+from corbie.definitions.uploads import load_packed
 from corbie.formats.schema import json_schema
 from corbie.formats.schema.shapes import as_json_schema, check_shape, fit_schema, fit_short
+from corbie.jobs.model import LoadFiles
+from tests.machines.shorthand import flow
 
 BLOB = Blob("0" * 64, 3, "text/plain")
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -128,5 +136,16 @@ def test_an_unsound_shape(shape, place, cause):
 
 def test_a_slow_pattern_cannot_stall_checking(monkeypatch):
     monkeypatch.setattr(json_schema, "_DEFAULTS_TIMEOUT_SECONDS", 1)
-    [(_, text)] = check_shape(schema(a={"pattern": "^(a+)+$", "default": "a" * 60 + "!"}))
-    assert "too much time" in text
+    shape = schema(a={"pattern": "^(a+)+$", "default": "a" * 60 + "!"})
+    with pytest.raises(InvalidDefinition, match="too much time"):
+        load_files(
+            {"f.json": json.dumps(flow(s={"job": "a.js"}) | {"input": shape}).encode()}, "f.json"
+        )
+
+
+def test_a_worker_checks_defaults_without_starting_a_process(monkeypatch):
+    monkeypatch.delattr(json_schema, "subprocess")
+    machine = flow(s={"job": "a.js"}) | {"input": schema(a={"pattern": "^a", "default": "b"})}
+    files = {"f.json": json.dumps(machine).encode(), "a.js": b""}
+    [problem] = unpack(load_packed(LoadFiles(files, "f.json")))
+    assert "does not match the pattern" in problem.text

@@ -16,9 +16,8 @@ from corbie.core.encoding import pack, unpack
 from corbie.core.jsontext import quote, write_json
 from corbie.core.limits import GIB
 from corbie.core.values import Blob, Value
-from corbie.formats.places import kind_of, place_of
+from corbie.formats.places import Fault, kind_of, place_of
 from corbie.formats.schema.keywords import KEYWORDS, pattern_checker
-from corbie.formats.schema.shapes import Fault
 from corbie.platform.resources import DATA, lower_limit
 
 _MESSAGE_CHARACTERS_MAX = 300
@@ -44,7 +43,7 @@ def fit(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]]:
     return _fit(_validator(schema), value)
 
 
-def check(schema: dict[str, Value]) -> list[Fault]:
+def check(schema: dict[str, Value], isolate: bool) -> list[Fault]:
     """Faults against the schema's own draft, then in its references, then in its defaults."""
     draft = _draft(schema)
     if draft in (None, jsonschema.Draft3Validator):
@@ -57,7 +56,7 @@ def check(schema: dict[str, Value]) -> list[Fault]:
             (list(error.absolute_path), f"not valid JSON Schema: {_fault_in_schema(error)}")
             for error in checker.iter_errors(schema)
         ]
-        return faults or _check_parts(schema, checker)
+        return faults or _check_parts(schema, checker, isolate)
     except ValueError:
         return [([], "an $id in the schema is not a URI")]
     except (RecursionError, OverflowError):
@@ -84,7 +83,7 @@ def _draft(schema: dict[str, Value]) -> Any:
 
 def _validator(schema: dict[str, Value]) -> Any:
     extend: Any = jsonschema.validators.extend
-    # Where it meets `$schema`, jsonschema goes back to its own keywords.
+    # A `$schema` would make jsonschema switch back to its own keywords from ours.
     bare = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
     # The default registry would fetch a remote reference.
     return extend(_draft(schema), KEYWORDS)(bare, registry=referencing.Registry())
@@ -162,14 +161,14 @@ def _children(schema: dict[str, Value]) -> Iterator[tuple[_Path, dict[str, Value
             yield from (([keyword, key], part) for key, part in pairs if type(part) is dict)
 
 
-def _check_parts(schema: dict[str, Value], checker: Any) -> list[Fault]:
+def _check_parts(schema: dict[str, Value], checker: Any, isolate: bool) -> list[Fault]:
     dialect = referencing.jsonschema.specification_with(
         schema.get("$schema", ""), default=referencing.jsonschema.DRAFT202012
     )
     faults: list[Fault] = []
     defaults: list[_Path] = []
     references: list[tuple[_Path, Value, Value]] = []
-    leads_to: dict[int, list[int]] = {}  # From each part to those that judge the same value.
+    leads_to: dict[int, list[int]] = {}  # From each subschema to those applied to the same value.
     is_unbounded = False
     registry: Any = referencing.Registry()
     pending: list[tuple[_Path, Value, Any, bool]] = [
@@ -212,7 +211,7 @@ def _check_parts(schema: dict[str, Value], checker: Any) -> list[Fault]:
         faults.append((path, "it leads back to itself without going into a property or an item"))
     if faults or not defaults:
         return faults
-    return (_try_defaults_apart if is_unbounded else _try_defaults)(schema, defaults)
+    return (_try_defaults_isolated if isolate and is_unbounded else _try_defaults)(schema, defaults)
 
 
 def _look_up(resolver: Any, reference: Value) -> Value:
@@ -234,7 +233,7 @@ def _try_defaults(schema: dict[str, Value], paths: list[_Path]) -> list[Fault]:
     return faults
 
 
-def _try_defaults_apart(schema: dict[str, Value], paths: list[_Path]) -> list[Fault]:
+def _try_defaults_isolated(schema: dict[str, Value], paths: list[_Path]) -> list[Fault]:
     """Use a process that can be stopped: Python cannot interrupt a pattern on another thread."""
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -244,8 +243,6 @@ def _try_defaults_apart(schema: dict[str, Value], paths: list[_Path]) -> list[Fa
             stderr=subprocess.DEVNULL,
             timeout=_DEFAULTS_TIMEOUT_SECONDS,
         )
-    except PermissionError:  # This is a confined worker, which its parent can stop.
-        return _try_defaults(schema, paths)
     except subprocess.SubprocessError:
         return [([], "trying its defaults takes too much time or memory; simplify the schema")]
     return [(path, text) for path, text in unpack(answer)]

@@ -1,4 +1,4 @@
-"""The keywords of JSON Schema that jsonschema reads in Python's way, read in the standard's."""
+"""Replacements for the keywords where jsonschema uses Python's regexes or binary floats."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -14,7 +14,7 @@ _Errors = Iterator[ValidationError]
 
 
 def pattern_checker() -> FormatChecker:
-    """For checking a schema itself."""
+    """A checker of the format `regex`, for validating a schema against its draft."""
     checker = FormatChecker([])
     checker.checks("regex", ValueError)(
         lambda text: type(text) is not str or bool(schema_pattern(text))
@@ -50,7 +50,7 @@ def _additional_properties(validator: Any, part: Value, value: Value, schema: Va
 
 
 def _multiple_of(_: Any, unit: float, value: Value, schema: Value) -> _Errors:
-    """As the numbers are written: in binary, 19.99 is no multiple of 0.01."""
+    """Compares decimals as they are written: in binary, 19.99 is no multiple of 0.01."""
     if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(unit)):
         yield ValidationError(f"{value} is not a multiple of {unit}")
 

@@ -1,12 +1,7 @@
 """Shapes: the short form, from name to type word, or else JSON Schema."""
 
-from typing import TypeAlias
-
 from corbie.core.values import Blob, Value
-from corbie.formats.places import below, kind_of
-
-Fault: TypeAlias = tuple[list[str | int], str]
-"""The path to something wrong in a shape, and what is wrong."""
+from corbie.formats.places import Fault, below, kind_of
 
 # For each word: the types that it accepts (none means all), its name in a message, its JSON Schema.
 _WORDS: dict[str, tuple[tuple[type, ...], str, dict[str, Value]]] = {
@@ -69,14 +64,18 @@ def fit_schema(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]
     return json_schema.fit(schema, value)
 
 
-def check_shape(shape: Value) -> list[Fault]:
-    """Everything that is wrong with a shape itself. A shape with no fault is sound."""
+def check_shape(shape: Value, *, isolate: bool = False) -> list[Fault]:
+    """Everything that is wrong with a shape itself. A shape with no fault is sound.
+
+    Validating a schema's defaults can take any time. Outside a worker, which its parent can stop,
+    pass `isolate` to have that done in a subprocess.
+    """
     if type(shape) is not dict:
         return [([], f"expected a shape such as {{ name: string }}, got {kind_of(shape)}")]
     if is_json_schema(shape):
         from corbie.formats.schema import json_schema
 
-        return json_schema.check(shape)
+        return json_schema.check(shape, isolate)
     faults: list[Fault] = []
     for name, word in shape.items():
         if word not in TYPE_WORDS:
