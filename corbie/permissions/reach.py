@@ -14,21 +14,13 @@ from corbie.permissions.layers import Layer, is_hosted, rules_of
 from corbie.permissions.paths import TREE, PathScope, PathScopes, below, fold, path_scope
 from corbie.permissions.rules import Rule
 from corbie.permissions.wildcards import positions_after
-from corbie.platform import landlock
+from corbie.platform import landlock, layout
 from corbie.platform.landlock import LIST, READ, WRITE
 from corbie.platform.realpaths import ignores_case, is_within
 
 Grant = tuple[str, int]
 """A real path, and the Landlock rights on it and all below it."""
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
-_SYSTEM_SECRETS = ("/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private/**", "/etc/sudoers*/**")
-_SYSTEM_FACTS = (
-    *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/filesystems"),
-    *("/sys/devices/system/cpu", "/etc/resolv.conf", "/dev/random", "/dev/urandom"),
-)
-_SINKS = ("/dev/null", "/dev/zero", "/dev/full")
-_KERNEL_TREES = ("/dev/*", "/proc/**", "/sys/**")  # A way round every other rule.
 _EVERYTHING = PathScope({"/"}, TREE)
 
 
@@ -54,7 +46,7 @@ def reach_of_program(
         found = {p for p, is_tree in _allowed_by_all(allowed) if is_tree or not os.path.isdir(p)}
         return [scratch, *(path for path in found if not is_within(path, scratch))]
 
-    return Reach((*roots("fs.read"), *_SYSTEM), tuple(roots("fs.write")), has_network)
+    return Reach((*roots("fs.read"), *layout.SYSTEM), tuple(roots("fs.write")), has_network)
 
 
 def reachable_paths(
@@ -76,12 +68,12 @@ def reachable_paths(
         return _EVERYTHING if rule.scope is None else resolved[rule.scope]
 
     ours = [PathScope({os.path.realpath(path)}, TREE) for path in protected]
-    kernel = [path_scope(scope, scratch) for scope in _KERNEL_TREES]
+    kernel = [path_scope(scope, scratch) for scope in layout.KERNEL_TREES]
     every = [rules_of(layer) for layer in layers]
-    grants = [(os.path.realpath(path), READ) for path in _SYSTEM_FACTS]
-    grants += [(path, READ | WRITE) for path in _SINKS]
+    grants = [(os.path.realpath(path), READ) for path in layout.SYSTEM_FACTS]
+    grants += [(path, READ | WRITE) for path in layout.SINKS]
     if not is_hosted(layers):  # It shows the arguments of other people's programs.
-        grants.append(("/proc", READ))
+        grants.append((layout.PROCESSES, READ))
     for kind, rights in (("fs.read", READ), ("fs.write", WRITE)):
         denied = [scope_of(rule) for rules in every for rule in rules.deny[kind]]
         allowed = [[scope_of(e) for e in rules.allow[kind]] for rules in every if not rules.is_open]
@@ -93,8 +85,8 @@ def reachable_paths(
             elif _is_flat(path) and not any(_reaches(scope, path) for scope in closed):
                 grants.append((path, rights & LIST))
         if kind == "fs.read" and system:
-            secrets = [path_scope(scope, scratch) for scope in _SYSTEM_SECRETS]
-            for path in set(map(os.path.realpath, _SYSTEM)):
+            secrets = [path_scope(scope, scratch) for scope in layout.SYSTEM_SECRETS]
+            for path in set(map(os.path.realpath, layout.SYSTEM)):
                 grants += _carve(path, READ, _rooted_in(path, denied) + ours + secrets)
     denies = [(kind, e) for rules in every for kind in rules.deny for e in rules.deny[kind]]
     of_paths = [(kind, e) for kind, e in denies if e.may_name_path]

@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from corbie.core.errors import BadInput, LimitExceeded
 from corbie.core.limits import MIB
 from corbie.core.units import format_size
+from corbie.platform.resources import DATA, data_bytes
 from corbie.plugin.context import Context
 
 _ESTIMATE_BYTES_MAX = 2048 * MIB
@@ -28,16 +29,16 @@ class _Bound:
     def __init__(self, size: int, error: BaseException) -> None:
         self._size = size
         self._error = error
-        self._usual = resource.getrlimit(resource.RLIMIT_DATA)
+        self._usual = resource.getrlimit(DATA)
 
     def __enter__(self) -> None:
         soft, hard = self._usual
-        most = _data_bytes() + self._size
+        most = data_bytes() + self._size
         if soft == resource.RLIM_INFINITY or most < soft:
-            resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+            resource.setrlimit(DATA, (most, hard))
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        resource.setrlimit(resource.RLIMIT_DATA, self._usual)  # First, and with no allocation.
+        resource.setrlimit(DATA, self._usual)  # First, and with no allocation.
         if isinstance(error, MemoryError):
             raise self._error from None
 
@@ -62,7 +63,7 @@ def parsing(
     if estimate > _ESTIMATE_BYTES_MAX:
         raise BadInput(f"the document is too large: it would take about {format_size(estimate)}")
     most = allowance + _OVERRUN_TIMES_MAX * estimate + _OVERRUN_FREE_BYTES
-    room, before = job.meter.room(), _data_bytes()
+    room, before = job.meter.room(), data_bytes()
     bound = within_memory(job)
     if room is None or most < room:
         bound = _Bound(most, BadInput("the document expands far beyond its own size"))
@@ -72,14 +73,9 @@ def parsing(
             yield
     finally:
         job.meter.release(estimate)
-    (job.meter.hold if is_kept else job.borrow)(max(estimate, _data_bytes() - before))
+    (job.meter.hold if is_kept else job.borrow)(max(estimate, data_bytes() - before))
 
 
 def tree_bytes(markup: bytes) -> int:
     """About what the tree of an HTML or XML document takes."""
     return 2 * len(markup) + 200 * markup.count(b"<") + 150 * markup.count(b"=")
-
-
-def _data_bytes() -> int:
-    with open("/proc/self/statm", "rb", buffering=0) as counters:
-        return int(counters.read().split()[5]) * resource.getpagesize()
