@@ -25,6 +25,7 @@ from tests.support.command import corbie, corbie_json
 from tests.support.example_com import example_com
 from tests.support.files import lay_out
 from tests.support.models import Completions, Reply
+from tests.support.server import Server
 from tests.support.site import SiteHandler
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -32,6 +33,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 ELSEWHERE = ("hosting", "scaling", "performance", "architecture")
 GUIDES = [name for name in manual._READING_ORDER if name not in ELSEWHERE]
 FENCED = r"(?ms)^```(\w*)\n(.*?)^```$"
+EXAMPLE_SERVER = "http://127.0.0.1:8420"
 SEPARATOR = "--- next command ---"
 
 
@@ -57,6 +59,12 @@ class SiteWithModel(SiteHandler):
 def web(tmp_path_factory):
     with example_com(tmp_path_factory.mktemp("web"), SiteWithModel) as variables:
         yield variables
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server")) as server:
+        yield server
 
 
 def comparable(text):
@@ -108,7 +116,7 @@ def install(project, env):
 @pytest.mark.parametrize(
     "page", [*(f"{n}.md" for n in GUIDES), *(f"plugins/{n}" for n in bundled_pages())]
 )
-def test_examples_do_what_the_page_shows(page, web, tmp_path):
+def test_examples_do_what_the_page_shows(page, web, tmp_path, request):
     directory = tmp_path / "work"
     directory.mkdir()
     env = web | {
@@ -116,6 +124,9 @@ def test_examples_do_what_the_page_shows(page, web, tmp_path):
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
     }
     text = (DOCS / page).read_text()
+    if f'open_server("{EXAMPLE_SERVER}")' in text:
+        server = request.getfixturevalue("server")
+        text, env["CORBIE_TOKEN"] = text.replace(EXAMPLE_SERVER, server.url), server.tenant().token
     assert "\n\n    " not in re.sub(FENCED, "", text), "nothing runs an indented block"
     for language, block in re.findall(FENCED, text):
         if named := re.match(r"(?:#|//) ([\w/-]+\.\w+)\n", block):

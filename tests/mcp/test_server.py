@@ -190,6 +190,14 @@ def test_a_result_says_what_to_do_next(assistant, script, fails, says):
     assert says in assistant.call("test", path="next.js", allow=["disk"], fails=fails)
 
 
+def test_advice_does_not_depend_on_the_words_of_an_error(assistant):
+    assistant.write({"words.js": "throw new Error('--secret-env \\\"a\\\": no such file')"})
+    result = assistant.call("test", path="words.js", fails=True)
+    assert '--secret-env "a": no such file' in result
+    assert "no secrets" not in result
+    assert "starts empty" not in result
+
+
 def test_results_are_bounded_and_keep_their_last_lines(assistant):
     script = "for (let i = 0; i < 500; i++) log(i, 'y'.repeat(5000))\nreturn 'x'.repeat(1e6)"
     assistant.write({"loud.js": script})
