@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     )
     from corbie.core.values import Blob
     from corbie.definitions.model import Definition
-    from corbie.definitions.scripts import is_script
     from corbie.engine.model import (
         Collected,
         Entry,
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from corbie.jobs.model import Cost
     from corbie.machines import entries
     from corbie.machines.view import Edge, Node, NodeProgress
+    from corbie.modules.script import is_script
 
 __all__ = [  # noqa: RUF022 - grouped by topic.
     "load", "test", "testing", "open_server", "open_store", "open_temporal", "open_temporary",

@@ -77,9 +77,7 @@ class _Candidate(DiskFiles):
             if is_script(str(self.path)):
                 source = request_for(self.path, {"files": FileFlags(files)}).source
                 assert source
-                self.definition = load_source(source, root=self.root)
-                for script in self.definition.scripts.values():
-                    self.modules.files |= script.sources
+                self.definition = load_source(source, root=self.root, modules=self.modules)
             else:
                 self.definition = load_from(LoadContext(self, self.modules), self.main)
         except InvalidDefinition as error:

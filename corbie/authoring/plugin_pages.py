@@ -42,7 +42,7 @@ def plugin_page(plugin: Plugin) -> str:
 
 
 def bundled_pages() -> dict[str, str]:
-    """By the name of the file that holds its copy."""
+    """Each bundled plugin's page, by its file name in docs/plugins."""
     return {f"{p.name}.md": plugin_page(p) for p in map(plugin_named, BUNDLED) if p}
 
 
@@ -126,7 +126,7 @@ def _errors(calls: dict[str, Call]) -> str:
 
 
 def _grouped(calls: dict[str, Call], rows: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Rows that end with a call's name, with those that differ only in it made one."""
+    """Merge the rows that differ only in their last cell, which is a call's name."""
     names: dict[tuple[str, ...], list[str]] = {}
     for row in rows:
         names.setdefault(row[:-1], []).append(f"`{row[-1]}`")

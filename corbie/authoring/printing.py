@@ -5,9 +5,9 @@ from collections.abc import Callable
 from corbie.backends.runs import Runs
 from corbie.core.escaping import json_text, safe
 from corbie.core.units import format_duration, format_size
-from corbie.definitions.scripts import is_script
 from corbie.engine.model import Entry, Run, format_time
 from corbie.machines import entries
+from corbie.modules.script import is_script
 from corbie.permissions.hindsight import is_allowed
 from corbie.permissions.layers import Layer
 

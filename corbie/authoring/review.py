@@ -52,7 +52,7 @@ class JobReview(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_repeat: bool = False
     """The jobs of the machine that it starts were listed earlier."""
     allow: list[str] | None
-    """Of a job that starts a machine: a limit on all below it, or None."""
+    """For a job that starts a machine, this limits every job below it. None is no limit."""
     deny: list[str]
     broad: dict[str, str] = {}
     """The allow entries that deserve a second look, and why."""
@@ -149,7 +149,7 @@ def jobs_of(machine: Machine) -> Iterator[tuple[str, JobBlock]]:
         yield from ((name, tool.job) for name, tool in machine.tools.items())
     else:
         for name, state in machine.states.items():
-            yield from ({name: state.job} if state.job else state.jobs).items()
+            yield from state.jobs_by_name(name).items()
 
 
 def _type_of(machine: Machine) -> str:

@@ -1,7 +1,6 @@
 """Finds scripts' syntax errors with the engine that would run them, in worker processes."""
 
 import asyncio
-import re
 from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
@@ -29,11 +28,6 @@ def syntax_problems(scripts: Iterable[ScriptFile]) -> list[Problem]:
     with closing(Forker()) as forker:
         answers = asyncio.run(_compile(forker, distinct))
     return list(filter(None, map(_problem, distinct, answers)))
-
-
-def as_function(source: str, head: str) -> str:
-    """The source as the body of a function that starts with `head`, with no line moved."""
-    return f"{head} {{{re.sub(r'^#!', '//', source)}\n}}"
 
 
 async def _compile(forker: Forker, scripts: list[ScriptFile]) -> list[Computed]:

@@ -31,11 +31,11 @@ class Tightened(Stored, frozen=True):
     place: str
     allow: list[str]
     has_run: bool
-    """To a good end. If not, `allow` is what the job had."""
+    """It ran and succeeded. If not, `allow` is what the job had."""
     note: str = ""
 
 
-class _Seen:
+class _Usage:
     """What all the jobs of one block did."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class _Seen:
         self.kept: set[str] = set()
         """Entries that stay as they are written."""
         self.used: set[str] = set()
-        """What those do not cover."""
+        """The uses that `kept` does not cover."""
 
 
 class Tightener(Observer):
@@ -56,7 +56,7 @@ class Tightener(Observer):
     """
 
     def __init__(self, runs: Runs) -> None:
-        self._seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
+        self._seen: dict[tuple[str, str], _Usage] = defaultdict(_Usage)
         self._blocks: dict[str, dict[str, JobBlock]] = {}
         as_temporary(runs).observe(self)
 
@@ -93,9 +93,9 @@ class Tightener(Observer):
             seen.kept |= unseen
             seen.is_unseen |= bool(unseen)
 
-    def result(self, definition: Definition, order: StartRequest) -> list[Tightened]:
+    def result(self, definition: Definition, request: StartRequest) -> list[Tightened]:
         """Every script job of the definition, whether it ran or not."""
-        words = set(_WORD.findall(repr((definition, order.input, order.values))))
+        words = set(_WORD.findall(repr((definition, request.input, request.values))))
         return [
             self._tightened(key, block, definition, words)
             for key, machine in definition.machines.items()

@@ -25,21 +25,21 @@ _SHARED = "a list is shared, through an anchor, with something other than a scri
 _FRAMING = (yaml.StreamStartEvent, yaml.DocumentStartEvent)
 
 
-class _Node(NamedTuple):
+class _Span(NamedTuple):
     """A YAML value, with aliases left as they are written. A mapping's `items` alternate."""
 
     event: Any
     start: int
     end: int
-    items: list["_Node"]
+    items: list["_Span"]
 
-    def pairs(self) -> dict[str, tuple["_Node", "_Node"]]:
+    def pairs(self) -> dict[str, tuple["_Span", "_Span"]]:
         if not isinstance(self.event, yaml.MappingStartEvent):
             return {}
         pairs = zip(self.items[::2], self.items[1::2], strict=True)
         return {getattr(key.event, "value", ""): (key, value) for key, value in pairs}
 
-    def walk(self) -> Iterator["_Node"]:
+    def walk(self) -> Iterator["_Span"]:
         yield self
         for item in self.items:
             yield from item.walk()
@@ -91,7 +91,7 @@ def in_line(entries: list[str]) -> str:
 
 
 def _without_lists(definition: Definition) -> bytes:
-    """All that it says, but for its scripts' allow lists. The definition is spoilt."""
+    """The packed definition without its scripts' allow lists, which are removed in place."""
     for machine in definition.machines.values():
         for block in script_jobs(machine):
             force_setattr(block, "allow", None)
@@ -131,7 +131,7 @@ def _edited(saved: str, lists: dict[tuple[int, int], set[str]]) -> str:
     return (_BOM if saved.startswith(_BOM) else "") + text if edits else saved
 
 
-def _read(event: Any, events: Iterator[Any]) -> _Node:
+def _read(event: Any, events: Iterator[Any]) -> _Span:
     items, end = [], event.end_mark.index
     if isinstance(event, yaml.CollectionStartEvent):
         while not isinstance(inner := next(events), yaml.CollectionEndEvent):
@@ -139,18 +139,18 @@ def _read(event: Any, events: Iterator[Any]) -> _Node:
         # A block's own end lies past the comments that follow it.
         closing: Any = inner
         end = closing.end_mark.index if event.flow_style else items[-1].end
-    return _Node(event, event.start_mark.index, end, items)
+    return _Span(event, event.start_mark.index, end, items)
 
 
-def _position(node: _Node) -> tuple[int, int]:
+def _position(node: _Span) -> tuple[int, int]:
     return node.event.start_mark.line, node.event.start_mark.column
 
 
-def _is_job(node: _Node) -> bool:
+def _is_job(node: _Span) -> bool:
     return isinstance(node.event, yaml.MappingStartEvent | yaml.ScalarEvent)
 
 
-def _set_list(text: str, job: _Node, entries: list[str], *, inherits: bool) -> list[_Edit]:
+def _set_list(text: str, job: _Span, entries: list[str], *, inherits: bool) -> list[_Edit]:
     """With `inherits`, a job that has no list of its own would get another's."""
     if isinstance(job.event, yaml.ScalarEvent):
         anchor, script = re.findall(r"(?s)^(&\S+\s+)?(.*)", text[job.start : job.end])[0]
@@ -179,7 +179,7 @@ def _set_list(text: str, job: _Node, entries: list[str], *, inherits: bool) -> l
     return [_Edit(old.start, old.end, f"{gap}[{comments}{in_line(entries)[1:]}")]
 
 
-def _added(text: str, job: _Node, entries: list[str]) -> _Edit:
+def _added(text: str, job: _Span, entries: list[str]) -> _Edit:
     if job.event.flow_style:
         return _Edit(job.items[-1].end, job.items[-1].end, f", allow: {in_line(entries)}")
     key, value = job.pairs().get("script") or job.items[:2]
@@ -190,7 +190,7 @@ def _added(text: str, job: _Node, entries: list[str]) -> _Edit:
     return _Edit(_line_end(text, value.end), _line_end(text, value.end), lines)
 
 
-def _emptied(text: str, key: _Node, old: _Node, line: str) -> _Edit:
+def _emptied(text: str, key: _Span, old: _Span, line: str) -> _Edit:
     """A block's `allow:` taken out, with `line`, if any, in its place."""
     start, end, left = _cut_lines(
         text, old, text.rfind("\n", 0, key.start) + 1, _line_end(text, old.end)
@@ -200,15 +200,15 @@ def _emptied(text: str, key: _Node, old: _Node, line: str) -> _Edit:
     return _Edit(start, end + is_alone, left)
 
 
-def _cut_lines(text: str, node: _Node, start: int, end: int) -> _Edit:
+def _cut_lines(text: str, node: _Span, start: int, end: int) -> _Edit:
     """Takes out the lines that a node is on, and leaves their comments."""
     lines = text[start:end]
     indent = lines[: len(lines) - len(lines.lstrip(" "))]
     return _Edit(start, end, "".join(f"{indent}{c}\n" for c in _comments(text, node, start, end)))
 
 
-def _comments(text: str, node: _Node, start: int, end: int) -> list[str]:
-    """Those between two places, where there is no value but the node's."""
+def _comments(text: str, node: _Span, start: int, end: int) -> list[str]:
+    """The comments from `start` to `end`, a range that holds no value but the node's."""
     found = []
     for value in node.walk():
         if isinstance(value.event, yaml.ScalarEvent) and start <= value.start < end:
@@ -217,7 +217,7 @@ def _comments(text: str, node: _Node, start: int, end: int) -> list[str]:
     return found + re.findall("#.*", text[start:end])
 
 
-def _set_lines(text: str, old: _Node, entries: list[str]) -> list[_Edit]:
+def _set_lines(text: str, old: _Span, entries: list[str]) -> list[_Edit]:
     """A list with a line for each entry. Those that stay keep their places and their comments."""
     edits, missing = [], dict.fromkeys(entries)
     for item in old.items:

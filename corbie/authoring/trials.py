@@ -20,12 +20,12 @@ from corbie.core.limits import GIB, MIB
 from corbie.core.units import parse_duration
 from corbie.definitions.files import DiskFiles, Unreadable
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script
 from corbie.engine.model import Entry, Run, new_run_id
 from corbie.engine.starting import Options, load_source, request_for, with_input
 from corbie.jobs.parent.probe import available_confinement
 from corbie.jobs.policy import DEFAULT_CEILING
 from corbie.machines.entries import JobEmit, JobFinished, JobLog
+from corbie.modules.script import is_script
 from corbie.permissions.hindsight import is_allowed
 from corbie.permissions.rules import check_rules, parse_rule
 

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from corbie.authoring.syntax import ScriptFile, as_function
+from corbie.authoring.syntax import ScriptFile
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
 from corbie.core.errors import CorbieError, Problem
 
@@ -33,7 +33,8 @@ def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
             "corbie.d.ts": declarations(),
         }
         for n, (_, source) in enumerate(sources):
-            files[f"{n}.js"] = as_function(_FILE_REQUIRED.sub("requireFile", source), _HEAD)
+            body = re.sub("^#!", "//", _FILE_REQUIRED.sub("requireFile", source))
+            files[f"{n}.js"] = f"{_HEAD} {{{body}\n}}"  # No line moves.
         for name, text in files.items():
             Path(directory, name).write_text(text, encoding="utf-8")
         command = [compiler, "--project", ".", "--pretty", "false"]

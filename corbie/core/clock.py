@@ -37,18 +37,18 @@ def zone_named(name: str) -> tzinfo:
     raise ValueError(f"{quote(name)} is not a time zone; write an IANA name such as Europe/Oslo")
 
 
-def instant_of(wall: datetime, zone: tzinfo) -> int:
-    """When clocks in `zone` show the naive time `wall`, in milliseconds since 1970.
+def instant_of(local: datetime, zone: tzinfo) -> int:
+    """When clocks in `zone` show the naive time `local`, in milliseconds since 1970.
 
     A time that the clocks skip gives the moment of the jump; one they show twice gives the first.
     """
-    first, second = ((wall.replace(tzinfo=zone, fold=fold) - _EPOCH) // _MS for fold in (0, 1))
+    first, second = ((local.replace(tzinfo=zone, fold=fold) - _EPOCH) // _MS for fold in (0, 1))
     if first <= second:
         return first
     before, after = second, first  # In a gap, the two readings lie on either side of the jump.
     while after - before > 1:
         middle = (before + after) // 2
-        if _wall_at(middle, zone) < wall:
+        if _local_at(middle, zone) < local:
             before = middle
         else:
             after = middle
@@ -78,13 +78,13 @@ def due_ms(timer: int | ClockTime, now_ms: int) -> int:
     if isinstance(timer, int):
         return now_ms + timer
     zone = zone_named(timer.zone)
-    wall = datetime.combine(_wall_at(now_ms, zone).date(), time(timer.hour, timer.minute))
-    while timer.weekday not in (None, wall.weekday()) or instant_of(wall, zone) <= now_ms:
-        wall += timedelta(days=1)
-    return instant_of(wall, zone)
+    local = datetime.combine(_local_at(now_ms, zone).date(), time(timer.hour, timer.minute))
+    while timer.weekday not in (None, local.weekday()) or instant_of(local, zone) <= now_ms:
+        local += timedelta(days=1)
+    return instant_of(local, zone)
 
 
-def _wall_at(ms: int, zone: tzinfo) -> datetime:
+def _local_at(ms: int, zone: tzinfo) -> datetime:
     return (_EPOCH + ms * _MS).astimezone(zone).replace(tzinfo=None)
 
 

@@ -71,7 +71,7 @@ def _replace_lone_surrogate(escape: re.Match[bytes]) -> bytes:
 
 
 def _too_deep(text: bytes) -> bool:
-    """Of valid JSON. Peeling its brackets is several times as quick as walking its value."""
+    """For valid JSON. Stripping pairs of brackets is far quicker than walking the value."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = text.translate(_BRACES_AS_BRACKETS, _ALL_BUT_MARKS).replace(b'""', b"")

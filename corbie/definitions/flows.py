@@ -133,10 +133,7 @@ def _items(cursor: YamlCursor, scope: Scope) -> Template:
 
 
 def _check_cycles(stages: dict[str, Stage], cursors: dict[str, YamlCursor]) -> None:
-    waits_for = {name: list(stage.needs) for name, stage in stages.items()}
-    for name, stage in stages.items():
-        if stage.each and stage.each.emitted:
-            waits_for[name].append(stage.each.emitted)
+    waits_for = {name: stage.dependencies for name, stage in stages.items()}
     for _ in range(_CYCLES_MAX):
         if not (cycle := find_cycle(waits_for)):
             return

@@ -20,7 +20,11 @@ from corbie.modules.graph import ModuleGraph
 from corbie.modules.script import is_data
 from corbie.permissions.rules import check_rules
 
-_READERS = {"flow": read_flow, "statechart": read_statechart, "agent": read_agent}
+_READERS: dict[str, Callable[..., Machine]] = {
+    "flow": read_flow,
+    "statechart": read_statechart,
+    "agent": read_agent,
+}
 
 
 class Position(NamedTuple):

@@ -101,6 +101,16 @@ class Stage(Stored, frozen=True, kw_only=True):
     needs_data: list[str] = []
     """Those of `needs` that are data dependencies."""
 
+    @property
+    def source(self) -> str | None:
+        """The stage whose emits are this one's items."""
+        return self.each.emitted if self.each else None
+
+    @property
+    def dependencies(self) -> list[str]:
+        source = self.source
+        return self.needs if source is None or source in self.needs else [*self.needs, source]
+
 
 @tagged("Flow")
 class Flow(Common, frozen=True, kw_only=True):
@@ -142,6 +152,9 @@ class ChartState(Stored, frozen=True, kw_only=True):
     exit: list[SendBlock] = []
     on: dict[str, list[Transition]] = {}
     end: Literal["done", "failed"] | None = None
+
+    def jobs_by_name(self, own_name: str) -> dict[str, JobBlock]:
+        return {own_name: self.job} if self.job else self.jobs
 
 
 @tagged("Statechart")

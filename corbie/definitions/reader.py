@@ -9,12 +9,10 @@ the first page, so that a small file needs no second job, and a page that JSON c
 """
 
 from corbie.core.limits import KIB, WHOLE_BYTES_MAX
-from corbie.modules.script import Script
-from corbie.sandbox.host import BUILT_IN
+from corbie.definitions.scripts import built_in
 
 PAGE_ROWS_MAX = 1000
 _PAGE_CHARACTERS = 256 * KIB  # A page ends with the row that takes it past this.
-_PATH = BUILT_IN + "items"
 
 _BODY = """\
 if (!Array.isArray(input)) return blobs.read(input, { as: "json" })
@@ -74,4 +72,4 @@ _BOUNDS = (
     f"const PAGE_ROWS_MAX = {PAGE_ROWS_MAX}, PAGE_CHARACTERS = {_PAGE_CHARACTERS},"
     f" WHOLE_BYTES_MAX = {WHOLE_BYTES_MAX}\n"
 )
-READER_SCRIPT = Script(_PATH, {_PATH: _BOUNDS + _BODY})
+READER_SCRIPT = built_in("items", _BOUNDS + _BODY)

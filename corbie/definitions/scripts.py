@@ -8,18 +8,17 @@ from corbie.core.encoding import pack
 from corbie.definitions.context import LoadContext
 from corbie.definitions.files import Unreadable
 from corbie.formats.yaml.reader import YamlError, parse_json_file, parse_yaml
-from corbie.modules.script import Script
-from corbie.modules.script import is_data as is_data
+from corbie.modules.script import Script, is_data
 from corbie.modules.script import is_script as is_script
 from corbie.sandbox.host import BUILT_IN
 
 
-def _built_in(name: str, body: str) -> Script:
+def built_in(name: str, body: str) -> Script:
     return Script(BUILT_IN + name, {BUILT_IN + name: body})
 
 
 BLOB_SCRIPT = Script("(blob)", {"(blob)": ""})
-TURN_SCRIPT = _built_in(
+TURN_SCRIPT = built_in(
     "turn",
     """\
 const { conversation, secret, ...options } = input

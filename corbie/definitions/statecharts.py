@@ -69,9 +69,8 @@ class _Chart:
         )
 
     def check_sends(self, states: dict[str, ChartState]) -> None:
-        jobs = {name: state.job for name, state in states.items()}
-        jobs.update(pair for state in states.values() for pair in state.jobs.items())
-        children = {name: None for name, job in jobs.items() if job and job.machine is not None}
+        jobs = (pair for name, state in states.items() for pair in state.jobs_by_name(name).items())
+        children = {name: None for name, job in jobs if job.machine is not None}
         known = {"parent": None, **children}
         for to, cursor in self._sends:
             if to not in known:

@@ -17,9 +17,10 @@ from corbie.core.values import Blob, Value
 from corbie.definitions.files import Unreadable, path_beside
 from corbie.definitions.load import load_definition, load_script
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_data, is_script
 from corbie.engine.model import Source, StartRequest
+from corbie.modules.graph import ModuleGraph
 from corbie.modules.resolving import Modules
+from corbie.modules.script import is_data, is_script
 from corbie.permissions.rules import check_rules, check_secret_name
 
 Machine = str | os.PathLike[str] | Definition
@@ -129,11 +130,16 @@ def source_for(caller: str, path: str | os.PathLike[str], options: Options) -> S
 
 
 def load_source(
-    source: Source, *, root: Path | None = None, earlier: Definition | None = None
+    source: Source,
+    *,
+    root: Path | None = None,
+    earlier: Definition | None = None,
+    modules: ModuleGraph | None = None,
 ) -> Definition:
     """Read the files as they are now. With `root`, none outside that directory.
 
-    `earlier` is what the same source gave before, if that is known.
+    `earlier` is what the same source gave before, if that is known. For `modules`, see
+    `load_script`.
     """
     path = Path(source.path) if source.cwd == os.getcwd() else Path(source.cwd, source.path)
     if not is_script(source.path):
@@ -145,6 +151,7 @@ def load_source(
         may_find=_findable(source, earlier),
         advice=_FILE_ADVICE if source.finds_code or source.files is None else _FILES_ADVICE,
         root=root,
+        modules=modules,
     )
 
 

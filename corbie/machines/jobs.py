@@ -11,7 +11,7 @@ from corbie.definitions.model import Expression, JobBlock, Template, Text
 from corbie.formats.places import kind_of
 from corbie.jobs.model import Outcome
 from corbie.machines import entries
-from corbie.machines.cells import OpenRequest, Owner, Restarts, RunFacts, Signal, Tally
+from corbie.machines.cells import OpenRequest, Owner, Restarts, Signal, Tally
 from corbie.machines.emits import forget_job
 from corbie.machines.exceptions import run_error
 from corbie.machines.messages import RunScript, SetTimer, StartChild
@@ -47,7 +47,6 @@ class JobLauncher:
         self, state: State, requests: Requests, inbox: Inbox, jobs_max: int | None, now_ms: int
     ) -> None:
         self._state = state
-        self._facts: RunFacts = state.get("facts")
         self._tally: Tally = state.get("tally")
         self._requests = requests
         self._inbox = inbox
@@ -169,7 +168,7 @@ class JobLauncher:
         timeout_ms = duration_of(block.timeout, next(values))
         allow = _fill_entries(block.allow, values) if block.allow else []
         if block.machine is not None:
-            if self._facts.depth_left <= 0:
+            if (depth_left := self._state.get("facts").depth_left) <= 0:
                 raise _CannotStart("a child run here would exceed the top run's limits.depth")
             return StartChild(
                 id=self._requests.new_id(),
@@ -180,7 +179,7 @@ class JobLauncher:
                 allow=None if block.allow is None else allow,
                 deny=block.deny,
                 timeout_ms=timeout_ms,
-                depth_left=self._facts.depth_left - 1,
+                depth_left=depth_left - 1,
             )
         if isinstance(block.script, Expression):
             _check_script(block.script, script)
@@ -203,7 +202,7 @@ class JobLauncher:
         )
 
     def _request_key(self, name: str) -> str:
-        return f"{self._facts.id}/{name}"
+        return f"{self._state.get('facts').id}/{name}"
 
     def _count_job(self) -> None:
         if self._jobs_max is not None and self._tally.jobs >= self._jobs_max:

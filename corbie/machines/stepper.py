@@ -70,8 +70,6 @@ _SOURCE_CHARACTERS_MAX = 200  # How much of an expression an error quotes.
 class Stepper(Generic[M]):
     """One step of one run. A subclass supplies what is particular to its type of machine."""
 
-    jobs: JobLauncher
-
     def __init__(
         self, machine: M, machines: dict[str, Machine], state: State, now_ms: int, builder: Builder
     ) -> None:
@@ -84,6 +82,7 @@ class Stepper(Generic[M]):
         state.put("tally", self._tally)
         self.requests = Requests(state, self._tally)
         self.inbox = Inbox(state, self._tally)
+        self.jobs = JobLauncher(state, self.requests, self.inbox, machine.jobs_max, now_ms)
         self._agenda = Agenda(state, self._tally)
         self._scheduled: list[list[Any]] = []
         self._answer: Computed | None = None
@@ -212,8 +211,6 @@ class Stepper(Generic[M]):
 
     def step(self, events: list[Event]) -> list[Command]:
         try:
-            if self.state.get("facts"):
-                self._attach_jobs()
             for event in events:
                 self._take(event)
             self._work()
@@ -223,11 +220,6 @@ class Stepper(Generic[M]):
         except RunOver as over:
             self._end(over.end)
         return self.requests.commands()
-
-    def _attach_jobs(self) -> None:
-        self.jobs = JobLauncher(
-            self.state, self.requests, self.inbox, self.machine.jobs_max, self.now_ms
-        )
 
     def _take(self, event: Event) -> None:
         match event:
@@ -297,7 +289,6 @@ class Stepper(Generic[M]):
         )
         self.state.put("facts", facts)
         self.state.put("input", [{} if start.input is None else start.input])
-        self._attach_jobs()
         self._limit_time(start.timeout_ms)
         self.then(self._check_input)
         self.then(self._set_title_and_deadline)

@@ -5,9 +5,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from corbie.core.encoding import Stored, tagged
-from corbie.definitions.model import Agent, ChartState, Definition, Flow, Machine, Statechart
+from corbie.definitions.model import Agent, ChartState, Definition, Flow, Statechart
 from corbie.machines.cells import NodeProgress
-from corbie.machines.flow.links import dependencies, source_of
 from corbie.machines.state import State
 
 __all__ = ["Edge", "Node", "NodeProgress", "graph", "progress"]
@@ -45,7 +44,7 @@ def graph(definition: Definition, machine: str) -> list[Node]:
 def progress(definition: Definition, machine: str, state: State) -> dict[str, NodeProgress]:
     """Where each node of `graph` stands. One that the run never reached stays `waiting`."""
     nodes = {}
-    for name in _node_names(definition.machines[machine]):
+    for name in (each.name for each in graph(definition, machine)):
         node = replace(state.get(f"node:{name}") or NodeProgress())
         if state.get("ended") and node.status in ("running", "active"):
             has_failed = node.status == "active" and state.get("ended") == "failed"
@@ -54,22 +53,14 @@ def progress(definition: Definition, machine: str, state: State) -> dict[str, No
     return nodes
 
 
-def _node_names(model: Machine) -> list[str]:
-    if isinstance(model, Flow):
-        return list(model.stages)
-    if isinstance(model, Statechart):
-        return [node for name, state in model.states.items() for node in (name, *state.jobs)]
-    return ["turn", *model.tools]
-
-
 def _flow_graph(flow: Flow) -> list[Node]:
     nodes = {
         name: Node(name=name, kind="each" if stage.each else "stage", machine=stage.job.machine)
         for name, stage in flow.stages.items()
     }
     for name, stage in flow.stages.items():
-        for needed in dependencies(stage):
-            nodes[needed].edges.append(Edge(name, "emits" if needed == source_of(stage) else None))
+        for needed in stage.dependencies:
+            nodes[needed].edges.append(Edge(name, "emits" if needed == stage.source else None))
     return list(nodes.values())
 
 

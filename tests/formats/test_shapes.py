@@ -8,7 +8,8 @@ from corbie.core.values import Blob
 from corbie.definitions.load import load_files
 from corbie.definitions.uploads import load_packed
 from corbie.formats.schema import json_schema
-from corbie.formats.schema.shapes import as_json_schema, check_shape, fit_schema, fit_short
+from corbie.formats.schema.json_schema import fit_schema
+from corbie.formats.schema.shapes import as_json_schema, check_shape, fit_short
 from corbie.jobs.model import LoadFiles
 from tests.machines.shorthand import flow
 

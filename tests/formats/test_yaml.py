@@ -13,8 +13,8 @@ from corbie.formats.yaml.reader import (
     parse_json_file,
     parse_nodes,
     parse_yaml,
-    reads_as_text,
 )
+from corbie.formats.yaml.scalars import reads_as_text
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 DATA = st.recursive(

@@ -16,9 +16,9 @@ from corbie.core.errors import UsageError
 from corbie.core.values import Value
 from corbie.definitions.load import files_of
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script
 from corbie.engine.model import Source
 from corbie.modules.resolving import Modules
+from corbie.modules.script import is_script
 from corbie.sandbox.cache import cache_directory
 
 

@@ -1,4 +1,4 @@
-"""JSON Schema, with defaults. Importing this is slow, so `shapes` does it only when needed."""
+"""JSON Schema, with defaults. Importing this is slow, so it is done only when needed."""
 
 import graphlib
 import re
@@ -38,8 +38,11 @@ _UNBOUNDED |= {"unevaluatedItems", "unevaluatedProperties"}
 _Path = list[str | int]
 
 
-def fit(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]]:
-    """See `shapes.fit_schema`."""
+def fit_schema(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]]:
+    """`value` completed with a sound schema's defaults, and every way it does not fit.
+
+    A schema's patterns can take any time, so this belongs in a process that can be stopped.
+    """
     return _fit(_validator(schema), value)
 
 

@@ -54,16 +54,6 @@ def fit_short(shape: dict[str, Value], value: Value, *, closed: bool = False) ->
     return mismatches
 
 
-def fit_schema(schema: dict[str, Value], value: Value) -> tuple[Value, list[str]]:
-    """`value` completed with a sound JSON Schema's defaults, and every way it does not fit.
-
-    A schema's patterns can take any time, so this belongs in a process that can be stopped.
-    """
-    from corbie.formats.schema import json_schema
-
-    return json_schema.fit(schema, value)
-
-
 def check_shape(shape: Value, *, isolate: bool = False) -> list[Fault]:
     """Everything that is wrong with a shape itself. A shape with no fault is sound.
 

@@ -29,23 +29,9 @@ from corbie.formats.yaml.scalars import (
     STANDARD_TAG,
     is_scalar_tag,
     plain_value,
-    reads_as_text,
     tagged_value,
     written_tag,
 )
-
-__all__ = [
-    "TAGGED_KEYS",
-    "ForeignTag",
-    "SecondDocument",
-    "YamlError",
-    "YamlNode",
-    "parse_documents",
-    "parse_json_file",
-    "parse_nodes",
-    "parse_yaml",
-    "reads_as_text",
-]
 
 TAGGED_KEYS = ("$tag", "value")
 """The keys of the map that stands for a value with a foreign tag."""
@@ -58,6 +44,8 @@ _COLLECTION_TAGS = (None, "!", STANDARD_TAG + "map", STANDARD_TAG + "seq")
 _JSON_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NOT_JSON = re.compile(r"^-?(NaN|Infinity|undefined)$|(?<!:)//|/\*")
 _TOO_DEEP = f"the nesting is deeper than {NESTING_MAX} levels"
+_NOT_A_KEY = "a key must be text, not a list or a mapping"
+_TOO_LARGE = "aliases make the document too large; repeat less through them"
 _MERGE = object()  # Stands for the key `<<` without quotes.
 
 
@@ -91,7 +79,7 @@ class YamlNode(msgspec.Struct, gc=False):
     value: Any
     file: str
     line: int
-    """Of its key, if it has one."""
+    """The line of its key, if it has one."""
     start_line: int
     start_column: int
     """Where the value itself is written, counted from 1. For an alias, that is at its anchor."""
@@ -129,7 +117,7 @@ def parse_documents(data: str | bytes, *, tags: bool = False) -> list[Value]:
 def _documents(text: bytes, *, several: bool, tags: bool) -> list[Value]:
     if (value := _as_json(text)) is not None:
         return [value]
-    reader = _Reader(text, file=None, several=several, tags=tags)
+    reader = _ValueBuilder(text, file=None, several=several, tags=tags)
     documents = reader.read()
     if reader.duplicates:
         raise reader.duplicates[0]
@@ -142,7 +130,7 @@ def parse_nodes(data: str | bytes, file: str) -> tuple[YamlNode | None, list[Yam
     if re.search(rb"\\u[dD]", text) and _as_json(text) is not None:
         # YAML has no surrogate pairs, which is how JSON writers escape an emoji.
         text = re.sub(_JSON_STRING, lambda s: msgspec.json.encode(parse_json(s[0])), text)
-    reader = _Reader(text, file)
+    reader = _ValueBuilder(text, file)
     return next(iter(reader.read()), None), reader.duplicates
 
 
@@ -165,20 +153,17 @@ def _refuse_duplicates(pairs: list[tuple[str, Value]]) -> None:
         raise ValueError("duplicate key")
 
 
-class _Open:
+class _Open(msgspec.Struct):
     """A list or a mapping whose end has not been read."""
 
-    __slots__ = ("deepest", "event", "items", "key", "key_line", "merged", "size", "values")
-
-    def __init__(self, event: Any, items: Any, depth: int, values: int, size: int) -> None:
-        self.event = event
-        self.items = items
-        self.deepest = depth
-        self.values = values  # The document's totals when it opened.
-        self.size = size
-        self.key: Any = None
-        self.key_line = 0
-        self.merged: list[dict[str, Any]] | None = None
+    event: Any
+    items: Any
+    deepest: int
+    values: int  # This and `size` are the document's totals when it opened.
+    size: int
+    key: Any = None
+    key_line: int = 0
+    merged: list[dict[str, Any]] | None = None
 
 
 class _Anchor(msgspec.Struct):
@@ -189,8 +174,8 @@ class _Anchor(msgspec.Struct):
     text: str | None = None
 
 
-class _Reader:
-    """Gives nodes if it has a file's name for them, and otherwise plain data."""
+class _ValueBuilder:
+    """Builds `YamlNode`s if `file` is given, and plain data otherwise."""
 
     def __init__(
         self, text: bytes, file: str | None, *, several: bool = False, tags: bool = False
@@ -309,9 +294,9 @@ class _Reader:
 
     def _check_start(self, event: Any, is_key: bool) -> None:
         if len(self.stack) > NESTING_MAX:
-            raise _too_deep(event)
+            raise YamlError(_line(event), _TOO_DEEP)
         if is_key:
-            raise _not_a_key(event)
+            raise YamlError(_line(event), _NOT_A_KEY)
         if event.tag not in _COLLECTION_TAGS:
             self._check_foreign_tag(event)
         if event.anchor is not None:
@@ -345,14 +330,14 @@ class _Reader:
         if anchor is None:
             raise YamlError(_line(event), f"the alias *{name} is inside the value that it names")
         if is_key and anchor.text is None:
-            raise _not_a_key(event)
+            raise YamlError(_line(event), _NOT_A_KEY)
         top.deepest = max(top.deepest, len(self.stack) - 1 + anchor.height)
         if top.deepest > NESTING_MAX:
-            raise _too_deep(event)
+            raise YamlError(_line(event), _TOO_DEEP)
         self.alias_values += anchor.values - 1
         self.largest_alias = max(self.largest_alias, (anchor.size, _line(event)))
         if self.alias_values > _ALIAS_VALUES_MAX or size + anchor.size > WHOLE_BYTES_MAX:
-            raise _runaway(_line(event))
+            raise YamlError(_line(event), _TOO_LARGE)
         return anchor
 
     def _merge_or_refuse(self, item: Any) -> None:
@@ -382,7 +367,7 @@ class _Reader:
         if values > max(ALIAS_FREE_VALUES, ALIAS_GROWTH_MAX * written) or size > max(
             _ALIAS_FREE_BYTES, ALIAS_GROWTH_MAX * len(self.text)
         ):
-            raise _runaway(self.largest_alias[1])
+            raise YamlError(self.largest_alias[1], _TOO_LARGE)
 
 
 def _node(value: Any, file: str, event: Any, size: int) -> YamlNode:
@@ -405,18 +390,6 @@ def _is_merge_tag(key: Any) -> bool:
     if not is_merge and not is_scalar_tag(key.tag):
         raise YamlError(_line(key), f"a key cannot have the tag {written_tag(key.tag)[:80]}")
     return is_merge
-
-
-def _too_deep(event: Any) -> YamlError:
-    return YamlError(_line(event), _TOO_DEEP)
-
-
-def _not_a_key(event: Any) -> YamlError:
-    return YamlError(_line(event), "a key must be text, not a list or a mapping")
-
-
-def _runaway(line: int) -> YamlError:
-    return YamlError(line, "aliases make the document too large; repeat less through them")
 
 
 def _syntax_error(text: bytes, error: MarkedYAMLError) -> YamlError:

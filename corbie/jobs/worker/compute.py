@@ -23,7 +23,7 @@ def compute(task: Computation, load_files: Loader | None = None) -> Computed:
             except LimitExceeded as error:
                 return Computed(error=str(error))
         case Fit():
-            from corbie.formats.schema.shapes import fit_schema
+            from corbie.formats.schema.json_schema import fit_schema
 
             return Computed(list(fit_schema(task.schema, task.value)))
         case LoadFiles():

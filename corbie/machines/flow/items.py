@@ -20,7 +20,7 @@ from corbie.jobs.model import Outcome
 from corbie.machines.building import ELEMENT_BYTES, Builder, Memo
 from corbie.machines.cells import NodeProgress, Owner, StageLinks, StageState
 from corbie.machines.exceptions import RunOver, error_of, run_error
-from corbie.machines.flow.pages import Pages
+from corbie.machines.flow import pages
 from corbie.machines.flow.sharing import Interner
 from corbie.machines.jobs import job_templates
 from corbie.machines.requests import open_requests
@@ -102,12 +102,12 @@ class Items:
         self._progress.total = self._total + 1
 
     def add_page(self, page: Value, count: int) -> None:
-        Pages(self._run, self._name).add(page, count)
+        pages.add_page(self._run, self._name, page, count)
         self._progress.total = self._total + count
 
     def page_loaded(self, page: Value) -> None:
         first = self._loaded
-        for index, cell in enumerate(Pages(self._run, self._name).take_rows(page), first):
+        for index, cell in enumerate(pages.take_rows(self._stage, page), first):
             self._state.put(f"item:{self._name}:{index}", cell)
 
     def load_ahead(self) -> bool:
@@ -117,9 +117,10 @@ class Items:
         """
         if not self._stage.rows_unloaded:
             return False
-        before, pages = self._loaded, Pages(self._run, self._name)
+        before = self._loaded
         wanted = self._window_limit + min(self._each.concurrency or WINDOW_ITEMS, WINDOW_ITEMS)
-        while self._loaded < min(wanted, self._total) and (page := pages.load_next()):
+        wanted = min(wanted, self._total)
+        while self._loaded < wanted and (page := pages.load_next(self._run, self._name)):
             self.page_loaded(page)
         return self._loaded > before
 

@@ -24,16 +24,6 @@ def failures_handled(template: Template) -> set[str]:
     return stages_read(template, "failed", "error")
 
 
-def source_of(stage: Stage) -> str | None:
-    """The stage whose emits are the items of `stage`."""
-    return stage.each.emitted if stage.each else None
-
-
-def dependencies(stage: Stage) -> list[str]:
-    source = source_of(stage)
-    return stage.needs if source is None or source in stage.needs else [*stage.needs, source]
-
-
 def link_stages(
     flow: Flow, machines: dict[str, Machine]
 ) -> tuple[dict[str, StageLinks], dict[str, StageState]]:
@@ -43,12 +33,12 @@ def link_stages(
     templates = [flow.output]
     may_last = cache(partial(_may_last, machines))
     for name, stage in flow.stages.items():
-        states[name].waits = len(dependencies(stage))
+        states[name].waits = len(stage.dependencies)
         if stage.each and stage.job.machine:
             links[name].has_lasting_items = may_last(stage.job.machine)
         for needed in stage.needs:
             links[needed].dependents.append(name)
-        if source := source_of(stage):
+        if source := stage.source:
             links[source].feeds.append(name)
         for handled in failures_handled(stage.when):
             states[handled].handlers += 1

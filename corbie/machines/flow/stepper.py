@@ -32,14 +32,7 @@ from corbie.machines.cells import (
 )
 from corbie.machines.exceptions import RunOver, error_of, unhandled
 from corbie.machines.flow.items import Items
-from corbie.machines.flow.links import (
-    dependencies,
-    failures_handled,
-    link_stages,
-    source_of,
-    stages_read,
-    start_templates,
-)
+from corbie.machines.flow.links import failures_handled, link_stages, stages_read, start_templates
 from corbie.machines.flow.pages import is_page_job
 from corbie.machines.messages import End, Send
 from corbie.machines.stepper import Stepper
@@ -135,10 +128,10 @@ class FlowStepper(Stepper[Flow]):
 
     def _reason_to_skip(self, stage: Stage) -> str | None:
         skips_expected = stages_read(stage.when, "skipped", "failed", "error")
-        for needed in dependencies(stage):
+        for needed in stage.dependencies:
             if self._status(needed) == "skipped" and needed not in skips_expected:
                 return f"{needed} was skipped"
-        failures_expected = {*failures_handled(stage.when), source_of(stage)}
+        failures_expected = {*failures_handled(stage.when), stage.source}
         for needed in stage.needs_data:
             if self._status(needed) == "failed" and needed not in failures_expected:
                 return f"{needed} failed"

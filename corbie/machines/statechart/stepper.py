@@ -19,7 +19,7 @@ from msgspec.structs import asdict
 from corbie.core.clock import due_ms, parse_timer
 from corbie.core.limits import RESERVED_EVENTS, TRANSITIONS_PER_EVENT_MAX
 from corbie.core.values import Value
-from corbie.definitions.model import ChartState, JobBlock, SendBlock, Statechart, Transition
+from corbie.definitions.model import ChartState, SendBlock, Statechart, Transition
 from corbie.jobs.model import Outcome
 from corbie.machines import entries
 from corbie.machines.cells import ChartWork, Owner, Signal, Visit
@@ -240,7 +240,7 @@ class ChartStepper(Stepper[Statechart]):
         state = self.machine.states[name]
         self._send_all(state.exit)
         timers = (f"{name}.{timer}" for timer in state.timers)
-        for handle in (*_jobs_of(name, state), *timers):
+        for handle in (*state.jobs_by_name(name), *timers):
             if request := self.requests.by_handle(handle):
                 self.requests.cancel(request.id)
         for job in state.jobs:
@@ -277,7 +277,7 @@ class ChartStepper(Stepper[Statechart]):
     def _enter(self) -> None:
         visit = self._chart.active[-1]
         state = self.machine.states[visit.state]
-        jobs = _jobs_of(visit.state, state)
+        jobs = state.jobs_by_name(visit.state)
         templates = [state.output, *(send.data for send in state.entry), *state.timers.values()]
         templates += [template for block in jobs.values() for template in job_templates(block)]
         values = iter(self.evaluate(templates))
@@ -381,7 +381,3 @@ def _failure_data(outcome: Outcome) -> dict[str, Value]:
     if outcome.output is not None:
         data["output"] = outcome.output
     return data | asdict(outcome.refusal) if outcome.refusal else data
-
-
-def _jobs_of(name: str, state: ChartState) -> dict[str, JobBlock]:
-    return {name: state.job} if state.job else state.jobs
