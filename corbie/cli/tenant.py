@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from typer import Argument, Option
 
 from corbie.backends.sqlite.store import Store
-from corbie.backends.sqlite.usage import usage_of
+from corbie.backends.sqlite.usage import SqliteMeter
 from corbie.cli import flags
 from corbie.cli.flags import AsJson, StorePath, with_flags
 from corbie.cli.terminal import answer, tell
@@ -111,7 +111,7 @@ def usage(
     """Print what tenants have used."""
     with _opened(store) as (tenants, opened):
         for tenant in tenants.all() if name is None else [tenants.named(name)]:
-            used = usage_of(opened, tenant.id)
+            used = SqliteMeter(opened, tenant.id).usage()
             text = (
                 f"{tenant.name}  runs: {used.runs:,} ({used.live_runs:,} live),"
                 f" jobs: {used.jobs:,}, time: {format_duration(used.time_ms)},"

@@ -8,20 +8,24 @@ from blake3 import blake3
 from cachetools import LRUCache
 
 from corbie.backends.sqlite.store import Store
+from corbie.backends.sqlite.tables import Table
 from corbie.client.http.forms import Registered
 from corbie.core.encoding import pack, unpack
-from corbie.core.errors import UnknownName
+from corbie.core.errors import CorbieError, UnknownName
 from corbie.core.limits import KIB, MIB
 from corbie.definitions.model import Definition
 from corbie.engine.model import format_time, now_ms
 from corbie.hosting.tenants import Tenant
-from corbie.server.errors import Rejected
 
 _CACHE_BYTES = 32 * MIB
 _CACHED_BYTES_MIN = 16 * KIB
 
 
-class Definitions:
+class InUse(CorbieError):
+    """A machine cannot be removed while a schedule runs it."""
+
+
+class DefinitionCache:
     """By tenant as well as by hash, so that no tenant can time what another has uploaded."""
 
     def __init__(self) -> None:
@@ -44,7 +48,8 @@ class Definitions:
 class Machines:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.cache = Definitions()
+        self.cache = DefinitionCache()
+        self._table = Table(store, "machines")
 
     def put(self, tenant: Tenant, name: str, definition: Definition) -> Registered:
         top, packed = definition.machines[definition.top], pack(definition)
@@ -57,45 +62,43 @@ class Machines:
             size=len(packed),
             updated=format_time(now_ms()),
         )
-        with self._store.transaction() as db:
-            count, size = db.execute(
-                "SELECT count(*), total(length(body)) FROM machines WHERE tenant = ? AND name != ?",
-                (tenant.id, name),
-            ).fetchone()
-            tenant.quotas.check("machines", count + 1)
-            tenant.quotas.check("machine_bytes", size + len(packed))
-            summary = msgspec.json.encode(registered).decode()
-            row = tenant.id, name, registered.version, summary, packed
-            db.execute("INSERT OR REPLACE INTO machines VALUES (?, ?, ?, ?, ?)", row)
+        summary = msgspec.json.encode(registered).decode()
+        with self._store.transaction():
+            sizes = self._table.sizes("name", "body", tenant=tenant.id) | {name: len(packed)}
+            tenant.quotas.check("machines", len(sizes))
+            tenant.quotas.check("machine_bytes", sum(sizes.values()))
+            self._table.put(
+                tenant=tenant.id,
+                name=name,
+                version=registered.version,
+                summary=summary,
+                body=packed,
+            )
         return registered
 
     def all(self, tenant: str) -> list[Registered]:
-        sql = "SELECT summary FROM machines WHERE tenant = ? ORDER BY name"
-        return [_registered(summary) for (summary,) in self._store.query(sql, tenant)]
+        rows = self._table.select("name", "summary", tenant=tenant)
+        return [_registered(summary) for _, summary in rows]
 
     def named(self, tenant: str, name: str) -> Registered:
-        return _registered(self._row("summary", tenant, name)[0])
+        return _registered(self._row(tenant, name, "summary")[0])
 
     def definition(self, tenant: str, name: str) -> Definition:
-        if not (definition := self.cache.get(tenant, self._row("version", tenant, name)[0])):
-            version, packed = self._row("version, body", tenant, name)
+        if not (definition := self.cache.get(tenant, self._row(tenant, name, "version")[0])):
+            version, packed = self._row(tenant, name, "version", "body")
             definition = unpack(packed)
             self.cache.put(tenant, version, definition, len(packed))
         return definition
 
     def remove(self, tenant: str, name: str) -> None:
-        with self._store.transaction() as db:
-            self._row("1", tenant, name)
-            sql = "SELECT name FROM schedules WHERE tenant = ? AND machine = ?"
-            if row := db.execute(sql, (tenant, name)).fetchone():
-                raise Rejected(
-                    409, "conflict", f"remove the schedule {row[0]} first: it runs {name}"
-                )
-            db.execute("DELETE FROM machines WHERE tenant = ? AND name = ?", (tenant, name))
+        with self._store.transaction():
+            self._row(tenant, name, "name")
+            if rows := Table(self._store, "schedules").select("name", tenant=tenant, machine=name):
+                raise InUse(f"remove the schedule {rows[0][0]} first: it runs {name}")
+            self._table.delete(tenant=tenant, name=name)
 
-    def _row(self, columns: str, tenant: str, name: str) -> Any:
-        sql = f"SELECT {columns} FROM machines WHERE tenant = ? AND name = ?"
-        if not (rows := self._store.query(sql, tenant, name)):
+    def _row(self, tenant: str, name: str, *columns: str) -> Any:
+        if not (rows := self._table.select(*columns, tenant=tenant, name=name)):
             raise UnknownName(f"there is no registered machine {name}")
         return rows[0]
 

@@ -72,9 +72,9 @@ class Quotas(msgspec.Struct, frozen=True):
     def check(self, name: str, wanted: int) -> None:
         """Raises `QuotaExceeded` if `wanted` is more than the quota `name`."""
         if wanted > getattr(self, name):
-            raise QuotaExceeded(self.passed(name))
+            raise QuotaExceeded(self.exceeded(name))
 
-    def passed(self, name: str) -> str:
+    def exceeded(self, name: str) -> str:
         return f"this would exceed the quota {name}, which is {self.shown()[name]}"
 
 

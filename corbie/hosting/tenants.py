@@ -4,21 +4,23 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
+from corbie.backends.sqlite.tables import Table
 from corbie.blobs.store import sync_directory
 from corbie.client.http.forms import NAME_PATTERN
 from corbie.core.directories import entries_in
 from corbie.core.errors import CorbieError, StoreError, UnknownName, UsageError
 from corbie.core.jsontext import quote
-from corbie.core.limits import CANCEL_WAIT_S
-from corbie.engine.model import LIVE, format_time, now_ms
+from corbie.engine.model import format_time, now_ms
+from corbie.hosting.leases import LEASE_S
 from corbie.hosting.quotas import Quotas
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
@@ -65,38 +67,37 @@ class Tenant(msgspec.Struct, frozen=True):
     def changed(
         self, allow: Sequence[str], deny: Sequence[str], drop: Sequence[str], quotas: dict[str, str]
     ) -> "Tenant":
-        """With entries added to its ceiling or dropped from it, and other quotas."""
+        """With rules added to its ceiling or dropped from it, and other quotas."""
         check_rules([*allow, *deny])
         if missing := set(drop) - {*self.allow, *self.deny}:
             raise UsageError(f"the ceiling of {self.name} has no entry {quote(min(missing))}")
 
         def edited(old: list[str], added: Sequence[str]) -> list[str]:
-            return list(dict.fromkeys([*(entry for entry in old if entry not in drop), *added]))
+            return list(dict.fromkeys([*(rule for rule in old if rule not in drop), *added]))
 
         lists = edited(self.allow, allow), edited(self.deny, deny)
         return Tenant(self.id, self.name, *lists, self.quotas.changed(quotas))
 
 
 class Tenants:
-    """Nothing is cached here, so a change by another process shows at once."""
-
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._tenants, self._tokens = Table(store, "tenants"), Table(store, "tokens")
 
     def all(self) -> list[Tenant]:
-        return self._select("ORDER BY name")
+        return self._select()
 
     def named(self, name: str) -> Tenant:
-        if not re.match(NAME_PATTERN, name) or not (found := self._select("WHERE name = ?", name)):
+        if not re.match(NAME_PATTERN, name) or not (found := self._select(name=name)):
             raise UnknownName(f"there is no tenant {quote(name)}")
         return found[0]
 
     def with_id(self, id: str) -> Tenant | None:
-        return next(iter(self._select("WHERE id = ?", id)), None)
+        return next(iter(self._select(id=id)), None)
 
     def with_token(self, token: str) -> Tenant | None:
-        where = "WHERE id = (SELECT tenant FROM tokens WHERE hash = ?)"
-        return next(iter(self._select(where, _hashed(token))), None)
+        rows = self._tokens.select("tenant", hash=_hashed(token))
+        return self.with_id(rows[0][0]) if rows else None
 
     def add(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
         if not re.match(NAME_PATTERN, name):
@@ -105,34 +106,34 @@ class Tenants:
                 " and do not start with -"
             )
         tenant = change(Tenant(f"{name}.{os.urandom(6).hex()}", name, list(DEFAULT_CEILING)))
-        with self._store.transaction() as db:
-            sql = "INSERT INTO tenants VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-            if not db.execute(sql, (tenant.id, name, _encoded(tenant))).rowcount:
+        with self._store.transaction():
+            if self._select(name=name):
                 raise CorbieError(
                     f"there is already a tenant {name}; for another token:"
                     f" corbie tenant token add {name}"
                 )
+            self._tenants.put(id=tenant.id, name=name, body=_encoded(tenant))
         return tenant
 
     def change(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
-        with self._store.transaction() as db:
+        with self._overriding_leases():
             tenant = change(self.named(name))
-            db.execute("UPDATE tenants SET body = ? WHERE id = ?", (_encoded(tenant), tenant.id))
+            self._tenants.update({"body": _encoded(tenant)}, id=tenant.id)
         return tenant
 
     def remove(self, name: str) -> None:
         """With all that it has. If this is cut off, the tenant is locked out; call it again."""
         id = self.named(name).id
         self._write_tombstone(id)
-        with self._store.transaction() as db:
-            for table in ("tokens", "schedules"):
-                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
+        with self._overriding_leases():
+            self._tokens.delete(tenant=id)
+            Table(self._store, "schedules").delete(tenant=id)
         try:
-            self._remove_data(id)
+            LocalRuns(self._store, None).remove_tenants({id})
         except CorbieError as error:
             raise CorbieError(f"{name} is locked out, but {error}; try again") from None
-        with self._store.transaction() as db:
-            db.execute("DELETE FROM tenants WHERE id = ?", (id,))
+        with self._store.transaction():
+            self._tenants.delete(id=id)
 
     def removed(self) -> set[str]:
         """The IDs of the tenants that were removed from this store.
@@ -141,35 +142,34 @@ class Tenants:
         """
         ids = tombstones_in(self._store.directory)
         # A removal may be unfinished, or undone by restoring a backup of the database.
-        return ids and ids - {id for (id,) in self._store.query("SELECT id FROM tenants")}
-
-    def remove_leftovers(self, removed: set[str]) -> list[str]:
-        """Remove what requests that were under way stored afterwards; give those tenants' IDs."""
-        rows = self._store.query("SELECT tenant FROM usage UNION SELECT tenant FROM secrets")
-        left = sorted(removed & {*(id for (id,) in rows), *self._store.tenants_with_blobs()})
-        for id in left:
-            self._remove_data(id)
-        return left
+        return ids and ids - {id for (id,) in self._tenants.select("id")}
 
     def add_token(self, name: str) -> tuple[str, str]:
         """A new token's ID, and the token, which starts with it and is not kept."""
         id = os.urandom(4).hex()
         token = f"corbie_{id}_{secrets.token_urlsafe(32)}"
-        with self._store.transaction() as db:
-            row = _hashed(token), self.named(name).id, id, now_ms()
-            db.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", row)
+        with self._store.transaction():
+            tenant = self.named(name).id
+            self._tokens.put(hash=_hashed(token), tenant=tenant, id=id, made_ms=now_ms())
         return id, token
 
     def tokens(self, name: str) -> dict[str, str]:
         """When each token was made, by its ID."""
-        sql = "SELECT id, made_ms FROM tokens WHERE tenant = ? ORDER BY made_ms"
-        return {id: format_time(ms) for id, ms in self._store.query(sql, self.named(name).id)}
+        rows = self._tokens.select("made_ms", "id", tenant=self.named(name).id)
+        return {id: format_time(ms) for ms, id in rows}
 
     def revoke(self, name: str, id: str) -> None:
-        with self._store.transaction() as db:
+        with self._overriding_leases():
             if id not in self.tokens(name):
                 raise UnknownName(f"{name} has no such token; see: corbie tenant token ls {name}")
-            db.execute("DELETE FROM tokens WHERE tenant = ? AND id = ?", (self.named(name).id, id))
+            self._tokens.delete(tenant=self.named(name).id, id=id)
+
+    @contextmanager
+    def _overriding_leases(self) -> Iterator[None]:
+        """A transaction, after which no server still acts on what it had cached before."""
+        with self._store.transaction():
+            yield
+        time.sleep(LEASE_S)
 
     def _write_tombstone(self, id: str) -> None:
         folder = self._store.directory / _TOMBSTONES
@@ -181,22 +181,9 @@ class Tenants:
         except OSError as error:
             raise StoreError(f"cannot write in {folder}: {error.strerror}") from None
 
-    def _remove_data(self, id: str) -> None:
-        runs = LocalRuns(self._store, None, id)
-        while live := runs.ls(statuses=LIVE):
-            for run in live:
-                runs.cancel(run.id)
-            if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
-                raise CorbieError("its runs have yet to stop")
-        with self._store.transaction() as db:
-            for table in ("trees", "holds", "secrets", "usage"):
-                db.execute(f"DELETE FROM {table} WHERE tenant = ?", (id,))
-            db.execute("DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)")
-        self._store.blobs(id).remove_all()
-
-    def _select(self, rest: str, *parameters: object) -> list[Tenant]:
-        rows = self._store.query(f"SELECT body FROM tenants {rest}", *parameters)
-        return [_decoded(body) for (body,) in rows]
+    def _select(self, **where: str) -> list[Tenant]:
+        rows = self._tenants.select("name", "body", **where)
+        return [msgspec.json.decode(body, type=Tenant) for _, body in rows]
 
 
 def tombstones_in(store: Path) -> set[str]:
@@ -214,8 +201,3 @@ def _hashed(token: str) -> bytes:
 
 def _encoded(tenant: Tenant) -> str:
     return msgspec.json.encode(tenant).decode()
-
-
-@lru_cache(maxsize=4096)
-def _decoded(body: str) -> Tenant:
-    return msgspec.json.decode(body, type=Tenant)

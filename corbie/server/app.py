@@ -32,13 +32,13 @@ HEADERS = [
     ("referrer-policy", "no-referrer"),
     ("cache-control", "no-store"),
 ]
-"""Of every answer."""
+"""Sent with every response."""
 
 _PREFIX = "/v1"
 
 
 def make_app(host: ServerState, health: Health) -> Starlette:
-    scraping = asyncio.Lock()  # Anyone may ask, so all who do get one thread between them.
+    scraping = asyncio.Lock()  # /metrics needs no token, so it gets only one thread at a time.
 
     async def status(_: Request) -> Response:
         if await health.can_start_jobs():
@@ -47,7 +47,7 @@ def make_app(host: ServerState, health: Health) -> Starlette:
 
     async def metrics(_: Request) -> Response:
         async with scraping:
-            text = await asyncio.to_thread(host.metrics.text, host.engine)
+            text = await asyncio.to_thread(host.metrics.text, host.storage)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     async def document(_: Request) -> Response:

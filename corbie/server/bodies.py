@@ -43,7 +43,7 @@ async def chunks_of(call: ApiCall, bytes_max: int) -> AsyncIterator[bytes]:
                 chunk = await anext(stream, b"")
         except TimeoutError:
             raise Rejected(408, "too_slow", "the request's body came too slowly") from None
-        call.check_token()
+        await call.check_token()
         if not chunk:
             return
         if (size := size + len(chunk)) <= bytes_max:

@@ -16,6 +16,8 @@ from corbie.core.errors import (
     UnknownName,
     UsageError,
 )
+from corbie.hosting.fairness import Busy
+from corbie.hosting.machines import InUse
 from corbie.server.log import log_fault
 
 Code = Literal[
@@ -68,6 +70,10 @@ def response_to(error: Exception) -> Response:
             status, failure = 400, Failure("bad_request", text)
         case UnknownName():
             status, failure = 404, Failure("not_found", text)
+        case InUse():
+            status, failure = 409, Failure("conflict", text)
+        case Busy():
+            status, failure = 429, Failure("busy", text)
         case QuotaExceeded():
             status, failure = 429, Failure("quota", text)
         case HTTPException():

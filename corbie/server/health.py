@@ -10,7 +10,7 @@ from corbie.jobs.parent.probe import start_failure
 from corbie.jobs.policy import DEFAULT_CEILING
 from corbie.server.log import log_crash
 
-_FRESH_S = 0.25  # Anyone may ask, so this bounds the workers that asking starts.
+_FRESH_S = 0.25  # /health needs no token and starts a worker, so its answer is cached.
 
 
 class Health:
@@ -22,7 +22,7 @@ class Health:
         self._stale_s = 0.0
 
     async def can_start_jobs(self) -> bool:
-        """Why not goes to the log, once for each new cause."""
+        """If not, the cause is logged, once for each new cause."""
         async with self._probing:
             if time.monotonic() > self._stale_s:
                 failure = await asyncio.to_thread(start_failure, self._forker, self._policy)

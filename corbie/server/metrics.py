@@ -9,7 +9,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from corbie.server.engine import Engine
+from corbie.backends.storage import Storage
 
 _BUCKETS_S = (0.002, 0.01, 0.05, 0.25, 1, 5, 30)
 
@@ -23,14 +23,13 @@ class Metrics:
             "corbie_request_seconds", "Time to an answer.", buckets=_BUCKETS_S, registry=registry
         )
         self._jobs = Gauge("corbie_jobs", "Jobs now.", ["state"], registry=registry)
-        self._faults = Gauge("corbie_stuck_runs", "Runs that cannot be driven.", registry=registry)
+        self.stuck = Gauge("corbie_stuck_runs", "Runs that cannot be driven.", registry=registry)
 
     def count_request(self, status: int, seconds: float) -> None:
         self._requests.labels(status).inc()
         self._seconds.observe(seconds)
 
-    def text(self, engine: Engine) -> bytes:
-        for state, count in zip(("running", "queued"), engine.jobs(), strict=True):
+    def text(self, storage: Storage) -> bytes:
+        for state, count in zip(("running", "queued"), storage.job_counts(), strict=True):
             self._jobs.labels(state).set(count)
-        self._faults.set(len(engine.faults()))
         return generate_latest(self._registry)

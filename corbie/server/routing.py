@@ -19,12 +19,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from corbie.core.jsontext import write_json
 from corbie.core.limits import KIB
+from corbie.hosting.fairness import Share
 from corbie.server.bodies import declared_bytes, read_form
-from corbie.server.call import ApiCall
+from corbie.server.call import ApiCall, authenticate
 from corbie.server.errors import Rejected, response_to
 from corbie.server.host import ServerState
 from corbie.server.log import log, log_fault
-from corbie.server.shares import Share
 
 HEADERS = {"idempotency_key": "Idempotency-Key", "last_event_id": "Last-Event-ID"}
 JSON = "application/json"
@@ -119,7 +119,8 @@ class RouteHandler:
         operation, call, began_s = self.by_method[scope["method"]], None, time.monotonic()
         with ExitStack() as holds:
             try:
-                call = ApiCall(self._host, Request(scope, receive))
+                request = Request(scope, receive)
+                call = ApiCall(self._host, await authenticate(self._host, request), request)
                 holds.callback(call.settle)
                 response = await operation.answer(call, holds)
             except Exception as error:

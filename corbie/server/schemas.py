@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import asdict, replace
 
-from corbie.backends.sqlite.usage import Usage
+from corbie.backends.meter import Usage
 from corbie.client.http.blobs import places_of
 from corbie.client.http.forms import Entries, Form, Given, Milliseconds, Name, Text, Texts
 from corbie.client.http.forms import Line as Line

@@ -7,7 +7,6 @@ import re
 import resource
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,11 +15,9 @@ from types import FrameType
 import uvicorn
 import uvloop
 
-from corbie.backends.sqlite.store import Store
-from corbie.core.errors import CorbieError, UsageError, needing_extra
+from corbie.core.errors import CorbieError, UsageError
 from corbie.core.jsontext import quote
-from corbie.hosting.policies import Policies
-from corbie.hosting.tenants import Tenants
+from corbie.hosting.service import Hosting
 from corbie.jobs.parent.capacity import default_jobs_max
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.probe import available_confinement
@@ -28,7 +25,6 @@ from corbie.jobs.policy import CONFINEMENTS
 from corbie.platform.sockets import drop_stalled_peers
 from corbie.server.app import HEADERS, make_app
 from corbie.server.background import run_background_tasks
-from corbie.server.engine import Engine, LocalEngine
 from corbie.server.health import Health
 from corbie.server.host import ServerState
 from corbie.server.log import Writer, log
@@ -39,7 +35,6 @@ _IDLE_S = 75  # Longer than a proxy keeps a spare connection.
 _LAST_ANSWERS_S = 5
 _DESCRIPTORS = 65_536
 _COLLECT_OBJECTS = 50_000  # Python's 700 makes building a large input several times as slow.
-_SWITCH_S = 0.0005  # A request takes the interpreter's lock dozens of times.
 
 
 def choose_confinement(without: list[str]) -> list[str]:
@@ -73,23 +68,10 @@ def serve(
         listener = stack.enter_context(_listener(listen))
         forker = stack.enter_context(closing(Forker(jobs_max)))
         _tune_process()
-        store = stack.enter_context(closing(Store(directory)))
-        # On a connection of their own, so that checking a token never waits for a commit.
-        tenants = Tenants(stack.enter_context(closing(Store(directory))))
-        policies = Policies(tenants, confinement)
         stack.enter_context(closing(Writer()))
-        engine: Engine
-        if temporal:
-            with needing_extra("temporal"):
-                from corbie.server.temporal import TemporalEngine
-
-            engine = TemporalEngine(store, forker, policies.of, temporal, blobs)
-        else:
-            engine = LocalEngine(store, forker, policies.of)
-        stack.callback(engine.close)
-        server = _Server(
-            ServerState(store, tenants, policies, engine), Health(forker, confinement), drain_s
-        )
+        hosting = Hosting(directory, forker, confinement, temporal, blobs)
+        stack.callback(hosting.close)
+        server = _Server(ServerState(hosting), Health(forker, confinement), drain_s)
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         log("started", url=url, walls=confinement, workers=jobs_max, pid=os.getpid())
@@ -122,7 +104,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        self._chores = asyncio.create_task(run_background_tasks(self._host))
+        self._background = asyncio.create_task(run_background_tasks(self._host))
         self.on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -132,10 +114,10 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Take no more requests, let running jobs finish, then answer whoever still waits."""
         log("draining")
-        self._chores.cancel()
+        self._background.cancel()
         answered = asyncio.create_task(super().shutdown(sockets))
         seconds = 0 if self.force_exit else self._drain_s
-        drained = asyncio.create_task(asyncio.to_thread(self._host.engine.drain, seconds))
+        drained = asyncio.create_task(asyncio.to_thread(self._host.storage.drain, seconds))
         while not (drained.done() or self.force_exit):
             await asyncio.wait([drained], timeout=0.1)
         self._host.end_waits()
@@ -160,6 +142,5 @@ def _listener(listen: str) -> socket.socket:
 def _tune_process() -> None:
     gc.freeze()
     gc.set_threshold(_COLLECT_OBJECTS)
-    sys.setswitchinterval(_SWITCH_S)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))

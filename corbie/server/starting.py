@@ -1,4 +1,4 @@
-"""From a request's fields to a definition, an order and a stored run."""
+"""From a request's fields to a definition, a start request and a stored run."""
 
 import asyncio
 import posixpath
@@ -36,15 +36,15 @@ from corbie.server.schemas import (
 _NO_PLACES = Raw(b"null")
 
 
-def check_size(work: TenantContext, name: str, size: int) -> None:
-    if size > work.tenant.quotas.input:
-        text = f"{name}: {work.tenant.quotas.passed('input')}; pass large data as a blob"
+def check_size(context: TenantContext, name: str, size: int) -> None:
+    if size > context.tenant.quotas.input:
+        text = f"{name}: {context.tenant.quotas.exceeded('input')}; pass large data as a blob"
         raise Rejected(413, "too_large", text)
 
 
-def value_of(work: TenantContext, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
+def value_of(context: TenantContext, name: str, given: Raw, places: Raw = _NO_PLACES) -> Value:
     """A client's JSON as a value. Its size is checked before anything is built from it."""
-    check_size(work, name, max(len(given), len(places)))
+    check_size(context, name, max(len(given), len(places)))
     try:
         return with_blobs(parse_json(bytes(given)), parse_json(bytes(places)), name)
     except BadInput as error:
@@ -52,7 +52,7 @@ def value_of(work: TenantContext, name: str, given: Raw, places: Raw = _NO_PLACE
 
 
 def request_of(
-    work: TenantContext,
+    context: TenantContext,
     settings: Settings,
     own_labels: dict[str, str | None],
     places: Raw = _NO_PLACES,
@@ -62,7 +62,7 @@ def request_of(
     if ours := [key for key in settings.labels if key.startswith(OWN_LABEL)]:
         raise UsageError(f"the label {quote(ours[0])}: those with {OWN_LABEL} are the server's")
     return StartRequest(
-        input=value_of(work, "input", settings.input, places),
+        input=value_of(context, "input", settings.input, places),
         values=settings.values,
         allow=settings.allow,
         deny=settings.deny,
@@ -71,22 +71,24 @@ def request_of(
     )
 
 
-async def load(work: TenantContext, upload: Upload) -> Definition:
+async def load(context: TenantContext, upload: Upload) -> Definition:
     """Check uploaded files in one of the tenant's workers, unless it has just been done."""
-    tenant, cache = work.tenant.id, work.host.machines.cache
-    with work.timing():
+    tenant, cache = context.tenant.id, context.host.machines.cache
+    with context.timing():
         digest = blake3(msgspec.json.encode(upload)).hexdigest()
     if not (definition := cache.get(tenant, digest)):
-        files = await work.run_in_thread(lambda: _files_of(upload))
-        loaded = definition = await asyncio.wrap_future(work.host.engine.load_files(tenant, files))
-        await work.run_in_thread(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
+        files = await context.run_in_thread(lambda: _files_of(upload))
+        loaded = definition = await asyncio.wrap_future(
+            context.host.hosting.load_files(tenant, files)
+        )
+        await context.run_in_thread(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
     return definition
 
 
-def fingerprint_of(work: TenantContext, target: dict[str, str], body: Start | Retry) -> str:
+def fingerprint_of(context: TenantContext, target: dict[str, str], body: Start | Retry) -> str:
     """Tells requests apart, however their JSON is laid out. Secrets count only by their names."""
     fields = {
-        name: value_of(work, name, field) if isinstance(field, Raw) else field
+        name: value_of(context, name, field) if isinstance(field, Raw) else field
         for name, field in asdict(body).items()
         if name != "note"
     }
@@ -94,31 +96,33 @@ def fingerprint_of(work: TenantContext, target: dict[str, str], body: Start | Re
     return blake3(msgspec.json.encode([target, fields], order="sorted")).hexdigest(16)
 
 
-def earlier_run(work: TenantContext, key: str, fingerprint: str) -> str | None:
+def earlier_run(context: TenantContext, key: str, fingerprint: str) -> str | None:
     """The run that the same request has already started, if it is still kept."""
-    id = work.host.engine.run_with_key(work.tenant.id, key)
-    return id and _same_request(work, id, fingerprint)
+    id = context.runs.run_with_key(key)
+    return id and _same_request(context, id, fingerprint)
 
 
 def submit(
-    work: TenantContext,
+    context: TenantContext,
     id: str,
     definition: Definition,
-    order: StartRequest,
+    request: StartRequest,
     secrets: dict[str, str],
     key: str | None,
     fingerprint: str,
 ) -> str:
     """Store a run within the tenant's quotas. Gives the ID of an earlier one with the same key."""
     secrets = starting.checked_secrets(secrets)
-    name = order.labels.get(MACHINE_LABEL) or definition.machines[definition.top].name
-    order = replace(order, labels={**order.labels, NAME_LABEL: name, REQUEST_LABEL: fingerprint})
-    stored = work.runs.submit(id, definition, order, secrets, idempotency_key=key)
-    return id if stored == id else _same_request(work, stored, fingerprint)
+    name = request.labels.get(MACHINE_LABEL) or definition.machines[definition.top].name
+    request = replace(
+        request, labels={**request.labels, NAME_LABEL: name, REQUEST_LABEL: fingerprint}
+    )
+    stored = context.runs.submit(id, definition, request, secrets, idempotency_key=key)
+    return id if stored == id else _same_request(context, stored, fingerprint)
 
 
-def _same_request(work: TenantContext, id: str, fingerprint: str) -> str:
-    if work.reader.show(id).labels.get(REQUEST_LABEL) != fingerprint:
+def _same_request(context: TenantContext, id: str, fingerprint: str) -> str:
+    if context.runs.show(id).labels.get(REQUEST_LABEL) != fingerprint:
         text = f"this idempotency key was used for another request, which started {id}"
         raise Rejected(409, "conflict", text)
     return id

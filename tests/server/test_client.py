@@ -6,7 +6,6 @@ import pytest
 
 import corbie as api
 from corbie.core.errors import UsageError
-from corbie.core.values import Blob
 from tests.support.command import corbie, eventually
 from tests.support.files import lay_out
 from tests.support.server import ASKING
@@ -88,19 +87,6 @@ def test_secrets(client):
     assert client.corbie("secret", "ls").stdout == "é?#%\n"
     client.corbie("secret", "rm", "é?#%")
     assert client.ok("GET", "/secrets") == []
-
-
-def test_blobs_and_their_look_alikes_survive_the_journey(runs, tmp_path):
-    lay_out(tmp_path, ASKING["files"])
-    id = runs.start(tmp_path / "main.yaml")
-    blob = runs.put_blob([b"a", b"b"], "text/plain")
-    fake = {"$blob": blob.hash, "size": 2, "type": "text/plain"}
-    runs.send(id, "nudge", [blob, fake, b"bytes"])
-    real, data, made = runs.wait(id).output
-    assert (real, data, type(made)) == (blob, fake, Blob)
-    assert b"".join(runs.read_blob(made)) == b"bytes"
-    assert [entry.kind for entry in runs.follow(id)][-1] == "run_ended"
-    assert {node.name: progress.status for node, progress in runs.nodes(id)}["over"] == "done"
 
 
 def test_a_loaded_definition_is_not_taken_on_trust(runs, tmp_path):

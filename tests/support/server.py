@@ -18,6 +18,8 @@ from tests.support.command import COMMAND, corbie, corbie_json
 class Server:
     """Use it in a `with` block. It keeps its port and its store when it is started again."""
 
+    command = COMMAND
+
     def __init__(self, directory, *words):
         self.store = directory / "store"
         self.log_path = directory / "server.log"
@@ -38,7 +40,7 @@ class Server:
         words = ["serve", "--store", self.store, "--listen", self.url.removeprefix("http://")]
         with open(self.log_path, "a") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, *map(str, (*words, *self._words)), "--json"],
+                [*self.command, *map(str, (*words, *self._words)), "--json"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

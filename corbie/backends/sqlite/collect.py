@@ -1,4 +1,4 @@
-"""Removing what has passed its `keep:`. Safe beside live runs, in this process or another."""
+"""Removing what is older than its `keep:`. Safe beside live runs, in this process or another."""
 
 import sqlite3
 
@@ -25,6 +25,9 @@ _EXPIRED_CHILDREN = """
     )
     SELECT id FROM old
 """
+_DELETE_UNUSED_DEFINITIONS = (
+    "DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)"
+)
 _RECOUNT = f"""
     UPDATE trees SET record_bytes =
         (SELECT total(length(fields) + {RECORD_ENTRY_BYTES}) FROM record WHERE root = ?1)
@@ -60,11 +63,20 @@ def remove_trees(store: Store, roots: list[str]) -> None:
             db.executemany("DELETE FROM holds WHERE holder = ?", some)
 
 
+def remove_tenant(store: Store, tenant: str) -> None:
+    """Remove the data of a tenant that has no live runs."""
+    with store.transaction() as db:
+        for table in ("trees", "holds", "secrets", "usage"):
+            db.execute(f"DELETE FROM {table} WHERE tenant = ?", (tenant,))
+        db.execute(_DELETE_UNUSED_DEFINITIONS)
+    store.blobs(tenant).remove_all()
+
+
 def remove_unused(store: Store) -> list[int]:
     """Remove the definitions and blobs that no tree needs; give the size of each blob."""
     now = now_ms()
     with store.transaction() as db:
-        db.execute("DELETE FROM definitions WHERE hash NOT IN (SELECT definition FROM trees)")
+        db.execute(_DELETE_UNUSED_DEFINITIONS)
         db.execute(
             "DELETE FROM holds WHERE at_ms < ? AND holder NOT IN (SELECT root FROM trees)",
             (now - BLOB_GRACE_MS,),
@@ -73,7 +85,7 @@ def remove_unused(store: Store) -> list[int]:
 
 
 def _remove_children(store: Store, now: int) -> int:
-    """Those that have passed their own `keep:` before their top run has, with all below them."""
+    """Remove children whose own `keep:` expired before their top run's, and all below them."""
     sql = "SELECT DISTINCT root FROM runs WHERE id != root AND ended_ms + keep_ms <= ?"
     count = 0
     for (root,) in store.query(sql, now):
@@ -154,9 +166,7 @@ def _remove_blobs(store: Store, now: int) -> list[int]:
         blobs.remove_partial(now - BLOB_GRACE_MS)
         for digest in blobs.hashes():
             if not store.query(sql, tenant, digest):
-                with (
-                    store.transaction() as db
-                ):  # No hold is added between the look and the removal.
+                with store.transaction() as db:  # So that no hold is added meanwhile.
                     if not db.execute(sql, (tenant, digest)).fetchone():
                         freed.append(blobs.remove(digest))
     return freed

@@ -1,7 +1,6 @@
 """The loop that drives a store's runs: gather events, take steps, commit, and only then act.
 
-It has a thread of its own. The methods under "From any thread" are its whole outside; everything
-else runs on that thread.
+It has a thread of its own. Other threads call only the methods under "From any thread".
 """
 
 import asyncio
@@ -31,12 +30,13 @@ from corbie.jobs.model import Computation, Computed, Outcome
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.parent.tasks import ComputeTask
 from corbie.jobs.policy import Policy
+from corbie.jobs.protocol import JobEvent
 from corbie.machines import messages
 from corbie.machines.messages import Event, Request
 
-_GATHER_S = 0.02  # How long what nothing waits for may wait, so that many share one commit.
+_GROUP_COMMIT_S = 0.02  # A change that is not urgent waits this long for others to share its sync.
 _UNCOMMITTED_ENTRIES_MAX = 1000
-_RETRY_S = 15  # Before a driver that adopts tries again a tree that it had to let go.
+_RETRY_S = 15  # How long a server's driver waits before it reloads a tree that had a fault.
 _T = TypeVar("_T")
 
 Write = Callable[[sqlite3.Connection], str]
@@ -69,12 +69,12 @@ class Driver:
         self.secrets = StoredSecrets(store)
         self.observers: list[Observer] = []
         self.faults: dict[str, CorbieError] = {}
-        """Why this driver had to let go of a tree, by its root. The store holds its last step."""
+        """Why this driver stopped driving a tree, by its root. The store has its last good step."""
         self._loop = asyncio.SelectorEventLoop()
         ours = [str(store.directory), str(key_file_in(store.directory)), *protected]
         self._pools = Pools(forker, self._loop, policy_of, ours) if forker else None
         self._timers = Timers(self._loop)
-        self._turns = TenantTimeSlices()
+        self._time_slices = TenantTimeSlices()
         self._adopts = adopts
         self._presence = Presence(store.directory, adopts=adopts)
         self.name = self._presence.name
@@ -133,9 +133,9 @@ class Driver:
         """Whether only an event or an answer from outside can move the tree."""
         return self._ask(lambda: root in self._trees and self._trees[root].is_stalled())
 
-    def load(self) -> dict[str, tuple[int, int]]:
-        """For each tenant, how many jobs run and how many are queued."""
-        return self._ask(lambda: self._pools.load() if self._pools else {})
+    def job_counts(self) -> tuple[int, int]:
+        """How many jobs are running, and how many are queued."""
+        return self._ask(lambda: self._pools.job_counts() if self._pools else (0, 0))
 
     def compute(self, tenant: str, computation: Computation) -> Future[Computed]:
         """Have a worker of the tenant's compute something, which never runs a script."""
@@ -152,12 +152,10 @@ class Driver:
         pools = self._pools
         self._ask(pools.pause)
         until_s = time.monotonic() + seconds
-
-        def is_busy() -> bool:
-            return bool(self._unsaved) or any(running for running, _ in pools.load().values())
-
-        while self._ask(is_busy) and time.monotonic() < until_s:
-            time.sleep(_GATHER_S)
+        while time.monotonic() < until_s and self._ask(
+            lambda: bool(self._unsaved or pools.job_counts()[0])
+        ):
+            time.sleep(_GROUP_COMMIT_S)
 
     def close(self) -> None:
         """Commit what has finished and stop the rest, which a later driver runs again."""
@@ -167,8 +165,16 @@ class Driver:
         self._presence.close()
 
     def _ask(self, question: Callable[[], _T]) -> _T:
+        """Call `question` on the driver's thread, and give its result or raise its error."""
         answer: Future[_T] = Future()
-        self._call(lambda: answer.set_result(question()))
+
+        def settle() -> None:
+            try:
+                answer.set_result(question())
+            except Exception as error:
+                answer.set_exception(error)
+
+        self._call(settle)
         return answer.result()
 
     def _call(self, action: Callable[..., object], *args: object, is_last: bool = False) -> None:
@@ -182,22 +188,24 @@ class Driver:
 
     # Events
 
-    def deliver(self, run: LocalRun, event: Event) -> None:
+    def _deliver(self, run: LocalRun, event: Event) -> None:
         run.receive(event)
-        self.save_soon(run.tree, urgent=True)
+        self._save_soon(run.tree, urgent=True)
 
-    def save_job_end(self, tree: Tree, outcome: Outcome) -> None:
+    def _save_job_event(self, tree: Tree, event: JobEvent) -> None:
         """Group commit: while other jobs are queued, one that ended well waits to share a sync."""
+        if not isinstance(event, Outcome):
+            return self._save_soon(tree)
         self._uncommitted_jobs += 1
         can_wait = (
-            outcome.status == "ok"
+            event.status == "ok"
             and self._uncommitted_jobs < UNCOMMITTED_JOBS_MAX
             and self._pools is not None
             and self._pools.of(tree.tenant).has_backlog
         )
-        self.save_soon(tree, urgent=not can_wait)
+        self._save_soon(tree, urgent=not can_wait)
 
-    def save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
+    def _save_soon(self, tree: Tree, *, urgent: bool = False) -> None:
         self._unsaved[tree.root] = tree
         self._commit_soon(urgent or len(tree.rows) > _UNCOMMITTED_ENTRIES_MAX)
 
@@ -212,14 +220,14 @@ class Driver:
             if not self._commit_is_urgent:
                 self._commit, self._commit_is_urgent = self._loop.call_soon(self._advance), True
         elif not self._commit:
-            self._commit = self._loop.call_later(_GATHER_S, self._advance)
+            self._commit = self._loop.call_later(_GROUP_COMMIT_S, self._advance)
 
     def _on_wake(self) -> None:
         self._presence.drain()
         for (root,) in self.store.query("SELECT DISTINCT root FROM inbox WHERE NOT is_held"):
             if tree := self._trees.get(root):
                 tree.has_mail = True
-                self.save_soon(tree, urgent=True)
+                self._save_soon(tree, urgent=True)
             elif self._adopts and root in self.faults:
                 self._load(root)
         if self._adopts:
@@ -251,21 +259,23 @@ class Driver:
             tree.fail(failure)
         elif top.step == 0:
             top.receive(start_event(root, tree.order))
-        self.save_soon(tree, urgent=True)
+        self._save_soon(tree, urgent=True)
 
     # Steps
 
     def _advance(self) -> None:
-        self._commit_is_urgent = True  # What arrives during this commit needs no other.
+        self._commit_is_urgent = True  # Changes made during this commit must not schedule another.
         admissions, self._admissions, stepped = self._admissions, [], []
         try:
             with self.store.transaction() as db:
                 ids = [self._admit(db, admission) for admission in admissions]
                 for tree in list(self._unsaved.values()):
-                    if until_s := self._turns.begin(tree.tenant):
+                    if until_s := self._time_slices.begin(tree.tenant):
                         if stepper := self._step_tree(db, tree, until_s):
                             stepped.append((tree, stepper))
-                        self._turns.end(tree.tenant, is_hosted=tree.policy.ceiling is not None)
+                        self._time_slices.end(
+                            tree.tenant, is_hosted=tree.policy.ceiling is not None
+                        )
         except Exception as error:
             stepped.clear()
             ids = [error] * len(admissions)
@@ -276,7 +286,7 @@ class Driver:
         self._uncommitted_jobs, self._commit, self._commit_is_urgent = 0, None, False
         for tree, _ in stepped:
             del self._unsaved[tree.root]
-        self._turns.next_commit()
+        self._time_slices.next_commit()
         if self._unsaved:
             self._commit_soon(urgent=bool(stepped))
         for tree, stepper in stepped:
@@ -329,20 +339,22 @@ class Driver:
                 self._act(run, request, self._pools)
         if not tree.runs:
             del self._trees[tree.root]
-            self._tell(tree.root)
+            self._notify_watchers(tree.root)
         elif tree.ready or tree.rows:
-            self.save_soon(tree, urgent=bool(tree.ready))
+            self._save_soon(tree, urgent=bool(tree.ready))
         for id in stepper.ended:
-            self._tell(id)
+            self._notify_watchers(id)
 
     def _act(self, run: LocalRun, request: Request, pools: Pools) -> None:
         id = request.id
         match request:
             case messages.RunScript():
                 pool = pools.of(run.tree.tenant)
-                job = LocalJob(self, run, request, pool.policy)
+                job = LocalJob(
+                    run, request, pool.policy, self.secrets, self.observers, self._save_job_event
+                )
                 if job.take_past_result():
-                    return self.save_soon(run.tree, urgent=True)
+                    return self._save_soon(run.tree, urgent=True)
                 run.cancels[id] = lambda: job.withdraw(pool)
                 pool.submit(job)
             case messages.Evaluate(task=computation):
@@ -350,14 +362,14 @@ class Driver:
                 def answer(computed: Computed) -> None:
                     for observer in self.observers:
                         computed = observer.evaluated(run, computation, computed)
-                    self.deliver(run, messages.Evaluated(id, computed))
+                    self._deliver(run, messages.Evaluated(id, computed))
 
                 pool, task = pools.of(run.tree.tenant), ComputeTask(computation, answer)
                 run.cancels[id] = lambda: pool.cancel(task)
                 pool.submit(task)
             case messages.SetTimer():
                 run.cancels[id] = self._timers.set(
-                    request.due_ms, lambda: self.deliver(run, messages.TimerFired(id))
+                    request.due_ms, lambda: self._deliver(run, messages.TimerFired(id))
                 )
 
     def _release_after_fault(self, root: str, error: Exception) -> None:
@@ -365,7 +377,7 @@ class Driver:
         advice = f"; the run keeps its finished work: corbie run resume {root}"
         self.faults[root] = StoreError(_cause(error) + (advice if self.store.durable else ""))
         self.faults[root].__cause__ = error
-        self._tell(root)
+        self._notify_watchers(root)
         if self._adopts:
             self._loop.call_later(_RETRY_S, self._load, root)
         else:
@@ -386,7 +398,7 @@ class Driver:
                 while run.cancels:
                     run.cancels.popitem()[1]()
 
-    def _tell(self, run: str) -> None:
+    def _notify_watchers(self, run: str) -> None:
         with self._lock:
             for on_end in self._watchers.get(run, ()):
                 on_end()

@@ -1,11 +1,13 @@
 """One attempt of a script job, between its run and the pool."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from corbie.backends.sqlite.tree import LocalRun
+from corbie.backends.sqlite.secrets import StoredSecrets
+from corbie.backends.sqlite.tree import LocalRun, Tree
 from corbie.core.errors import StoreError
 from corbie.engine.exposures import secrets_to_mask
 from corbie.engine.jobs import build_job
+from corbie.engine.observer import Observer
 from corbie.engine.tracker import JobTracker
 from corbie.jobs.model import Outcome
 from corbie.jobs.parent.pool import Pool
@@ -15,14 +17,19 @@ from corbie.jobs.protocol import Job, JobEvent
 from corbie.machines.messages import RunScript
 from corbie.permissions.layers import may_use_network
 
-if TYPE_CHECKING:
-    from corbie.backends.sqlite.driver import Driver
-
 
 class LocalJob(JobTracker, JobTask):
-    def __init__(self, driver: "Driver", run: LocalRun, command: RunScript, policy: Policy) -> None:
+    def __init__(
+        self,
+        run: LocalRun,
+        command: RunScript,
+        policy: Policy,
+        stored_secrets: StoredSecrets,
+        observers: list[Observer],
+        save: Callable[[Tree, JobEvent], None],
+    ) -> None:
         super().__init__(run, command, policy)
-        self._driver = driver
+        self._stored_secrets, self._observers, self._save = stored_secrets, observers, save
         self._tree = self.storage = run.tree
         self._policy = policy
         self.lane = run.tree.root, run.setup.machine, command.node
@@ -42,25 +49,22 @@ class LocalJob(JobTracker, JobTask):
                 layers=self.layers,
                 policy=self._policy,
                 run_secrets=self._secrets,
-                stored_secret=lambda name: self._driver.secrets.get(tree.tenant, name),
+                stored_secret=lambda name: self._stored_secrets.get(tree.tenant, name),
             )
         except StoreError as error:
             return Outcome("error", error=tree.public_message(error))
-        for observer in self._driver.observers:
+        for observer in self._observers:
             job = observer.beginning(self.run, job) if isinstance(job, Job) else job
         return job
 
     def on_event(self, event: JobEvent) -> None:
-        for observer in self._driver.observers:
+        for observer in self._observers:
             observer.on_event(self, event)
         self.apply(event)
-        if isinstance(event, Outcome):
-            self._driver.save_job_end(self._tree, event)
-        else:
-            self._driver.save_soon(self._tree)
+        self._save(self._tree, event)
 
     def withdraw(self, pool: Pool) -> None:
         pool.cancel(self)
-        for observer in self._driver.observers if self.began_ms is not None else ():
+        for observer in self._observers if self.began_ms is not None else ():
             observer.on_event(self, Outcome("cancelled"))
         self.cancel()

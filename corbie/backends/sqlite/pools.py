@@ -27,18 +27,19 @@ class Pools:
         self._policy_of = policy_of
         self._protected = protected
         self._for_jobs: dict[str, Pool] = {}
-        self._clean: dict[str, Pool] = {}
+        self._script_free: dict[str, Pool] = {}
         self._is_paused = False
 
     def of(self, tenant: str) -> Pool:
         return self._current(self._for_jobs, tenant)
 
     def script_free_pool(self, tenant: str) -> Pool:
-        """Workers that never run a script, so that what they answer can be believed."""
-        return self._current(self._clean, tenant)
+        """Workers that never run a script, so their answers can be trusted."""
+        return self._current(self._script_free, tenant)
 
-    def load(self) -> dict[str, tuple[int, int]]:
-        return {tenant: pool.load for tenant, pool in self._for_jobs.items()}
+    def job_counts(self) -> tuple[int, int]:
+        loads = [pool.load for pool in self._for_jobs.values()]
+        return sum(running for running, _ in loads), sum(queued for _, queued in loads)
 
     def pause(self) -> None:
         self._is_paused = True
@@ -46,7 +47,7 @@ class Pools:
             pool.pause()
 
     def close(self) -> None:
-        for pool in (*self._for_jobs.values(), *self._clean.values()):
+        for pool in (*self._for_jobs.values(), *self._script_free.values()):
             pool.close()
 
     def _current(self, pools: dict[str, Pool], tenant: str) -> Pool:

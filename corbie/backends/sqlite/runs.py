@@ -4,38 +4,39 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
 
 from blake3 import blake3
 from msgspec.structs import replace
 
-from corbie.backends.runs import PAGE_ENTRIES, Runs
-from corbie.backends.sqlite import past, presence, usage
-from corbie.backends.sqlite.collect import collect
+from corbie.backends.meter import Usage
+from corbie.backends.runs import PAGE_ENTRIES
+from corbie.backends.sqlite import past, presence
+from corbie.backends.sqlite.collect import collect, remove_tenant
 from corbie.backends.sqlite.driver import Driver
 from corbie.backends.sqlite.exposures import StoredExposures
 from corbie.backends.sqlite.forgetting import Forgetter
 from corbie.backends.sqlite.secrets import StoredSecrets
-from corbie.backends.sqlite.store import OWN_TENANT, Store, stored_definition
+from corbie.backends.sqlite.store import Store, stored_definition
 from corbie.backends.sqlite.tree import insert_run
+from corbie.backends.sqlite.usage import SqliteMeter
+from corbie.backends.storage import OWN_TENANT, Storage
 from corbie.core.encoding import blobs_packed, pack, unpack
-from corbie.core.errors import UnknownName, UsageError
+from corbie.core.errors import CorbieError, UnknownName, UsageError
 from corbie.core.jsontext import quote, write_json
 from corbie.core.limits import CANCEL_WAIT_S
 from corbie.core.values import Blob, Value
 from corbie.definitions.model import Definition
-from corbie.engine import starting
+from corbie.engine import quotas, starting
 from corbie.engine.errors import check_event_name, has_ended, is_being_retried, no_such_ticket
 from corbie.engine.layers import start_layers
-from corbie.engine.model import Collected, Entry, Run, RunStatus, StartRequest, Ticket, now_ms
+from corbie.engine.model import LIVE, Collected, Entry, Run, RunStatus, StartRequest, Ticket, now_ms
 from corbie.engine.observer import Observer
 from corbie.engine.retry import plan
 from corbie.engine.summaries import new_run
 from corbie.engine.tree import Setup
-from corbie.jobs.policy import Policy
 from corbie.machines import view
 from corbie.machines.messages import CancelRun, Event, Received, Replied
 from corbie.machines.state import State
@@ -43,14 +44,17 @@ from corbie.machines.state import State
 _POLL_S = 0.05  # For a run that another process drives.
 
 
-class LocalRuns(Runs):
+class LocalRuns(Storage):
     """With a `driver`, what is started or waited for here is driven here."""
 
+    meter: SqliteMeter
+    reports_ends = True
+
     def __init__(self, store: Store, driver: Driver | None, tenant: str = OWN_TENANT) -> None:
-        super().__init__()
+        super().__init__(tenant, driver.policy_of if driver else None)
         self.store = store
         self.driver = driver
-        self.tenant = tenant
+        self.meter = SqliteMeter(store, tenant)
         self.forgetter: Forgetter | None = None
         self._secrets = driver.secrets if driver else StoredSecrets(store)
 
@@ -65,52 +69,53 @@ class LocalRuns(Runs):
         self,
         id: str,
         definition: Definition,
-        order: StartRequest,
+        request: StartRequest,
         secrets: dict[str, str],
         *,
         idempotency_key: str | None = None,
     ) -> str:
         machine = definition.machines[definition.top]
-        run = new_run(id, machine, now_ms(), parent=None, labels=order.labels)
+        run = new_run(id, machine, now_ms(), parent=None, labels=request.labels)
         if not self.driver:
             run = replace(run, status="waiting", waiting_on=["a driver"])
-        packed, packed_order = pack(definition), pack(order)
+        packed, packed_request = pack(definition), pack(request)
         digest = blake3(packed).hexdigest()
         sealed = self._secrets.vault.seal(secrets, id) if secrets else None
-        labels = write_json(order.labels)
-        inherited = self._inherit(id, definition, order, secrets) if order.retry_of else []
-        start_bytes = len(packed) + len(packed_order) + len(sealed or b"")
+        labels = write_json(request.labels)
+        inherited = self._inherit(id, definition, request, secrets) if request.retry_of else []
+        start_bytes = len(packed) + len(packed_request) + len(sealed or b"")
         start_bytes += sum(len(body) for *_, body in inherited)
-        policy = self._policy()
+        policy = self.policy
         owner = self.driver.name if self.driver else None
 
         def write(db: sqlite3.Connection) -> str:
-            sql = "SELECT root FROM trees WHERE tenant = ? AND idempotency_key = ?"
-            if idempotency_key and (
-                row := db.execute(sql, (self.tenant, idempotency_key)).fetchone()
-            ):
-                return str(row[0])
-            if order.retry_of and (rival := self.retried_as(order.retry_of)):
+            if idempotency_key and (earlier := self.run_with_key(idempotency_key)):
+                return earlier
+            if request.retry_of and (rival := self.retried_as(request.retry_of)):
                 raise is_being_retried(rival)
             db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", (digest, packed))
             db.execute(
                 "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0, 0)",
                 (id, self.tenant, owner, digest, sealed, labels, idempotency_key, start_bytes),
             )
-            db.execute("INSERT INTO orders VALUES (?, ?, ?)", (id, order.retry_of, packed_order))
-            setup = Setup(definition.top, start_layers(order))
+            db.execute(
+                "INSERT INTO orders VALUES (?, ?, ?)", (id, request.retry_of, packed_request)
+            )
+            setup = Setup(definition.top, start_layers(request))
             insert_run(db, id, self.tenant, setup, run, machine.keep_ms)
-            self._hold_blobs(id, packed_order)
-            if order.retry_of:
+            self._hold_blobs(id, packed_request)
+            if request.retry_of:
                 db.execute(
                     "INSERT OR IGNORE INTO holds SELECT tenant, hash, ?, size, ? FROM holds"
                     " WHERE holder = ?",
-                    (id, now_ms(), order.retry_of),
+                    (id, now_ms(), request.retry_of),
                 )
                 sql = "INSERT INTO exposures SELECT ?, secret, place FROM exposures WHERE root = ?"
-                db.execute(sql, (id, order.retry_of))
+                db.execute(sql, (id, request.retry_of))
                 past.insert(db, inherited)
-            usage.check_new_run(self.store, self.tenant, policy)
+            self.meter.check(policy.stored_bytes_max)
+            if (most := policy.live_runs_max) and self.usage().live_runs > most:
+                raise quotas.over_queued(most)
             return id
 
         if self.driver:
@@ -121,15 +126,20 @@ class LocalRuns(Runs):
         return stored
 
     def _inherit(
-        self, id: str, definition: Definition, order: StartRequest, secrets: dict[str, str]
+        self, id: str, definition: Definition, request: StartRequest, secrets: dict[str, str]
     ) -> list[past.Stored]:
-        assert order.retry_of
-        jobs = past.jobs_left_by(self.store, order.retry_of)
-        self.locate(order.retry_of)  # Had gc just removed it, nothing would seem to be finished.
-        plan.apply_choices(jobs, definition, order)
-        exposed = [name for name, _ in StoredExposures(self.store, order.retry_of).all()]
+        assert request.retry_of
+        jobs = past.jobs_left_by(self.store, request.retry_of)
+        self.locate(request.retry_of)  # Raises if gc has just removed it, and so left `jobs` short.
+        plan.apply_choices(jobs, definition, request)
+        exposed = [name for name, _ in StoredExposures(self.store, request.retry_of).all()]
         plan.check_secrets(exposed, [*secrets, *self.secret_names()])
         return past.rows_of(id, jobs)
+
+    def run_with_key(self, idempotency_key: str) -> str | None:
+        sql = "SELECT root FROM trees WHERE tenant = ? AND idempotency_key = ?"
+        rows = self.store.query(sql, self.tenant, idempotency_key)
+        return rows[0][0] if rows else None
 
     def retried_as(self, id: str) -> str | None:
         sql = "SELECT max(root) FROM orders WHERE retry_of = ?"
@@ -138,8 +148,8 @@ class LocalRuns(Runs):
 
     def request_of(self, id: str) -> tuple[Definition, StartRequest]:
         sql = "SELECT definition, body FROM trees JOIN orders USING (root) WHERE root = ?"
-        digest, order = self._row(sql, self.locate(id)[1])
-        return stored_definition(self.store, digest), unpack(order)
+        digest, request = self._row(sql, self.locate(id)[1])
+        return stored_definition(self.store, digest), unpack(request)
 
     # Reading
 
@@ -232,7 +242,7 @@ class LocalRuns(Runs):
             " FROM runs JOIN trees USING (root) WHERE id = ?"
         )
         driver = self.driver
-        with driver.watching(id, changed.set) if driver else nullcontext():
+        with self.watching(id, changed.set):
             while True:
                 changed.clear()
                 ended_ms, owner, has_live_tree = self._row(sql, id)
@@ -247,6 +257,12 @@ class LocalRuns(Runs):
                 if driver and owner != driver.name:
                     driver.claim(root)
                 changed.wait(min(left_s, _POLL_S))
+
+    def watching(self, run: str, on_end: Callable[[], None]) -> AbstractContextManager[None]:
+        return self.driver.watching(run, on_end) if self.driver else nullcontext()
+
+    def usage(self) -> Usage:
+        return self.meter.usage()
 
     # Steering
 
@@ -269,7 +285,7 @@ class LocalRuns(Runs):
         (is_live,) = self._row("SELECT is_live FROM trees WHERE root = ?", root)
         if not is_live or self._reach_driver(root, wake=True):
             return
-        driver = self.driver or Driver(self.store, None, policy_of=lambda _: Policy())
+        driver = self.driver or Driver(self.store, None, policy_of=self.policy_of)
         try:
             LocalRuns(self.store, driver, self.tenant).wait(id, CANCEL_WAIT_S)
         finally:
@@ -280,7 +296,7 @@ class LocalRuns(Runs):
         run = self.show(id)
         check_event_name(event)
         root = self.locate(run.id)[1]
-        received = Received(event, "client", self._plain(data, root, "data"), now_ms())
+        received = Received(event, "client", self._event_data(data, root, "data"), now_ms())
         with self.store.transaction() as db:
             if not self._post(db, run.id, root, received):
                 raise has_ended(run.id)
@@ -288,7 +304,7 @@ class LocalRuns(Runs):
 
     def reply(self, id: str, ticket: str, answer: Value = None) -> None:
         id, root = self.locate(id)
-        replied = Replied(ticket, self._plain(answer, root, "answer"), now_ms())
+        replied = Replied(ticket, self._event_data(answer, root, "answer"), now_ms())
         with self.store.transaction() as db:
             sql = (
                 "UPDATE tickets SET is_answered = 1 WHERE run = ? AND value = ? AND NOT is_answered"
@@ -320,12 +336,10 @@ class LocalRuns(Runs):
     # Blobs and secrets
 
     def put_blob(self, chunks: Iterable[bytes], type: str, *, holder: str = "") -> Blob:
-        return Blob(
-            *usage.put_blob(
-                self.store, self.tenant, holder, chunks, self._policy().stored_bytes_max
-            ),
-            type,
-        )
+        return Blob(*self.meter.put_blob(holder, chunks, self.policy.stored_bytes_max), type)
+
+    def blob_size(self, hash: str) -> int:
+        return self.store.blobs(self.tenant).size_of(hash)
 
     def read_blob(self, blob: Blob) -> Iterator[bytes]:
         return self.store.blobs(self.tenant).read(blob)
@@ -339,12 +353,36 @@ class LocalRuns(Runs):
     def remove_secret(self, name: str) -> None:
         self._secrets.remove(self.tenant, name)
 
-    def _policy(self) -> Policy:
-        return self.driver.policy_of(self.tenant) if self.driver else Policy()
+    # Across tenants
 
-    def _plain(self, value: Value, root: str, place: str) -> Value:
-        usage.check_stored(self.store, self.tenant, self._policy().stored_bytes_max)
-        return starting.plain_data(value, partial(self.put_blob, holder=root), place)
+    def for_tenant(self, tenant: str) -> Self:
+        return type(self)(self.store, self.driver, tenant)
+
+    def job_counts(self) -> tuple[int, int]:
+        return self.driver.job_counts() if self.driver else (0, 0)
+
+    def faults(self) -> dict[str, Exception]:
+        return dict(self.driver.faults) if self.driver else {}
+
+    def collect_tenants(self, tenants: Iterable[str]) -> Collected:
+        return self.collect()
+
+    def remove_tenants(self, tenants: set[str]) -> list[str]:
+        rows = self.store.query("SELECT tenant FROM usage UNION SELECT tenant FROM secrets")
+        found = sorted(tenants & {*(id for (id,) in rows), *self.store.tenants_with_blobs()})
+        for tenant in found:
+            runs = LocalRuns(self.store, None, tenant)
+            while live := runs.ls(statuses=LIVE):
+                for run in live:
+                    runs.cancel(run.id)
+                if any(runs.wait(run.id, CANCEL_WAIT_S).is_live for run in live):
+                    raise CorbieError("its runs have yet to stop")
+            remove_tenant(self.store, tenant)
+        return found
+
+    def drain(self, seconds: float) -> None:
+        if self.driver:
+            self.driver.drain(seconds)
 
     def _hold_blobs(self, root: str, packed: bytes) -> None:
         blobs = self.store.blobs(self.tenant)

@@ -20,13 +20,13 @@ from corbie.engine.model import now_ms
 from corbie.platform.disks import network_type_of
 
 FORMAT_VERSION = 2
-OWN_TENANT = ""  # Whoever uses the store directly.
+OWN_TENANT = ""
 CLOSED = "these runs have been closed; open them again"
 
 _APPLICATION_ID = int.from_bytes(b"Corb")
 _VACUUM_PAGES = 4096
-_BUSY_S_MAX = 60  # For another process to end its transaction...
-_BUSY_SLICE_S = 0.4  # ...in waits short enough to heed Ctrl-C between them.
+_BUSY_S_MAX = 60  # How long to wait for another process to end its transaction.
+_BUSY_SLICE_S = 0.4  # SQLite ignores Ctrl-C while it waits, so it waits only this long at once.
 
 
 class Store:
@@ -34,11 +34,22 @@ class Store:
 
     Without `durable` the database is a temporary one, and only blobs go in `directory`. A cleaner
     of /tmp may remove that, so `restore` is asked for a safe directory before each use.
+
+    With `parallel_reads`, a query outside a transaction takes a connection from a pool, so that it
+    neither waits for a commit nor delays one.
     """
 
     def __init__(
-        self, directory: Path, *, durable: bool = True, restore: Callable[[], Path] | None = None
+        self,
+        directory: Path,
+        *,
+        durable: bool = True,
+        restore: Callable[[], Path] | None = None,
+        parallel_reads: bool = False,
     ) -> None:
+        self._parallel_reads = parallel_reads
+        self._idle_readers: list[sqlite3.Connection] = []
+        self._writing_thread: int | None = None
         self._restore = restore
         self.directory = Path(os.path.realpath(directory))
         self.durable = durable
@@ -48,7 +59,7 @@ class Store:
         try:
             self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._refuse_network_disk()
-            with self._opening_alone():
+            with self._exclusive_open():
                 self._db = self._connect()
                 self._prepare()
         except (OSError, sqlite3.Error) as error:
@@ -61,11 +72,15 @@ class Store:
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         self.check_open()
-        with self._lock:
-            try:
+        is_writing = self._writing_thread == threading.get_ident()
+        try:
+            if self._parallel_reads and not is_writing:
+                return self._read_in_parallel(sql, parameters)
+            with self._lock:
                 return self._db.execute(sql, parameters).fetchall()
-            except sqlite3.DatabaseError as error:
-                raise StoreError(f"cannot read the store in {self.directory}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            verb = "write" if is_writing else "read"
+            raise StoreError(f"cannot {verb} the store in {self.directory}: {error}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -75,9 +90,12 @@ class Store:
             try:
                 with self._db:
                     self._begin()
+                    self._writing_thread = threading.get_ident()
                     yield self._db
             except sqlite3.DatabaseError as error:
                 raise StoreError(f"cannot write the store in {self.directory}: {error}") from error
+            finally:
+                self._writing_thread = None
 
     def blobs(self, tenant: str) -> BlobStore:
         self.check_open()
@@ -113,7 +131,8 @@ class Store:
     def close(self) -> None:
         with self._lock:
             self._pid = None
-            self._db.close()
+            for db in (*self._idle_readers, self._db):
+                db.close()
 
     def give_back_space(self) -> None:
         """Return free pages to the disk, a few at a time so that others can write."""
@@ -127,6 +146,16 @@ class Store:
         except sqlite3.OperationalError as error:
             if not _is_busy(error):  # The next collection does the rest.
                 raise StoreError(f"cannot write the store in {self.directory}: {error}") from error
+
+    def _read_in_parallel(self, sql: str, parameters: tuple[object, ...]) -> list[Any]:
+        try:
+            db = self._idle_readers.pop()
+        except IndexError:
+            db = self._connect()
+        try:
+            return db.execute(sql, parameters).fetchall()
+        finally:
+            self._idle_readers.append(db)
 
     def _refuse_network_disk(self) -> None:
         if self.durable and (type := network_type_of(self.directory)):
@@ -146,8 +175,8 @@ class Store:
                     raise
 
     @contextmanager
-    def _opening_alone(self) -> Iterator[None]:
-        """SQLite does not wait for a rival while it switches a new database to WAL."""
+    def _exclusive_open(self) -> Iterator[None]:
+        """SQLite does not wait for another process while it switches a new database to WAL."""
         descriptor = os.open(self.directory, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from corbie.engine.model import now_ms
 
-_SLEEP_S_MAX = 30  # The loop's clock stands still while the computer sleeps; the wall's does not.
+_SLEEP_S_MAX = 30  # The loop's clock stops while the computer is suspended, so look again.
 
 
 class Timers:
@@ -24,7 +24,7 @@ class Timers:
         self._actions[number] = action
         heapq.heappush(self._due, (due_ms, number))
         if self._due[0][1] == number:
-            self._wind()
+            self._set_alarm()
         return lambda: self._cancel(number)
 
     def _cancel(self, number: int) -> None:
@@ -32,15 +32,15 @@ class Timers:
         if len(self._due) > 2 * len(self._actions):
             self._due = sorted(timer for timer in self._due if timer[1] in self._actions)
 
-    def _wind(self) -> None:
+    def _set_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
         if self._due:
             wait_s = min((self._due[0][0] - now_ms()) / 1000, _SLEEP_S_MAX)
-            self._alarm = self._loop.call_later(wait_s, self._ring)
+            self._alarm = self._loop.call_later(wait_s, self._fire_due)
 
-    def _ring(self) -> None:
+    def _fire_due(self) -> None:
         while self._due and self._due[0][0] <= now_ms():
             if action := self._actions.pop(heapq.heappop(self._due)[1], None):
                 action()
-        self._wind()
+        self._set_alarm()

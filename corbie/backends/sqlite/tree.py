@@ -27,10 +27,10 @@ from corbie.machines.messages import Request
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
 
-# Counting at every step would add pages to each commit. This much may go uncounted for a while,
-# which also lets a run end, as by a cancel, though a quota is used up.
+# Updating the usage totals at every step would add pages to each commit, so they may lag by this
+# much. The slack also lets a run record its end, such as a cancel, when a quota is used up.
 _UNCOUNTED_BYTES_MAX = 16 * KIB
-_COMMIT_TO_STEP = 4  # One commit may write as state this many times what one step may build.
+_COMMIT_TO_STEP = 4  # The limit on the state in one commit, as a multiple of `step_bytes_max`.
 
 
 class LocalRun(LiveRun):
@@ -63,9 +63,10 @@ class Tree(LiveTree[LocalRun]):
             now_ms,
         )
         self._vault, self._sealed = vault, sealed
+        self._meter = usage.SqliteMeter(store, tenant)
         self.exposures = StoredExposures(store, root)
         self.resumed: list[tuple[LocalRun, Request]] = []
-        """What was outstanding in the store, for the driver to act on again."""
+        """The jobs, computations and timers that were unfinished, for the driver to start again."""
         self.has_mail = True
         self.cells = CellPacker(store, root, is_weighed=self.policy.stored_bytes_max is not None)
         self._counted_weight = 0
@@ -84,14 +85,13 @@ class Tree(LiveTree[LocalRun]):
         return self._store.blobs(self.tenant).open(blob.hash)
 
     def store_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
-        bytes_max = self.policy.stored_bytes_max
         try:
-            return usage.put_blob(self._store, self.tenant, self.root, chunks, bytes_max)
+            return self._meter.put_blob(self.root, chunks, self.policy.stored_bytes_max)
         except StoreError as error:
             raise StoreError(self.public_message(error)) from None
 
     def public_message(self, error: StoreError) -> str:
-        """What a job's error says of it. Under a ceiling the details go to the operator's log."""
+        """The text for a job's error. A tenant gets no details, which go to the operator's log."""
         if self.policy.ceiling is None:
             return str(error)
         logging.getLogger("corbie").error("the store failed", exc_info=error)
@@ -178,7 +178,7 @@ class Tree(LiveTree[LocalRun]):
         new_bytes, self.new_bytes, self.new_cost = self.new_bytes, 0, Cost()
         try:
             usage.check_record(self._store, self.root, policy.record_bytes_max)
-            usage.check_stored(self._store, self.tenant, policy.stored_bytes_max)
+            self._meter.check(policy.stored_bytes_max)
         except QuotaExceeded as error:
             if not self.runs and not self.is_failing and new_bytes > _UNCOUNTED_BYTES_MAX:
                 raise  # Its end is undone, so that one last step cannot store any amount.

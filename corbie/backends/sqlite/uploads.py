@@ -2,18 +2,15 @@
 
 from concurrent.futures import Future
 from threading import Thread
-from typing import TYPE_CHECKING
 
+from corbie.backends.sqlite.driver import Driver
 from corbie.core.encoding import unpack
 from corbie.core.errors import InvalidDefinition, Problem
 from corbie.definitions.model import Definition
 from corbie.jobs.model import Computed, LoadFiles
 
-if TYPE_CHECKING:
-    from corbie.backends.sqlite.driver import Driver
 
-
-def load_in_worker(driver: "Driver", tenant: str, files: LoadFiles) -> Future[Definition]:
+def load_in_worker(driver: Driver, tenant: str, files: LoadFiles) -> Future[Definition]:
     """The result raises `InvalidDefinition`."""
     loaded: Future[Definition] = Future()
 

@@ -1,13 +1,14 @@
-"""What a tenant has used, and the quota on what it stores. Triggers keep the count of bytes."""
+"""What a tenant and its runs have used. Triggers keep the totals, inside each transaction."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 
+from corbie.backends.meter import BLOBS, StorageMeter, Usage
 from corbie.backends.sqlite.store import Store
-from corbie.core.encoding import Stored
 from corbie.core.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.engine import quotas
-from corbie.jobs.policy import Policy
 
+_KINDS = BLOBS, "runs' records", "runs' inputs and definitions", "live runs' state"
 _STORED_SIZES = """
     SELECT (SELECT total(size) FROM
                (SELECT max(size, 4096) AS size FROM holds WHERE tenant = ?1 GROUP BY hash)),
@@ -22,34 +23,34 @@ _ENTRY_SIZES = f"""
 _RUN_SIZES = "SELECT count(*) - 1, count(output), total(length(output)) FROM runs WHERE root = ?"
 
 
-class Usage(Stored, frozen=True):
-    """`runs`, `jobs`, `time_ms` and `fuel` only grow. The other two are as of now."""
+class SqliteMeter(StorageMeter):
+    def __init__(self, store: Store, tenant: str) -> None:
+        self._store = store
+        self._tenant = tenant
 
-    runs: int = 0
-    jobs: int = 0
-    time_ms: float = 0
-    fuel: float = 0
-    stored_bytes: int = 0
-    live_runs: int = 0
+    def usage(self) -> Usage:
+        columns = "runs, jobs, time_ms, fuel, stored_bytes, live_runs"
+        rows = self._store.query(f"SELECT {columns} FROM usage WHERE tenant = ?", self._tenant)
+        return Usage(*rows[0]) if rows else Usage()
 
+    def total(self) -> int:
+        return self.usage().stored_bytes
 
-def usage_of(store: Store, tenant: str) -> Usage:
-    sql = "SELECT runs, jobs, time_ms, fuel, stored_bytes, live_runs FROM usage WHERE tenant = ?"
-    rows = store.query(sql, tenant)
-    return Usage(*rows[0]) if rows else Usage()
+    def by_kind(self) -> Counter[str]:
+        (sizes,) = self._store.query(_STORED_SIZES, self._tenant)
+        return Counter(dict(zip(_KINDS, map(int, sizes), strict=True)))
 
+    def put_blob(
+        self, holder: str, chunks: Iterable[bytes], bytes_max: int | None
+    ) -> tuple[str, int]:
+        """Store contents within the quota, for as long as `holder` is kept; give hash and size."""
 
-def check_stored(store: Store, tenant: str, bytes_max: int | None, more_bytes: int = 0) -> None:
-    """Raises `QuotaExceeded`. Inside a transaction, what it has written so far counts."""
-    if bytes_max is not None and usage_of(store, tenant).stored_bytes + more_bytes > bytes_max:
-        ((blobs, records, starts, states),) = store.query(_STORED_SIZES, tenant)
-        sizes = {
-            "blobs": blobs + more_bytes,
-            "runs' records": records,
-            "runs' inputs and definitions": starts,
-            "live runs' state": states,
-        }
-        raise quotas.over_stored(bytes_max, {what: int(size) for what, size in sizes.items()})
+        def hold(digest: str, size: int) -> None:
+            with self._store.transaction():
+                self._store.hold(self._tenant, holder, digest, size)
+                self.check(bytes_max)
+
+        return self._store.blobs(self._tenant).put(self.counted(chunks, bytes_max), hold)
 
 
 def check_record(store: Store, root: str, bytes_max: int | None) -> None:
@@ -64,31 +65,3 @@ def check_record(store: Store, root: str, bytes_max: int | None) -> None:
     quotas.add_use(use, quotas.CHILDREN, children, children * RECORD_CHILD_BYTES)
     quotas.add_use(use, quotas.OUTPUTS, outputs, int(output_bytes))
     raise quotas.over_record(bytes_max, use)
-
-
-def check_new_run(store: Store, tenant: str, policy: Policy) -> None:
-    """Raises `QuotaExceeded`, inside the transaction that has added the run."""
-    check_stored(store, tenant, policy.stored_bytes_max)
-    most = policy.live_runs_max
-    if most is not None and usage_of(store, tenant).live_runs > most:
-        raise quotas.over_queued(most)
-
-
-def put_blob(
-    store: Store, tenant: str, holder: str, chunks: Iterable[bytes], bytes_max: int | None
-) -> tuple[str, int]:
-    """Store contents for as long as `holder` needs them, within the quota; give hash and size."""
-
-    def within_quota() -> Iterator[bytes]:
-        size = 0
-        for chunk in chunks:
-            size += len(chunk)
-            check_stored(store, tenant, bytes_max, size)
-            yield chunk
-
-    def hold_now(digest: str, size: int) -> None:
-        with store.transaction():
-            store.hold(tenant, holder, digest, size)
-            check_stored(store, tenant, bytes_max)
-
-    return store.blobs(tenant).put(within_quota(), hold_now)

@@ -1,40 +1,53 @@
-"""A worker's count of the bytes that one tenant has in the shared store, which keeps no totals."""
+"""Counts one tenant's bytes in the shared store, which keeps no totals."""
 
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from corbie.backends.meter import BLOBS, StorageMeter
 from corbie.backends.temporal.tenant_store import TenantStore
-from corbie.engine import quotas
 
+RUNS = "runs' inputs and records"
 _FRESH_S = 60
 
 
-class StoredBytes:
-    """What was measured lately, and what this worker has added since. For any thread."""
+class StoredBytes(StorageMeter):
+    """What was measured in the last minute, plus what this process has added since."""
 
-    def __init__(self, shelf: TenantStore) -> None:
-        self._shelf = shelf
-        self._lock = threading.Lock()
-        self._measured_s = -math.inf
-        self._bytes = 0
+    def __init__(self, store: TenantStore) -> None:
+        self._shared, self._home = store.store, store.home
+        self._lock = threading.RLock()
+        self._stale_s = -math.inf
+        self._sizes = Counter[str]()
+
+    def total(self) -> int:
+        return self.by_kind().total()
+
+    def by_kind(self) -> Counter[str]:
+        with self._lock:
+            if time.monotonic() > self._stale_s:
+                sizes = Counter[str]()
+                for folder in self._shared.folders(self._home):
+                    kind = BLOBS if folder == "blobs" else RUNS
+                    sizes[kind] += self._shared.size(f"{self._home}/{folder}")
+                self._sizes, self._stale_s = sizes, time.monotonic() + _FRESH_S
+            return self._sizes.copy()
+
+    def invalidate(self) -> None:
+        with self._lock:
+            self._stale_s = -math.inf
+
+    def add(self, bytes_max: int | None, size: int, kind: str) -> None:
+        """Count bytes that are about to be stored, or raise `QuotaExceeded`."""
+        with self._lock:
+            self.check(bytes_max, size, kind)
+            self._sizes[kind] += size
 
     def counted(self, chunks: Iterable[bytes], bytes_max: int | None) -> Iterator[bytes]:
-        """The chunks of a new blob, until they pass the quota: then it raises `QuotaExceeded`."""
         size = 0
-        for chunk in chunks:
-            if bytes_max is not None and not self._add(len(chunk), bytes_max):
-                self._add(-size, math.inf)
-                raise quotas.over_stored(bytes_max)
+        for chunk in super().counted(chunks, bytes_max):
             size += len(chunk)
             yield chunk
-
-    def _add(self, size: int, bytes_max: float) -> bool:
-        with self._lock:
-            if size > 0 and time.monotonic() - self._measured_s > _FRESH_S:
-                self._bytes = self._shelf.store.size(self._shelf.home)
-                self._measured_s = time.monotonic()
-            if fits := self._bytes + size <= bytes_max:
-                self._bytes += size
-            return fits
+        self.add(bytes_max, size, BLOBS)

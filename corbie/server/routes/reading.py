@@ -45,8 +45,8 @@ LabelPairs = Annotated[tuple[Line, ...], Meta(max_length=32, description="Each i
 Machine = Annotated[Line, Meta(description="A registered name, or the name in an upload.")]
 PageSize = Annotated[int, Meta(ge=1, le=PAGE_ENTRIES)]
 
-_LOOK_S = 1  # Between looks at a run that says nothing, at its client, and at the client's token.
-_FIRST_LOOK_S = 0.05
+_POLL_S_MAX = 1  # A long poll or a stream checks its run, client and token at least this often.
+_POLL_S_MIN = 0.05
 _HEARTBEAT_S = 15
 
 operations = Operations()
@@ -79,7 +79,7 @@ async def list_asking_runs(
     def read() -> TicketsPage:
         asking: list[RunWithTickets] = []
         for run in live.runs:
-            if tickets := call.reader.tickets(run.id):
+            if tickets := call.runs.tickets(run.id):
                 if len(asking) == limit:
                     return TicketsPage(asking, asking[-1].id)
                 asking.append(RunWithTickets(**asdict(run), open_tickets=tickets))
@@ -117,7 +117,7 @@ async def _list(
     limit: int,
 ) -> RunPage:
     def read() -> RunPage:
-        runs = call.reader.ls(
+        runs = call.runs.ls(
             statuses=status, labels=labels, parent=id, before=before, limit=limit + 1
         )
         next = runs[limit - 1].id if len(runs) > limit else None
@@ -129,7 +129,7 @@ async def _list(
 @operations.add("GET", "/runs/{id}")
 async def show_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
     """Read a run, or wait for its end."""
-    run = await call.run_in_thread(lambda: HostedRun.of(call.reader.show(id)))
+    run = await call.run_in_thread(lambda: HostedRun.of(call.runs.show(id)))
     if not (wait and run.is_live):
         return run
     with call.host.watching(run.id) as ended:
@@ -138,20 +138,13 @@ async def show_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
 
 
 async def wait_for(call: ApiCall, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
-    """The run once it has ended, or as it is when time is up or the server is closing."""
+    """Long poll: the run once it has ended, time is up or the server is closing."""
     until_s = time.monotonic() + seconds
-    look_s = _LOOK_S if call.host.engine.tells_of_ends else _FIRST_LOOK_S
+    poll_s = _POLL_S_MAX if call.runs.reports_ends else _POLL_S_MIN
     while True:
-        was_told = await pause(ended, min(until_s - time.monotonic(), look_s))
-        if was_told and call.host.engine.tells_of_ends:
-            # Its rows were just written, so reading them costs less than a trip to a thread.
-            await call.share.turn()
-            call.check_token()
-            with call.timing():
-                run = HostedRun.of(call.reader.show(id))
-        else:
-            look_s = min(look_s * 1.25, _LOOK_S)
-            run = await show_run(call, id)
+        await pause(ended, min(until_s - time.monotonic(), poll_s))
+        poll_s = min(poll_s * 1.25, _POLL_S_MAX)
+        run = await show_run(call, id)
         is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
         if is_over or await call.request.is_disconnected():
             return run
@@ -166,7 +159,7 @@ async def read_record(
     A top run's record includes the entries of all the runs below it.
     """
     return await call.run_in_thread(
-        lambda: list(map(HostedEntry.of, call.reader.record(id, after=after, limit=limit)))
+        lambda: list(map(HostedEntry.of, call.runs.record(id, after=after, limit=limit)))
     )
 
 
@@ -188,8 +181,8 @@ async def stream_record(
 async def _events(call: ApiCall, id: str, after: int) -> AsyncIterator[str]:
     def read() -> tuple[str, bool]:
         nonlocal after
-        run = call.reader.show(id)  # First: once it has ended, its record is whole.
-        entries = call.reader.record(id, after=after)
+        run = call.runs.show(id)  # First: once it has ended, its record is whole.
+        entries = call.runs.record(id, after=after)
         after = entries[-1].number if entries else after
         text = "".join(
             f"id: {entry.number}\nevent: entry\ndata: {write_json(HostedEntry.of(entry))}\n\n"
@@ -209,23 +202,23 @@ async def _events(call: ApiCall, id: str, after: int) -> AsyncIterator[str]:
                     return
                 quiet_s = 0
                 continue
-            look_s = min(max(quiet_s / 2, _FIRST_LOOK_S), _LOOK_S)
-            await pause(ended, look_s)
-            if (quiet_s := quiet_s + look_s) % _HEARTBEAT_S < look_s:
+            poll_s = min(max(quiet_s / 2, _POLL_S_MIN), _POLL_S_MAX)
+            await pause(ended, poll_s)
+            if (quiet_s := quiet_s + poll_s) % _HEARTBEAT_S < poll_s:
                 yield ":\n\n"
 
 
 @operations.add("GET", "/runs/{id}/nodes")
 async def list_nodes(call: ApiCall, id: RunId) -> list[HostedNode]:
     """Read a run's graph, and how far it has come in each node."""
-    nodes = await call.run_in_thread(lambda: call.reader.nodes(id))
+    nodes = await call.run_in_thread(lambda: call.runs.nodes(id))
     return [HostedNode(**asdict(node), progress=progress) for node, progress in nodes]
 
 
 @operations.add("GET", "/runs/{id}/tickets")
 async def list_tickets(call: ApiCall, id: RunId) -> list[Ticket]:
     """List the open tickets of a run and of those below it."""
-    return await call.run_in_thread(lambda: call.reader.tickets(id))
+    return await call.run_in_thread(lambda: call.runs.tickets(id))
 
 
 @operations.add("GET", "/runs/{id}/order")
@@ -233,7 +226,7 @@ async def read_order(call: ApiCall, id: RunId) -> HostedOrder:
     """Read what the top run above a run was started with."""
 
     def read() -> HostedOrder:
-        definition, order = call.reader.request_of(id)
+        definition, order = call.runs.request_of(id)
         fields = asdict(replace(order, labels=given_labels(order.labels)))
         del fields["source"], fields["origin"]
         return HostedOrder(

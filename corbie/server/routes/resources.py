@@ -7,6 +7,7 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from corbie.client.http.blobs import BlobForm, Hash, MediaType
+from corbie.core.values import Blob
 from corbie.server.bodies import chunks_of
 from corbie.server.call import ApiCall
 from corbie.server.routing import Operations
@@ -50,7 +51,7 @@ async def download_blob(call: ApiCall, hash: Hash) -> Response:
 
     It always comes as an attachment of plain bytes, so that no browser shows it as a page.
     """
-    blob = await call.run_in_thread(lambda: call.host.engine.blob(call.tenant.id, hash))
+    blob = Blob(hash, await call.run_in_thread(lambda: call.runs.blob_size(hash)), "")
 
     async def chunks() -> AsyncIterator[bytes]:
         contents = call.runs.read_blob(blob)
@@ -68,7 +69,7 @@ async def download_blob(call: ApiCall, hash: Hash) -> Response:
 @operations.add("GET", "/secrets")
 async def list_secrets(call: ApiCall) -> list[str]:
     """List the names of the stored secrets. No call gives a value back."""
-    return await call.run_in_thread(lambda: call.reader.secret_names())
+    return await call.run_in_thread(call.runs.secret_names)
 
 
 @operations.add("PUT", "/secrets/{name}")
@@ -94,5 +95,5 @@ async def remove_secret(call: ApiCall, name: Short) -> None:
 async def show_usage(call: ApiCall) -> Account:
     """Read the tenant's name, ceiling, quotas and usage."""
     tenant = call.tenant
-    usage = await call.run_in_thread(lambda: call.host.engine.usage(tenant.id))
+    usage = await call.run_in_thread(call.runs.usage)
     return Account(tenant.name, tenant.allow, tenant.deny, tenant.quotas, usage)

@@ -34,8 +34,10 @@ async def start_run(
 
     def prepare(uploaded: Definition | None) -> tuple[Definition, StartRequest]:
         own = {MACHINE_LABEL: body.machine, NOTE_LABEL: body.note}
-        order = starting.request_of(call, body, own, body.blobs)
-        return uploaded or call.host.machines.definition(call.tenant.id, body.machine or ""), order
+        request = starting.request_of(call, body, own, body.blobs)
+        return uploaded or call.host.machines.definition(
+            call.tenant.id, body.machine or ""
+        ), request
 
     return await _begin(call, body, prepare, wait, idempotency_key)
 
@@ -47,13 +49,13 @@ async def retry_run(
     """Run again a run that was cancelled or had failures, less the jobs that it finished."""
 
     def prepare(uploaded: Definition | None) -> tuple[Definition, StartRequest]:
-        definition, order = call.reader.retry_request(id, body.keep, body.redo)
-        labels = dict(order.labels)
+        definition, request = call.runs.retry_request(id, body.keep, body.redo)
+        labels = dict(request.labels)
         if uploaded:
             labels.pop(MACHINE_LABEL, None)
         elif MACHINE_LABEL in labels:
             definition = call.host.machines.definition(call.tenant.id, labels[MACHINE_LABEL])
-        return uploaded or definition, replace(order, labels=labels)
+        return uploaded or definition, replace(request, labels=labels)
 
     return await _begin(call, body, prepare, wait, idempotency_key)
 
@@ -75,10 +77,10 @@ async def _begin(
         return starting.submit(call, id, *prepare(uploaded), body.secrets, key, fingerprint)
 
     if not wait:
-        async with call.host.turn_to_start(call.tenant):
-            return await call.run_in_thread(lambda: HostedRun.of(call.reader.show(store())))
+        async with call.host.shares.turn_to_start(call.share):
+            return await call.run_in_thread(lambda: HostedRun.of(call.runs.show(store())))
     with call.host.watching(id) as ended:
-        async with call.host.turn_to_start(call.tenant):
+        async with call.host.shares.turn_to_start(call.share):
             stored = await call.run_in_thread(store)
         if stored == id:
             return await wait_for(call, id, ended, wait)
@@ -91,7 +93,6 @@ async def cancel_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
 
     A run that has ended stays as it is. With `wait`, the answer shows the run once it has stopped.
     """
-    id = (await show_run(call, id)).id
     await call.run_in_thread(lambda: call.runs.cancel(id))
     return await show_run(call, id, wait)
 
@@ -102,7 +103,7 @@ async def send_event(call: ApiCall, id: RunId, body: Event) -> None:
 
     def send() -> None:
         data = starting.value_of(call, "data", body.data, body.blobs)
-        call.runs.send(call.reader.show(id).id, body.event, data)
+        call.runs.send(id, body.event, data)
 
     await call.run_in_thread(send)
 
@@ -116,6 +117,6 @@ async def answer_ticket(call: ApiCall, id: RunId, body: Answer) -> None:
 
     def reply() -> None:
         answer = starting.value_of(call, "answer", body.answer, body.blobs)
-        call.runs.reply(call.reader.show(id).id, body.ticket, answer)
+        call.runs.reply(id, body.ticket, answer)
 
     await call.run_in_thread(reply)

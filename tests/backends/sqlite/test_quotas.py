@@ -11,7 +11,6 @@ from corbie.backends.sqlite.driver import Driver
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
 from corbie.backends.sqlite.uploads import load_in_worker
-from corbie.backends.sqlite.usage import usage_of
 from corbie.core.errors import QuotaExceeded
 from corbie.jobs.model import LoadFiles
 from corbie.jobs.parent.forker import Forker
@@ -70,7 +69,7 @@ def test_a_script_cannot_catch_a_quota(runs, tmp_path, source, cause):
     run = runs.run(tmp_path / "a.js", allow=["disk"], memory="1GB")
     assert run.failure == "error"
     assert cause in run.error
-    assert usage_of(runs.store, runs.tenant).stored_bytes < 2 * MB
+    assert runs.usage().stored_bytes < 2 * MB
 
 
 def test_a_talkative_job_is_slowed_and_loses_nothing(runs, tmp_path, monkeypatch):
@@ -128,11 +127,11 @@ def test_stored_bytes_are_counted_refused_and_given_back(runs, tmp_path):
         runs.start(tmp_path / "m.yaml", input="x" * 2 * MB)
     with pytest.raises(QuotaExceeded):
         runs.put_blob([b"x" * 2 * MB], "text/plain")
-    usage = usage_of(runs.store, runs.tenant)
+    usage = runs.usage()
     assert (usage.runs, usage.jobs, usage.live_runs) == (4, 4, 0)
     assert usage.fuel == sum(run.cost.fuel for run in endings)
     collect(runs.store)
-    assert usage_of(runs.store, runs.tenant).stored_bytes == 0
+    assert runs.usage().stored_bytes == 0
 
 
 def test_what_a_waiting_run_holds_counts_as_stored(runs, tmp_path):
@@ -140,7 +139,7 @@ def test_what_a_waiting_run_holds_counts_as_stored(runs, tmp_path):
     path = lay_out(tmp_path, {"c.yaml": chart.replace("states:", "initial: a\nstates:")}) / "c.yaml"
 
     def stored():
-        return usage_of(runs.store, runs.tenant).stored_bytes
+        return runs.usage().stored_bytes
 
     id = runs.start(path, input=[{}] * 10_000, secrets={"A": "x" * 500_000})
     assert stored() > 500_000 + 10_000 * 64
@@ -155,12 +154,18 @@ def test_what_a_waiting_run_holds_counts_as_stored(runs, tmp_path):
 def test_concurrent_jobs_are_bounded_for_each_tenant_alone(driver, runs, tmp_path):
     lay_out(tmp_path, {"spin.js": "for (;;) Date.now()", "a.js": "return 1"})
     ids = [runs.start(tmp_path / "spin.js") for _ in range(5)]
-    eventually(lambda: driver.load().get(runs.tenant) == (2, 3))
+    eventually(lambda: driver.job_counts() == (2, 3))
     assert LocalRuns(driver.store, driver, "bystander").run(tmp_path / "a.js").output == 1
-    assert driver.load()[runs.tenant] == (2, 3)
+    assert driver.job_counts() == (2, 3)
     for id in ids:
         runs.cancel(id)
     assert {runs.wait(id).status for id in ids} == {"cancelled"}
+
+
+def test_a_question_that_fails_on_the_drivers_thread_raises(driver):
+    with pytest.raises(TypeError, match="unhashable"):
+        driver.is_stalled([])
+    assert not driver.is_stalled("no such run")
 
 
 def test_uploads_are_checked_in_a_worker(driver, runs):

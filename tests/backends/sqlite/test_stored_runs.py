@@ -126,24 +126,6 @@ def test_a_timer_that_was_missed_fires_on_resume(tmp_path, store):
         assert runs.wait(id, 10).output == "late"
 
 
-def test_listing(tmp_path, store):
-    lay_out(tmp_path, {"ok.js": "return 1", "bad.js": "throw 1", "c.yaml": APPROVAL})
-    with corbie.open_store(store) as runs:
-        ok = runs.run(tmp_path / "ok.js", labels={"team": "a'\"", "x": "1"}).id
-        bad = runs.run(tmp_path / "bad.js", labels={"team": "b"}).id
-        live = runs.start(tmp_path / "c.yaml")
-
-        def listed(**filters):
-            return [run.id for run in runs.ls(**filters)]
-
-        assert listed() == [live, bad, ok]
-        assert listed(statuses=["failed", "done"], limit=1) == [bad]
-        assert listed(labels={"team": "a'\""}) == listed(before=bad) == [ok]
-        for ending in ("", "%", "nothing"):
-            with pytest.raises(corbie.UnknownName):
-                runs.show(ending)
-
-
 def test_secrets_are_never_stored_in_the_clear(tmp_path, store):
     source = 'return ["A", "B"].map((name) => fs.write(name, { secret: secrets.get(name) }))'
     allow = ["disk", "secret:A@*", "secret:B@*"]

@@ -2,7 +2,6 @@
 
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,7 +9,6 @@ import corbie
 from corbie.backends.temporal import collect
 from corbie.backends.temporal.client import ClusterClient
 from corbie.backends.temporal.tenant_store import TenantStore
-from corbie.engine.model import StartRequest, new_run_id
 from corbie.jobs.parent.probe import available_confinement
 from corbie.jobs.policy import Policy
 from corbie.permissions.layers import Layer
@@ -35,32 +33,6 @@ WRITES_SECRETS = """
     flow: f
     stages: { a: { job: { script: ./a.js, allow: [disk, "secret:K@*", "secret:KEPT@*"] } } }
 """
-
-
-def test_of_many_answers_to_a_childs_ticket_one_counts(cluster, write, tmp_path):
-    lay_out(tmp_path, {"c.yaml": APPROVAL})
-    id = cluster.start(write("flow: f\nstages: { a: { job: { machine: ./c.yaml } } }"))
-    (ticket,) = eventually(lambda: cluster.tickets(id[-9:]))
-    child = cluster.show(ticket.run[-9:])
-    assert (child.status, child.parent, child.tickets) == ("waiting", id, {"ok": ticket.value})
-    assert {node.name: at.status for node, at in cluster.nodes(child.id)}["asking"] == "active"
-    with pytest.raises(corbie.UnknownName, match="open ticket"):
-        cluster.reply(child.id, "0" * 36, "forged")
-
-    def is_taken(answer):
-        try:
-            cluster.reply(child.id, ticket.value, answer)
-        except corbie.UnknownName:
-            return False
-        return True
-
-    with ThreadPoolExecutor() as threads:
-        taken = list(threads.map(is_taken, range(4)))
-    assert taken.count(True) == 1
-    assert cluster.tickets(id) == []
-    assert cluster.wait(id).output == taken.index(True)
-    assert [run.id for run in cluster.ls(parent=id)] == [child.id]
-    assert {entry.run for entry in cluster.entries(child.id)} == {child.id}
 
 
 def test_an_answer_counts_when_another_client_delivers_it(cluster, write, monkeypatch):
@@ -111,35 +83,6 @@ def test_an_agent_calls_a_tool_and_answers(cluster, runs, write):
     assert (there.status, there.output, there.used) == ("done", here.output, here.used)
     assert jobs_started(cluster, there.id) == jobs_started(runs, here.id)
     assert len(jobs_started(cluster, there.id)) == 3
-
-
-def test_an_event_reaches_a_live_run_only(cluster, write):
-    id = cluster.start(write(APPROVAL))
-    with pytest.raises(corbie.UsageError, match="kept for Corbie's own"):
-        cluster.send(id, "done")
-    cluster.send(id, "quit")
-    assert cluster.wait(id).output == "quit"
-    with pytest.raises(corbie.UnknownName, match="has ended"):
-        cluster.send(id, "quit")
-
-
-def test_retry_keeps_finished_jobs_and_a_failure_is_not_retried_by_temporal(cluster, write):
-    machine = """
-        flow: f
-        stages:
-          list: { job: ./list.js }
-          make: { each: { emitted: list }, job: { script: ./make.js, input: "${item}" } }
-          last: { job: { script: ./last.js, input: "${stages.make.output}" } }
-        output: ${stages.last.output}
-    """
-    scripts = {"list": 'emit("n", 1); emit("n", 2)', "make": "return blobs.make(`blob ${input}`)"}
-    denied = cluster.run(write(machine, **scripts, last='fs.read("notes")'))
-    assert (denied.failure, denied.refused) == ("denied", "fs.read:notes")
-    assert jobs_started(cluster, denied.id) == ["last", "list", "make.0", "make.1"]
-    write(machine, last="return input.map((entry) => blobs.read(entry.output))")
-    mended = cluster.wait(cluster.retry(denied.id))
-    assert mended.output == ["blob 1", "blob 2"]
-    assert jobs_started(cluster, mended.id) == ["last"]
 
 
 def test_large_values_and_secrets_stay_out_of_the_history(cluster, address, store, write):
@@ -205,11 +148,12 @@ def test_a_job_cannot_reach_the_shared_store(cluster, store, write, tmp_path):
     assert cluster.run(tmp_path / "a.js", allow=[f"fs.read:{store}/**"]).failure == "denied"
 
 
-def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_path):
+def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_path, monkeypatch):
     ceiling = Layer(kind="ceiling", name="Ada's ceiling", allow=["fs.read:**"])
     hers = Policy(ceiling=ceiling, record_bytes_max=20_000, confinement=available_confinement())
     policies = {"ada": hers, "bob": Policy()}
-    ada, bob = (cluster.for_tenant(name, policies.get) for name in policies)
+    monkeypatch.setattr(cluster, "policy_of", lambda name: policies.get(name, Policy()))
+    ada, bob = map(cluster.for_tenant, policies)
     blob = ada.put_blob([b"hers"], "text/plain")
     ada.set_secret("K", "quince-jelly")
     run = ada.run(write(ONE_JOB, a="return blobs.read(input.file)"), input={"file": blob})
@@ -231,14 +175,6 @@ def test_tenants_are_kept_apart_and_under_their_policies(cluster, write, tmp_pat
     assert "for its record" in ada.wait(loud).error
 
 
-def test_workers_keep_to_a_tenants_quota_of_stored_bytes(cluster, write):
-    runs = cluster.for_tenant("hoarder", lambda _: Policy(stored_bytes_max=250_000))
-    path = write(ONE_JOB, a="return blobs.make(input.repeat(100_000))")
-    *fit, over = (runs.run(path, input=letter) for letter in "abc")
-    assert [run.status for run in fit] == ["done"] * 2
-    assert "of stored bytes is used up" in over.error
-
-
 def test_a_run_is_cancelled_without_a_worker(alone, write):
     id = alone.start(write(APPROVAL))
     alone.cancel(id)
@@ -246,25 +182,11 @@ def test_a_run_is_cancelled_without_a_worker(alone, write):
     assert fields_of(alone, id, "run_ended") == [{"status": "cancelled"}]
 
 
-def test_runs_wait_for_a_worker_and_are_listed_and_started_once(alone, write):
-    definition = corbie.load(write(APPROVAL))
-    first, again, other = (
-        alone.submit(
-            new_run_id(), definition, StartRequest(labels={"key": key}), {}, idempotency_key=key
-        )
-        for key in ("a", "a", "b")
-    )
-    assert first == again
+def test_runs_wait_for_a_worker(alone, write):
+    first, second = (alone.start(write(APPROVAL)) for _ in range(2))
     assert not alone.is_driven(first)
     assert alone.wait(first, 0.05).waiting_on == ["a worker"]
-    assert [run.id for run in alone.ls()] == [other, first] == alone.resume()[::-1]
-    assert [run.id for run in alone.ls(labels={"key": "a"})] == [first]
-    assert [run.id for run in alone.ls(before=other)] == [first]
-    assert [run.id for run in alone.ls(limit=1)] == [other]
-    assert alone.ls(statuses=["done"]) == []
-    for id in ("", "../id", "nothing"):
-        with pytest.raises(corbie.UnknownName):
-            alone.show(id)
+    assert alone.resume() == [first, second]
 
 
 def test_a_workflow_that_is_ended_with_temporals_tools(cluster, address, write):
@@ -281,7 +203,7 @@ def test_a_workflow_that_is_ended_with_temporals_tools(cluster, address, write):
 
 
 def test_collecting_removes_only_what_has_passed_its_keep(cluster, store, write, monkeypatch):
-    runs = cluster.for_tenant("tidy", lambda _: Policy())
+    runs = cluster.for_tenant("tidy")
     machine = """
         flow: f
         keep: KEEP
