@@ -66,7 +66,7 @@ class Guard:
         self._protected_as_given = protected
         self._on_used = on_used
         self._used: set[str] = set()
-        self._protected: list[PathScope] = []
+        self._protected = PathScope(set(), TREE)
         self._scopes: PathScopes | None = None
 
     def variable(self, name: str) -> None:
@@ -95,7 +95,7 @@ class Guard:
         if is_replaced:  # Changing a link on the way to a denied path would redirect the deny.
 
             def goes_through(rule: Rule) -> bool:
-                return rule.scope in scopes and real in scopes[rule.scope].links
+                return rule.may_name_path and real in scopes[rule.scope or ""].links
 
             for denied in (*PATH_KINDS, "secret"):
                 self._refuse_denied(Request(denied, request.text, goes_through, goes_through))
@@ -193,10 +193,8 @@ class Guard:
                 for rules in (*layer.allow.values(), *layer.deny.values()):
                     for scope in (r.scope for r in rules if r.scope and r.may_name_path):
                         self._scopes[scope] = path_scope(scope, self._scratch)
-            self._protected = [
-                PathScope({path, os.path.realpath(path)}, TREE)
-                for path in map(os.path.abspath, self._protected_as_given)
-            ]
+            for path in map(os.path.abspath, self._protected_as_given):
+                self._protected.roots |= {path, os.path.realpath(path)}
         return self._scopes
 
     def _require(self, request: Request) -> None:
@@ -238,11 +236,10 @@ class Guard:
     def _is_protected(self, real: str, is_replaced: bool) -> bool:
         if is_within(real, self._scratch):
             return False
-        for scope in self._protected:
-            if scope.denies(real):
-                return True
-            if is_replaced and any(is_within(root, real) for root in scope.roots):
-                return True
+        if self._protected.denies(real):
+            return True
+        if is_replaced and any(is_within(root, real) for root in self._protected.roots):
+            return True
         return real.startswith("/proc/") and re.match(_PROCESS_FILES, real) is not None
 
 

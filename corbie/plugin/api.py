@@ -24,10 +24,11 @@ from typing import Annotated
 
 from corbie.core.errors import BadInput, CallError, Failed, NotFound, NotPermitted, Refused, Timeout
 from corbie.core.jsontext import parse_json, quote, write_json
-from corbie.core.media import BYTES_TYPE, type_of_file
+from corbie.core.limits import KIB, MIB, NESTING_MAX, WHOLE_BYTES_MAX
+from corbie.core.media import BYTES_TYPE, charset_in, essence_of, type_of_file, with_charset
 from corbie.core.values import Blob, Value
 from corbie.permissions.requests import ANYWHERE, Destination, checked_host, to_host
-from corbie.plugin.checking import Between, Doc, Mismatch, Via
+from corbie.plugin.checking import Between, Doc, Mismatch, Via, kind_of
 from corbie.plugin.contents import (
     Contents,
     Form,
@@ -42,7 +43,7 @@ from corbie.plugin.contents import (
 from corbie.plugin.context import Context
 from corbie.plugin.declaring import Exposed, Plugin, method
 from corbie.plugin.files import GrantedPath, ReadPath, WriteName, WritePath
-from corbie.plugin.secrets.handles import Secret
+from corbie.plugin.secrets.handles import Secret, to_bytes
 from corbie.plugin.timeouts import Seconds
 
 Encoding = Annotated[
@@ -57,6 +58,10 @@ Encoding = Annotated[
 __all__ = [
     "ANYWHERE",
     "BYTES_TYPE",
+    "KIB",
+    "MIB",
+    "NESTING_MAX",
+    "WHOLE_BYTES_MAX",
     "BadInput",
     "Between",
     "Blob",
@@ -85,16 +90,21 @@ __all__ = [
     "WholeForm",
     "WriteName",
     "WritePath",
+    "charset_in",
     "check_whole",
     "checked_host",
     "decode",
+    "essence_of",
     "gather",
     "in_form",
+    "kind_of",
     "method",
     "number_text",
     "parse_json",
     "quote",
+    "to_bytes",
     "to_host",
     "type_of_file",
+    "with_charset",
     "write_json",
 ]

@@ -14,7 +14,7 @@ from webencodings import Encoding as Charset
 from corbie.core.errors import BadInput
 from corbie.core.jsontext import quote
 from corbie.core.limits import KIB
-from corbie.core.media import charset_in, essence_of
+from corbie.core.media import BYTES_TYPE, charset_in, essence_of
 
 __all__ = ["HEAD_BYTES", "UTF8", "Charset", "charset_of", "strict_errors", "undecodable"]
 
@@ -35,6 +35,8 @@ def charset_of(head: bytes, type: str, encoding: str | None = None) -> Charset:
         )
     if name := _UTF32_MARKS.get(head[:4]):  # The library would take this for UTF-16's mark.
         return Charset(name, codecs.lookup(name))
+    if head[:1].isascii():  # No other byte order mark starts so.
+        return charset
     return webencodings.decode(head[:3], charset, "ignore")[1]
 
 
@@ -53,6 +55,8 @@ def undecodable(place: str, charset: Charset, head: bytes) -> BadInput:
 
 
 def _declared(head: bytes, type: str) -> Charset:
+    if type == BYTES_TYPE:
+        return UTF8
     if charset := _named(charset_in(type)):
         return charset
     essence, label = essence_of(type), ""

@@ -1,4 +1,4 @@
-"""What a plugin has of the job that calls it."""
+"""What a plugin can use of the job that calls it."""
 
 import os
 from collections.abc import Callable
@@ -63,7 +63,10 @@ class Context:
         self.provenance: Provenance | None = None
         """Where the current call's data comes from. None if the job can meet no secret."""
         if self._known_secrets:
-            self.provenance = _provenance(self._known_secrets, ledger, scratch, blobs)
+            from corbie.plugin.secrets import exposures, provenance  # Most jobs never need these.
+
+            known = exposures.Exposures(self._known_secrets, ledger, scratch)
+            self.provenance = provenance.Provenance(self._known_secrets, known, blobs.chunks)
 
     @cached_property
     def guard(self) -> Guard:
@@ -78,7 +81,7 @@ class Context:
 
     @cached_property
     def masker(self) -> Masker:
-        """Results and errors are masked for a plugin. It needs this only before it cuts a text."""
+        """Results and errors are masked anyway. Use this before truncating or quoting a text."""
         if not self.provenance:
             return Masker({}, self.blobs.chunks)
         return Masker(self._known_secrets, self.blobs.chunks, self.provenance.has_met)
@@ -98,7 +101,7 @@ class Context:
         return self._scratch
 
     def keep_scratch(self, real: str) -> None:
-        """See that the scratch directory exists, if a call uses, or has removed, this real path."""
+        """Make the scratch directory if `real` is in it, or is it and may have been removed."""
         if real == self._scratch:
             self._has_scratch = False
         if not self._has_scratch and real.startswith(self._scratch):
@@ -177,21 +180,12 @@ class Context:
             self.provenance.meets(value.names)
         return value._text
 
-    def _masked_entry(self, text: str) -> str:
-        """A link or a redirect can put a secret in a permission entry; the script's words stay."""
+    def _masked_rule(self, text: str) -> str:
+        """Mask a secret that a link or a redirect put in a rule, but not the script's own text."""
         if not self.provenance:
             return text
         own = self.provenance.own_text()
         return self.masker.text(text, own=f"{own} {' '.join(self._known_secrets)}")
 
-    def _report_used(self, entry: str) -> None:
-        self._on_used(self._masked_entry(entry))
-
-
-def _provenance(
-    secrets: dict[str, str], ledger: "Ledger | None", scratch: str, blobs: JobBlobs
-) -> "Provenance":
-    from corbie.plugin.secrets.exposures import Exposures, PrivateLedger
-    from corbie.plugin.secrets.provenance import Provenance
-
-    return Provenance(secrets, Exposures(secrets, ledger or PrivateLedger(), scratch), blobs.chunks)
+    def _report_used(self, rule: str) -> None:
+        self._on_used(self._masked_rule(rule))

@@ -37,6 +37,8 @@ class Call:
         self.errors = errors
         self._needs = needs
         self._is_method = is_method
+        self.has_plain_result = False
+        """Skips `checked_result`, for a bundled call whose large result is built-in types only."""
 
     @cached_property
     def signature(self) -> Signature:
@@ -92,7 +94,8 @@ class Call:
         for parameter, grant in self._granted:
             if given.get(parameter.keyword) is not None:
                 given[parameter.keyword] = grant.convert(job, given[parameter.keyword])
-        return checked_result(self.label, self.function(*lead, **given))
+        result = self.function(*lead, **given)
+        return result if self.has_plain_result else checked_result(self.label, result)
 
     def _add_options(self, job: Context, rest: list[Value], given: dict[str, Value]) -> None:
         known, options = self.signature.options, rest[0]
@@ -173,7 +176,7 @@ def method(*, errors: Errors | None = None) -> Callable[[F], F]:
 
 
 class Exposed(HostObject):
-    """An object that a script uses from afar: it sees each public `@property` and each `@method`.
+    """An object that stays in the host. A script sees each public `@property` and `@method`.
 
     Set `is_data` if it may be returned as a map of its properties. Set `is_iterator` and declare
     the method `batch` to make it iterable.

@@ -1,4 +1,4 @@
-"""Paths that have passed their check, and that open only the location that was checked."""
+"""Paths that the guard has allowed, and that open only the location that was checked."""
 
 import errno
 import os

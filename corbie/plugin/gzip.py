@@ -8,8 +8,12 @@ _OUTPUT_BYTES = 256 * 1024
 _INPUT_BYTES = 16 * 1024  # zlib copies the unread input at every step.
 
 
-class BrokenGzip(Exception):
-    """Its text completes "the gzip data ..."."""
+class CorruptStream(Exception):
+    """Compressed data cannot be decoded. The message completes "the data ..."."""
+
+
+def corrupt(error: Exception) -> CorruptStream:
+    return CorruptStream(f"is corrupt: {str(error).rpartition(': ')[2].lower()}")
 
 
 def deflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -32,7 +36,7 @@ def inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 try:
                     yield member.decompress(data, _OUTPUT_BYTES)
                 except zlib.error as error:
-                    raise BrokenGzip(f"is corrupt: {str(error).rpartition(': ')[2]}") from None
+                    raise corrupt(error) from None
                 data = member.unused_data if member.eof else member.unconsumed_tail
     if member and not member.eof:
-        raise BrokenGzip("is cut short")
+        raise CorruptStream("is cut short")

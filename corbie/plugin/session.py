@@ -16,7 +16,7 @@ from corbie.core.jsontext import quote
 from corbie.core.values import HostObject, Value
 from corbie.plugin.context import Context
 from corbie.plugin.declaring import Call, Exposed
-from corbie.plugin.registry import plugin_named
+from corbie.plugin.registry import BUNDLED, plugin_named
 
 
 class Session(Context):
@@ -37,8 +37,8 @@ class Session(Context):
             raise NotFound(f"there is no call {quote(f'{plugin}.{call}')}")
         if self.provenance:
             self.provenance.begin(plugin, args)
-            if not declared.function.__module__.startswith("corbie_plugins."):
-                self.provenance.reads_from_anywhere()
+            if plugin not in BUNDLED:  # It may read without asking the guard, as a program does.
+                self.provenance.uses_program(f"{plugin} plugin")
         return self._run(declared, args)
 
     def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
@@ -84,7 +84,7 @@ class Session(Context):
             raise CALL_ERRORS[error.code](self.mask(str(error))) from None
         except Denied as denied:
             refusal = denied.refusal
-            refused, fix = map(self._masked_entry, (refusal.refused, refusal.fix))
+            refused, fix = map(self._masked_rule, (refusal.refused, refusal.fix))
             raise Denied(Refusal(refused, refusal.layer, fix)) from None
         except MemoryError:
             raise LimitExceeded("the job exceeded its memory limit in a plugin") from None

@@ -27,9 +27,8 @@ from typing import Annotated, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from corbie.core.limits import KIB
-from corbie.core.media import charset_in, with_charset
 from corbie.plugin.api import (
+    KIB,
     BadInput,
     Contents,
     Context,
@@ -37,9 +36,11 @@ from corbie.plugin.api import (
     Encoding,
     Exposed,
     Plugin,
+    charset_in,
     decode,
     method,
     quote,
+    with_charset,
 )
 from corbie.plugin.memory import parsing, tree_bytes, within_memory
 

@@ -53,9 +53,9 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 from lxml import etree
 
-from corbie.core.limits import NESTING_MAX, WHOLE_BYTES_MAX
-from corbie.core.media import charset_in, with_charset
 from corbie.plugin.api import (
+    NESTING_MAX,
+    WHOLE_BYTES_MAX,
     BadInput,
     Between,
     Contents,
@@ -63,10 +63,12 @@ from corbie.plugin.api import (
     Doc,
     Encoding,
     Plugin,
+    charset_in,
     decode,
     gather,
     number_text,
     quote,
+    with_charset,
 )
 from corbie.plugin.charsets import UTF8, charset_of
 from corbie.plugin.memory import parsing, tree_bytes

@@ -51,9 +51,9 @@ from corbie.plugin.api import (
     Value,
     decode,
     gather,
+    kind_of,
     quote,
 )
-from corbie.plugin.checking import kind_of
 
 plugin = Plugin("yaml", __doc__)
 

@@ -100,6 +100,38 @@ def test_a_file_is_masked_wherever_it_goes_and_no_other_is(run_jobs, sends, move
     assert run_jobs(*scripts) == [MASK, USERS_TEXT]
 
 
+MOVE_IN = "fs.move(`${D}/conf`, { to: `${D}/in/k` });"
+READ_K = "return [fs.read(`${D}/in/k`), exec.run('cat', { args: [`${D}/in/k`] }).out]"
+
+
+@pytest.mark.parametrize("is_one_job", [True, False])
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (MOVE_IN, USERS_TEXT),
+        ("fs.remove(`${D}/in/k`);" + MOVE_IN, USERS_TEXT),
+        (MOVE_IN + WRITE + WRITE, MASK),
+        (
+            "fs.move(`${D}/in/k`, { to: 'k' });" + MOVE_IN + "fs.move('k', { to: `${D}/in/k` });",
+            MASK,
+        ),
+        (
+            MOVE_IN + "fs.write(`${D}/in/k`, { secret: key(), append: true });",
+            f"engine={MASK}ql\n{MASK}",
+        ),
+    ],
+)
+def test_a_file_moved_to_a_secrets_path_is_left_alone_until_the_secret_returns(
+    run_jobs, changes, expected, is_one_job
+):
+    scripts = [WRITE + changes + READ_K] if is_one_job else [WRITE + changes, READ_K]
+    assert run_jobs(*scripts) == [expected] * 2
+
+
+def test_a_program_can_be_given_a_secret_too_short_to_mask(run_jobs):
+    assert run_jobs("return withKey('printf $K')", secret="ab") == "ab"
+
+
 def test_a_job_that_can_only_write_still_moves_the_mask(run_jobs, tmp_path):
     move = "fs.move(`${D}/in/k`, { to: `${D}/out` })"
     allow = {1: [f"fs.write:{tmp_path}/d/**"]}

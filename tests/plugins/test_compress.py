@@ -170,6 +170,17 @@ def test_bombs(job, new_job):
         new_job(memory=4 << 20)("compress.gunzip", bomb)
 
 
+def test_the_private_parts_of_zipfile_and_tarfile_are_as_the_plugin_expects():
+    data = zipped(("a", "1"))
+    end = zipfile._EndRecData(io.BytesIO(data))
+    start = data.index(b"PK\1\2")
+    assert end[zipfile._ECD_OFFSET] == zipfile.ZipFile(io.BytesIO(data)).start_dir == start
+    assert end[zipfile._ECD_SIZE] == data.index(b"PK\5\6") - start
+    assert callable(tarfile.TarInfo._proc_member)
+    for name in ("EOFHeaderError", "EmptyHeaderError", "TruncatedHeaderError"):
+        assert issubclass(getattr(tarfile, name), tarfile.HeaderError)
+
+
 def test_blobs_stream(new_job):
     job = new_job(memory=4 << 20)
     blob = job("compress.gunzip", gzip.compress(bytes(1 << 20)) * 20, as_="blob")

@@ -137,7 +137,7 @@ def test_the_variable_sets_the_roots_and_proxies_are_ignored(
 
 def test_preloading_leaves_no_thread():
     code = (
-        "import os, sys, corbie.plugin.network as n; n.preload();"
+        "import os, sys, corbie.jobs.template.main as t; t.load_network();"
         "print(len(os.listdir('/proc/self/task')), 'corbie_plugins.http' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 True\n"

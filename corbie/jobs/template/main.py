@@ -19,6 +19,7 @@ from corbie.jobs.worker.compute import Loader
 from corbie.platform import processes
 from corbie.platform.files import is_private, remove_tree
 from corbie.platform.resources import lower_session_priority
+from corbie.plugin.registry import plugin_named
 from corbie.sandbox import engine
 
 _MESSAGE_BYTES_MAX = 1 << 17
@@ -76,9 +77,7 @@ class _Template:
                         self._killed.add(pid)
                         os.kill(pid, signal.SIGKILL)
                 case LoadNetwork():
-                    from corbie.plugin.net.connections import preload
-
-                    preload()
+                    load_network()
 
     def _tell(self, news: str) -> None:
         with suppress(OSError):  # The parent has gone, or is not reading.
@@ -148,3 +147,11 @@ class _Template:
 
     def _directory(self, number: int) -> str:
         return f"{self._root}/{number}"
+
+
+def load_network() -> None:
+    """Do the slow part of a first HTTP request once, for all the workers that are forked later."""
+    from corbie.plugin.net.connections import preload
+
+    plugin_named("http")
+    preload()

@@ -7,7 +7,7 @@ from itertools import chain
 
 from corbie.core.limits import KIB
 from corbie.plugin.api import Context, Failed, quote
-from corbie.plugin.gzip import BrokenGzip, inflated
+from corbie.plugin.gzip import CorruptStream, corrupt, inflated
 from corbie.plugin.net.connections import Deadline
 from corbie.plugin.net.http import HttpReply
 
@@ -21,13 +21,11 @@ _NO_CODING = ("", "identity", "none", "binary", "7bit", "8bit", "utf-8", "utf8",
 _RAW_ADVICE = 'for the bytes as sent, use as: "bytes" and the header Accept-Encoding: identity'
 
 
-class _Broken(Exception):
-    """Its text completes "the data ..."."""
-
-
 def codings_of(job: Context, reply: HttpReply) -> list[str]:
     """A response's content codings, in the order in which they were applied."""
-    header = job.masker.text(reply.headers.get("content-encoding", ""))  # An error may quote it.
+    if not (header := reply.headers.get("content-encoding")):
+        return []
+    header = job.masker.text(header)  # An error may quote it.
     names = (name.strip() for name in header.lower().split(","))
     return [name for name in names if name not in _NO_CODING]
 
@@ -57,7 +55,7 @@ def _undone(name: str, chunks: Iterator[bytes], deadline: Deadline) -> Iterator[
         for chunk in _DECODERS[name](chain((first,), chunks)):
             deadline.left()  # A few bytes can expand for hours, with no read to notice the time.
             yield chunk
-    except (_Broken, BrokenGzip) as error:
+    except CorruptStream as error:
         raise Failed(f"the response's {name} data {error}") from None
 
 
@@ -74,11 +72,11 @@ def _deflate(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 yield output
                 chunk = b"" if stream.eof else stream.unconsumed_tail
         except zlib.error as error:
-            raise _corrupt(error) from None
+            raise corrupt(error) from None
         if stream.unused_data:
-            raise _Broken("is corrupt: other bytes follow its end")
+            raise CorruptStream("is corrupt: other bytes follow its end")
     if not stream.eof:
-        raise _Broken("is cut short")
+        raise CorruptStream("is cut short")
 
 
 def _brotli(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -92,9 +90,9 @@ def _brotli(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 yield output
                 output = stream.process(b"", output_buffer_limit=_OUTPUT_BYTES)
         except brotli.error:
-            raise _Broken("is corrupt") from None
+            raise CorruptStream("is corrupt") from None
     if not stream.is_finished():
-        raise _Broken("is cut short")
+        raise CorruptStream("is cut short")
 
 
 def _zstd(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -112,14 +110,10 @@ def _zstd(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 yield frame.decompress(chunk, _OUTPUT_BYTES)
             except zstd.ZstdError as error:
-                raise _corrupt(error) from None
+                raise corrupt(error) from None
             chunk = frame.unused_data
     if not frame.eof:
-        raise _Broken("is cut short")
-
-
-def _corrupt(error: Exception) -> _Broken:
-    return _Broken(f"is corrupt: {str(error).rpartition(': ')[2].lower()}")
+        raise CorruptStream("is cut short")
 
 
 _DECODERS: dict[str, Decoder] = {

@@ -1,6 +1,6 @@
 """Checked connections. One is only ever made to an address that the guard has just allowed."""
 
-import importlib
+import codecs
 import os
 import socket
 import ssl
@@ -26,10 +26,10 @@ class Deadline:
     def left(self) -> float:
         """The seconds that remain. `Timeout` if none do."""
         if (seconds := self._end - time.monotonic()) <= 0:
-            raise self.passed()
+            raise self.exceeded()
         return seconds
 
-    def passed(self) -> Timeout:
+    def exceeded(self) -> Timeout:
         return Timeout(
             f"no whole answer within the timeout of {format_duration(self._seconds * 1000)}"
         )
@@ -46,12 +46,12 @@ class Endpoint:
     def connect(self, deadline: Deadline, tls: ssl.SSLContext | None = None) -> socket.socket:
         """A socket to the first allowed address that answers. The caller closes it."""
         try:
-            link = self._first_to_answer(deadline)
+            sock = self._first_to_answer(deadline)
             if tls is None:
-                return link
-            with link:  # Wrapping takes the descriptor over.
-                link.settimeout(deadline.left())
-                return tls.wrap_socket(link, server_hostname=self._host)
+                return sock
+            with sock:  # Wrapping takes the descriptor over.
+                sock.settimeout(deadline.left())
+                return tls.wrap_socket(sock, server_hostname=self._host)
         except OSError as error:
             deadline.left()
             place = with_port(self._host, self._port)
@@ -84,9 +84,8 @@ def cause_of(error: Exception) -> str:
 
 
 def preload() -> None:
-    """Do the slow part of a first request, in a process that workers are forked from."""
-    importlib.import_module("corbie_plugins.http")
-    importlib.import_module("encodings.idna")
+    """Do the slow part of a first connection, in a process that workers are forked from."""
+    codecs.lookup("idna")  # `socket` and `ssl` encode host names with it.
     try:
         tls_context()
     except Failed:
@@ -125,24 +124,24 @@ def _resolve(name: str, deadline: Deadline) -> list[str]:
             found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
             return
-        addresses.extend(str(entry[4][0]) for entry in found)
+        addresses.extend(str(info[4][0]) for info in found)
 
     # The system's resolver takes no timeout.
     thread = threading.Thread(target=look_up, daemon=True)
     thread.start()
     thread.join(deadline.left())
     if thread.is_alive():
-        raise deadline.passed()
+        raise deadline.exceeded()
     return addresses
 
 
 def _dial(address: str, port: int, seconds: float) -> socket.socket:
-    link = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     try:
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        link.settimeout(seconds)
-        link.connect((address, port))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(seconds)
+        sock.connect((address, port))
     except OSError:
-        link.close()
+        sock.close()
         raise
-    return link
+    return sock

@@ -50,7 +50,7 @@ class HttpReply(msgspec.Struct, frozen=True):
 
 
 class OriginClient:
-    """The way to one origin. Making one checks `net:host:port`, and opens nothing.
+    """An HTTP client for one origin. Making one checks `net:host:port`, and opens nothing.
 
     `secrets` are all the handles that will be sent, so that they too are checked first.
     """
@@ -118,14 +118,16 @@ class OriginClient:
             if kept and kept.has_expired():
                 kept.close()
             elif kept:
-                kept.wire.deadline = self._deadline
+                kept.network_stream.deadline = self._deadline
                 try:
                     return kept, kept.handle_request(request)
                 except _BROKEN:
-                    # The server may have closed it just then. Only a read is safe to repeat.
+                    # The server may have closed it just then. Only a GET or HEAD is safe to repeat.
                     if request.method not in (b"GET", b"HEAD"):
                         raise
-            fresh = _Connection(request.url.origin, _Wire(self._connect(), self._deadline))
+            fresh = _Connection(
+                request.url.origin, _DeadlineStream(self._connect(), self._deadline)
+            )
             return fresh, fresh.handle_request(request)
         except _BROKEN as error:
             raise Refused(f"{self._url.authority} gave no response: {_cause(error)}") from None
@@ -155,46 +157,46 @@ def check_one_line(text: str, what: str) -> None:
         raise BadInput(f"{what} holds a line break or a NUL character")
 
 
-class _Wire(httpcore.NetworkStream):
+class _DeadlineStream(httpcore.NetworkStream):
     """A socket whose every wait comes out of the current call's deadline."""
 
-    def __init__(self, link: socket.socket, deadline: Deadline) -> None:
-        self._link = link
+    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+        self._sock = sock
         self.deadline = deadline
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        self._link.settimeout(self.deadline.left())
+        self._sock.settimeout(self.deadline.left())
         try:
-            return self._link.recv(max_bytes)
+            return self._sock.recv(max_bytes)
         except TimeoutError:
-            raise self.deadline.passed() from None
+            raise self.deadline.exceeded() from None
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         rest = memoryview(buffer)
         try:
             while rest:
-                self._link.settimeout(self.deadline.left())
-                rest = rest[self._link.send(rest) :]
+                self._sock.settimeout(self.deadline.left())
+                rest = rest[self._sock.send(rest) :]
         except TimeoutError:
-            raise self.deadline.passed() from None
+            raise self.deadline.exceeded() from None
         except (ConnectionError, ssl.SSLError) as error:
             raise httpcore.WriteError from error  # httpcore then looks for an early answer.
 
     def close(self) -> None:
-        self._link.close()
+        self._sock.close()
 
     def get_extra_info(self, info: str) -> bool | None:
         if info != "is_readable":
             return None
         waiting = poll()
-        waiting.register(self._link, POLLIN)
+        waiting.register(self._sock, POLLIN)
         return bool(waiting.poll(0))
 
 
 class _Connection(httpcore.HTTP11Connection):
-    def __init__(self, origin: httpcore.Origin, wire: _Wire) -> None:
-        super().__init__(origin, wire)
-        self.wire = wire
+    def __init__(self, origin: httpcore.Origin, stream: _DeadlineStream) -> None:
+        super().__init__(origin, stream)
+        self.network_stream = stream
 
 
 def _idle_connections(job: Context) -> dict[object, _Connection]:

@@ -12,6 +12,7 @@ from corbie.permissions.requests import Destination, checked_host, to_host
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")  # Raw bytes, as `surrogateescape` holds them.
+_WEB_URL = re.compile(r"(https?)://([^/@]*@)?(\[[^]]*\]|[^/:]*)(?::([0-9]+))?(/[^#]*)")
 _DROPPED_OR_REWRITTEN = re.compile(r"[\0- \\]")
 
 
@@ -56,21 +57,20 @@ class Url(msgspec.Struct, frozen=True):
 def parse_url(text: str, base: str | None = None) -> Url:
     """Raises `BadInput`, which never repeats the URL, since it may hold a password."""
     try:
-        url = _parsed(text, base)
+        href = _parsed(text, base)
     except ValueError:
         raise BadInput(
             "not a web URL; it must have http:// or https://, a valid host, and no port above 65535"
         ) from None
-    scheme = url.protocol.removesuffix(":")
-    if scheme not in _DEFAULT_PORTS:
+    # A normalised URL splits without ambiguity, and sooner than ada's getters give its parts.
+    if not (parts := _WEB_URL.match(href)):
         raise BadInput("not a web URL; it must start with http:// or https://")
-    if url.username or url.password:
+    scheme, credentials, host, digits, target = parts.groups()
+    if credentials:
         raise BadInput("a URL cannot hold a user or a password; send an Authorization header")
-    if not (port := int(url.port or _DEFAULT_PORTS[scheme])):
+    if not (port := int(digits or _DEFAULT_PORTS[scheme])):
         raise BadInput("the URL's port must be a number from 1 to 65535")
-    # Not `pathname + search`, which loses the "?" of an empty query.
-    target = url.href.removeprefix(f"{scheme}://{url.host}").partition("#")[0]
-    return Url(scheme, checked_host(url.hostname), port, target)
+    return Url(scheme, checked_host(host), port, target)
 
 
 def verbatim(text: str) -> str:
@@ -96,11 +96,11 @@ def _spelled(text: str, start: str) -> str:
 @lru_cache(maxsize=512)
 def _spelling(character: str, start: str) -> str:
     """A character as the parser writes it after `start`."""
-    return _parsed(f"{start}{character}_").href[len(start) : -1]
+    return _parsed(f"{start}{character}_")[len(start) : -1]
 
 
-def _parsed(text: str, base: str | None = None) -> ada_url.URL:
-    return ada_url.URL(_NOT_UTF8.sub(_percent_encoded, text), base)
+def _parsed(text: str, base: str | None = None) -> str:
+    return ada_url.URL(_NOT_UTF8.sub(_percent_encoded, text), base).href
 
 
 def _percent_encoded(found: re.Match[str]) -> str:

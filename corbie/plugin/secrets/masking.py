@@ -1,7 +1,7 @@
 """Finds the values of secrets in data, and replaces them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from corbie.core.errors import Failed
 from corbie.core.values import Blob, HostObject, Value
@@ -35,9 +35,9 @@ class Masker:
         self._has_met = has_met or (lambda _: True)
         self._raw_bytes_min = _SHORT_BYTES_MIN if has_met else _DISTINCT_BYTES_MIN
         self._met: dict[str, bool] = {}  # The answers of `has_met` for the data at hand.
-        self._owners: dict[str, list[Names]] = {}
+        self._owners: dict[str, list[Names]] = {}  # A form is one spelling of a secret.
         self._forms: list[str] = []  # Longest first.
-        self._forbidden: dict[bytes, str] = {}  # To the form that has these bytes.
+        self._forbidden: dict[bytes, str] = {}  # The forms that fail a call, by their bytes.
         # Refused in bytes but not in a blob, which the script can read only through a mask.
         self._short: dict[bytes, str] = {}
         self._escapes: list[tuple[str, Escapes]] = []
@@ -63,7 +63,7 @@ class Masker:
     def value(self, value: Value, on_opaque: Callable[[Value], None] = lambda _: None) -> Value:
         """`value` with its texts masked. `Failed` if bytes or a blob in it hold a secret.
 
-        `on_opaque` hears of the parts that cannot be masked: bytes, blobs and objects.
+        `on_opaque` is given the parts that cannot be masked: bytes, blobs and objects.
         """
         self._met.clear()
         return self._value(value, on_opaque)
@@ -91,7 +91,7 @@ class Masker:
         self._refuse_in(chunks)
 
     def margin_bytes(self) -> int:
-        """How much `window` must see on each side."""
+        """How many bytes `window` needs on each side of a range to find a secret that it cuts."""
         escaped = (len(value) * _ESCAPE_BYTES_MAX for value, _ in self._escapes)
         return max(len(to_bytes(self._forms[0])) * 4, *escaped, 0) if self._forms else 0
 
@@ -151,17 +151,14 @@ class Masker:
         return self._replace(text, shown) if shown else text
 
     def _refuse_in(self, chunks: Iterable[bytes]) -> bool:
-        """Whether the stream holds a form by chance."""
-        overlap = self.margin_bytes() or 1
-        tail, holds_form = b"", False
-        for chunk in chunks:
-            data = tail + chunk
+        """Like `refuse_in`. True if the stream holds a secret's text, but only by chance."""
+        holds_form = False
+        for data in overlapping(chunks, self.margin_bytes() or 1):
             self._learn_escapes_in_bytes(data)
             for found, form in self._forbidden.items():
                 if found in data:
                     self._refuse(form)
                     holds_form = True
-            tail = data[-overlap:]
         return holds_form
 
     def _refuse(self, form: str) -> None:
@@ -238,6 +235,13 @@ class Masker:
                 cut.pop()
             pieces = cut
         return "".join(pieces)
+
+
+def overlapping(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Each chunk after the `size` bytes before it, so that a search sees across the cuts."""
+    data = b""
+    for chunk in chunks:
+        yield (data := data[-size:] + chunk)
 
 
 def in_utf16(value: str) -> bytes:

@@ -13,6 +13,7 @@ A place is text, and is stored with the run. The first four are written as in a 
 | `period:START`, `period:START:END` | It ran from START, until END if it is known to have ended |
 | `inode:NUMBER:MODIFIED` | A file's contents, wherever a program has moved or linked the file |
 | `name:PATH` | A name that such a program made, after `fs.move` |
+| `clean:NUMBER:CHANGED:SIZE` | An exception to `fs.write`: other contents were moved to that path |
 
 Corbie does not see which files a program writes. It takes them to be those in a `tree` that were
 changed in a `period`. Times are nanoseconds since 1970.
@@ -22,7 +23,9 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+import msgspec
 
 from corbie.permissions.reach import Reach
 from corbie.platform.realpaths import entries_in, is_within
@@ -31,30 +34,29 @@ _SECOND_NS = 10**9
 _PLAIN_WORD_CHARACTERS_MAX = 15
 
 
-class Host(NamedTuple):
+class Host(msgspec.Struct, frozen=True):
     """A canonical name or address."""
 
     host: str
     port: int
 
 
-class Program(NamedTuple):
+class Program(msgspec.Struct, frozen=True):
     program: str
 
 
-class File(NamedTuple):
+class File(msgspec.Struct, frozen=True):
     """The contents at a real path, with its status when they were read."""
 
     real: str
     status: os.stat_result | None
 
 
-class Name(NamedTuple):
+class Name(msgspec.Struct, frozen=True):
     """The last name in a real path, and not the contents."""
 
     real: str
     status: os.stat_result | None
-    of: str = "name"  # Keeps it from comparing equal to a `File`.
 
 
 Source: TypeAlias = Host | Program | File | Name | Reach
@@ -67,6 +69,11 @@ def status_at(real: str) -> os.stat_result | None:
         return None
 
 
+def is_coarse(time_ns: int) -> bool:
+    """Whether a file's time seems to come from a disk that keeps only whole seconds."""
+    return not time_ns % _SECOND_NS
+
+
 def is_plain_word(value: str) -> bool:
     """Whether any text might hold this value by chance."""
     return len(value) <= _PLAIN_WORD_CHARACTERS_MAX and value.isalpha()
@@ -77,8 +84,13 @@ def inode_place(status: os.stat_result) -> str:
     return f"inode:{status.st_ino}:{status.st_mtime_ns}"
 
 
+def clean_place(status: os.stat_result) -> str:
+    """Any later write, link or move changes these, which ends the exception."""
+    return f"clean:{status.st_ino}:{status.st_ctime_ns}:{status.st_size}"
+
+
 class Places:
-    """`value` is the secret's own."""
+    """The places of the secret whose value is `value`, indexed by kind."""
 
     def __init__(self, value: str) -> None:
         self.texts: set[str] = set()
@@ -86,7 +98,7 @@ class Places:
         self.trees: set[str] = set()
         self._hosts: set[str] = set()
         self._periods: dict[int, float] = {}
-        self._is_plain_word = is_plain_word(value)
+        self.value = value
 
     def add(self, place: str) -> None:
         self.texts.add(place)
@@ -110,7 +122,7 @@ class Places:
         match source:
             case Host(host, port):
                 # Any page may mention a plain word, so that counts only from a host that is known.
-                is_any = "net:*" in self.texts and not self._is_plain_word
+                is_any = "net:*" in self.texts and not is_plain_word(self.value)
                 return is_any or _site(host, str(port)) in self._hosts
             case Program(program):
                 return f"exec:{program}" in self.texts
@@ -124,30 +136,35 @@ class Places:
                 is_online = source.has_network and (self._hosts or "net:*" in self.texts)
                 return bool(is_online) or self._lie_in([*source.readable, *source.writable])
 
+    def has_path(self, real: str) -> bool:
+        return not self.files.isdisjoint(_with_parents(real))
+
     def _hold_file(self, real: str, status: os.stat_result | None) -> bool:
-        if not self.files.isdisjoint(_with_parents(real)):
-            return True
         if status is None:
-            return False
+            return self.has_path(real)
         if inode_place(status) in self.texts or self._program_wrote(real, status):
             return True
-        links = map(status_at, self.files) if status.st_nlink > 1 else ()
-        return any(other and os.path.samestat(other, status) for other in links)
+        links = filter(None, map(status_at, self.files if status.st_nlink > 1 else ()))
+        is_written = self.has_path(real) or any(os.path.samestat(link, status) for link in links)
+        return is_written and clean_place(status) not in self.texts
+
+    def written_in(self, roots: Iterable[str]) -> Iterator[os.stat_result]:
+        """The status of each `fs.write` place that exists at or below `roots`."""
+        found = filter(None, map(status_at, overlap(self.files, roots)))
+        return (status for status in found if clean_place(status) not in self.texts)
 
     def _program_wrote(self, real: str, status: os.stat_result | None) -> bool:
         if status is None or self.trees.isdisjoint(_with_parents(real)):
             return False
         for time_ns in {status.st_ctime_ns, status.st_mtime_ns}:
-            slack_ns = (
-                0 if time_ns % _SECOND_NS else 2 * _SECOND_NS
-            )  # Some disks keep whole seconds.
+            slack_ns = 2 * _SECOND_NS if is_coarse(time_ns) else 0
             if any(start - slack_ns <= time_ns <= end for start, end in self._periods.items()):
                 return True
         return False
 
     def _lie_in(self, roots: list[str]) -> bool:
         """Whether anything at or below `roots` is a place. A tree too large to search counts."""
-        if any(os.path.lexists(path) for path in overlap(self.files, roots)):
+        if any(self.written_in(roots)):
             return True
         entries = entries_in(overlap(self.trees, roots))
         return entries is None or any(self._is_entry_a_place(*entry) for entry in entries)

@@ -18,7 +18,7 @@ from corbie.permissions.reach import Reach
 from corbie.permissions.requests import Destination
 from corbie.plugin.secrets.exposures import Exposures
 from corbie.plugin.secrets.handles import Secret, to_bytes
-from corbie.plugin.secrets.masking import in_utf16
+from corbie.plugin.secrets.masking import in_utf16, overlapping
 from corbie.plugin.secrets.places import File, Host, Name, Program, Source, status_at
 
 _REMEMBERED_MAX = 1024  # Texts and byte arrays that a script got, whose origins are kept.
@@ -45,17 +45,8 @@ class Origin(msgspec.Struct):
         self.given_blobs |= other.given_blobs
 
 
-class _Running(msgspec.Struct):
-    """A program that has started, and whose processes may not all have ended."""
-
-    reach: Reach
-    sources: set[Source]
-    start_ns: int
-    secrets: set[str] = set()
-
-
 class Provenance:
-    """Of one job's calls, one at a time. Implements `corbie.permissions.guard.Watcher`."""
+    """Tracks one job's calls, one at a time. It is the guard's `Watcher`."""
 
     def __init__(
         self,
@@ -69,8 +60,7 @@ class Provenance:
         self._blobs: dict[str, Origin] = {}
         self._remembered: dict[str | int, Origin] = {}
         self._addresses: dict[Host, set[str]] = {}
-        self._kept: dict[str, Origin] = {}  # By plugin: what its open connections may give.
-        self._running: list[_Running] = []
+        self._kept: dict[str, Origin] = {}  # By plugin: the hosts and secrets it may still hold.
         self.begin("", [])
 
     # A call
@@ -87,7 +77,7 @@ class Provenance:
         self._sent: dict[Host, set[str]] = {}
 
     def origin(self) -> Origin:
-        """Of the current call, so far."""
+        """Where the current call's data has come from so far."""
         origin = self._origin
         while self._paths:
             real = self._paths.pop()
@@ -108,7 +98,7 @@ class Provenance:
         origin = self.origin()
         if origin.is_live:
             self.exposures.expire()
-            self._review_running()
+            self.exposures.review_programs()
         if not self._met(origin, secret):
             return False
         if len(self._hosts) > 1:  # A redirect may have carried it from one host to the next.
@@ -143,7 +133,7 @@ class Provenance:
         )
 
     def reads_only_names(self, directory: str, relative: str) -> None:
-        """From here the call's data is just a path below a real directory, and no contents."""
+        """From here the call's data is only the names in a path below `directory`, not contents."""
         self._paths.clear()
         self._origin = Origin(is_live=True)
         for name in filter(None, relative.split("/")):
@@ -159,10 +149,6 @@ class Provenance:
         elif place.kind == "fs.write":
             self.uses_path(place.subject, place.subject, is_write=False)
 
-    def reads_from_anywhere(self) -> None:
-        """The current call is to a plugin that may read without asking the guard."""
-        self.uses_program(f"{self._plugin} plugin")
-
     def meets(self, secrets: Iterable[str]) -> None:
         """The current call has these secrets."""
         self._origin.secrets.update(secrets)
@@ -172,7 +158,7 @@ class Provenance:
     def uses_path(self, real: str, written: str, *, is_write: bool) -> None:
         self._paths.append(real)
         self._origin.is_live = True
-        if written != real:  # A link's target is as much its maker's text as its name is.
+        if written != real:  # A program that made the link may have put a secret in its target.
             self._origin.sources.add(Name(written, status_at(written)))
         for secret in self.carried() if is_write else ():
             self.exposures.add(secret, f"fs.write:{real}")
@@ -200,7 +186,7 @@ class Provenance:
         if to.kind in ("net", "net.unencrypted"):
             host = Host(to.subject, to.port)
             self._sent.setdefault(host, set()).add(secret)
-            self.uses_host(*host, [])
+            self.uses_host(to.subject, to.port, [])
         elif to.kind == "*":
             self._kept.setdefault(self._plugin, Origin()).secrets.add(secret)
             self.exposures.add(secret, "*")
@@ -232,36 +218,16 @@ class Provenance:
             self.send(secret, Destination("exec", executable))
         self.uses_program(executable)
         sources: set[Source] = {each for each in self._origin.sources if type(each) is Program}
-        sources.add(reach)
-        running = _Running(reach, sources, self.exposures.start_of_period(reach))
-        self._running.append(running)
-        self._review(running, self._origin.secrets)
+        secrets = self.exposures.start_program(reach, sources | {reach}, self._origin.secrets)
         if reach.has_network:
             for host, port in re.findall(_URL_HOST, " ".join(words).lower()):
-                for secret in running.secrets:
+                for secret in secrets:
                     self.exposures.add(secret, f"net:{host}:{port or 443}")
 
     def program_ended(self, *, has_left_processes: bool) -> None:
-        """Another job may have put a secret in its reach meanwhile, so it is judged again."""
-        self._review_running()
-        for running in self._running:
-            self.meets(running.secrets)
+        self.meets(self.exposures.review_programs())
         if not has_left_processes:
-            ended, self._running = self._running, []
-            for running in ended:
-                for secret in running.secrets:
-                    self.exposures.end_period(secret, running.reach, running.start_ns)
-
-    def _review_running(self) -> None:
-        for running in self._running:
-            self._review(running, set())
-
-    def _review(self, running: _Running, given: set[str]) -> None:
-        self.exposures.expire()
-        for secret in self._secrets.keys() - running.secrets:
-            if secret in given or self.exposures.reached(secret, running.sources):
-                self.exposures.begin_period(secret, running.reach, running.start_ns)
-                running.secrets.add(secret)
+            self.exposures.end_programs()
 
     # Origins
 
@@ -281,7 +247,7 @@ class Provenance:
         return known or Origin(given_blobs={part.hash})
 
     def _hidden_in(self, part: bytes | Blob) -> set[str]:
-        """Bytes that show a secret are refused, but not if it is short or they are compressed."""
+        """The secrets that masking cannot see in `part`: short ones, and any in an archive."""
         if not (origin := self._origin_of(part)):
             return set()
         marks = {
@@ -289,7 +255,10 @@ class Provenance:
             for name, value in self._secrets.items()
         }
         chunks = self._chunks_of(part) if isinstance(part, Blob) else (part,)
-        found = _found_in(chunks, {mark for each in marks.values() for mark in each})
+        wanted = {mark for each in marks.values() for mark in each}
+        found: set[bytes] = set()
+        for data in overlapping(chunks, max(map(len, wanted))):
+            found.update(mark for mark in wanted - found if mark in data)
         return {name for name in marks if found & {*marks[name]} and self._met(origin, name)}
 
 
@@ -311,13 +280,3 @@ def _key_of(part: str | bytes | bytearray) -> str | int:
     if isinstance(part, str):
         return hash(part) if len(part) >= _REMEMBERED_CHARACTERS_MIN else 0
     return blake3(part).hexdigest()  # As for a blob, which the bytes may become.
-
-
-def _found_in(chunks: Iterable[bytes], marks: set[bytes]) -> set[bytes]:
-    found: set[bytes] = set()
-    tail, overlap = b"", max(map(len, marks))
-    for chunk in chunks:
-        data = tail + chunk
-        found.update(mark for mark in marks - found if mark in data)
-        tail = data[-overlap:]
-    return found

@@ -39,7 +39,6 @@ return [total, blobs.count(table), blobs.read(table, { from: 11, length: 4 })]
 from typing import Annotated
 
 from corbie.core.limits import GIB
-from corbie.core.media import charset_in, with_charset
 from corbie.plugin.api import (
     BadInput,
     Between,
@@ -54,8 +53,10 @@ from corbie.plugin.api import (
     Plugin,
     ReadPath,
     WholeForm,
+    charset_in,
     check_whole,
     decode,
+    with_charset,
 )
 from corbie.plugin.charsets import HEAD_BYTES, UTF8, charset_of
 from corbie_plugins.blobs._items import Items, items_of

@@ -7,8 +7,7 @@ that spoils the rest of the blob.
 import re
 from collections.abc import Iterator
 
-from corbie.core.media import essence_of
-from corbie.plugin.api import BadInput, Blob, Context, Exposed, Value, method, quote
+from corbie.plugin.api import BadInput, Blob, Context, Exposed, Value, essence_of, method, quote
 from corbie.plugin.memory import within_memory
 from corbie_plugins.blobs._json_items import json_entries, json_lines
 from corbie_plugins.blobs._layouts import Layout
@@ -90,6 +89,9 @@ class Items(Exposed):
         if self._failure and not items:
             raise self._failure
         return items
+
+
+Items.calls["batch"].has_plain_result = True
 
 
 def items_of(

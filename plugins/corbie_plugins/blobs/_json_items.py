@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from corbie.core.limits import NESTING_MAX
-from corbie.plugin.api import BadInput, Value, parse_json
+from corbie.plugin.api import NESTING_MAX, BadInput, Value, parse_json
 from corbie_plugins.blobs._text import TextStream
 
 _TOKEN_CHARACTERS_MAX = 16  # An error this near the end of what was read may be only a cut token.
 _OVER_SEVERAL_LINES = r"\[ *\r?\n|\{ *\r?\n[ \t]"
+_OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z')  # It runs to the end of what was read.
 _IF_JSON_LINES = 'for a value on each line, give the blob the type "application/jsonl"'
 
 
@@ -46,8 +47,9 @@ def json_entries(stream: TextStream) -> Iterator[Value | BadInput]:
     try:
         yield parse_json(whole)
     except BadInput as error:
-        if "trailing characters" in str(error):
-            raise BadInput(f"{error}; {_IF_JSON_LINES}") from None
+        with suppress(ValueError, RecursionError):
+            if json.JSONDecoder().raw_decode(whole := whole.strip())[1] < len(whole):
+                raise BadInput(f"{error}; {_IF_JSON_LINES}") from None
         raise
 
 
@@ -84,7 +86,7 @@ class _JsonList:
             try:
                 _, end = self._scan(self._text, self._at)
             except json.JSONDecodeError as error:
-                may_be_cut = error.pos > near_end or error.msg.startswith("Unterminated")
+                may_be_cut = error.pos > near_end or _OPEN_STRING.match(self._text, error.pos)
                 if may_be_cut and self._read_more():
                     continue
                 raise self._malformed(error.msg.lower(), error.pos) from None

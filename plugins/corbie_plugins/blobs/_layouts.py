@@ -132,12 +132,13 @@ def _usual_width(widths: list[int]) -> int:
 def _widths(sample: list[str], separator: str) -> list[int]:
     """The number of fields in each row; none if the first cannot be read this way."""
     widths: list[int] = []
+    lines = iter([*sample, ""])
     try:
-        for row in csv.reader(sample, delimiter=separator, skipinitialspace=True, strict=True):
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             if filled := filled_width(row):
                 is_padded = widths and widths[0] > 1 and filled <= widths[0] <= len(row)
                 widths.append(widths[0] if is_padded else len(row))
-    except csv.Error as error:
-        if widths and "end of data" not in str(error):  # The sample may end inside a field.
+    except csv.Error:
+        if widths and next(lines, None) is not None:  # Else the sample just ends in a field.
             widths.append(0)
     return widths

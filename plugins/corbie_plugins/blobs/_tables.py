@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, filterfalse, islice
 
-from corbie.core.limits import WHOLE_BYTES_MAX
-from corbie.plugin.api import BadInput
+from corbie.plugin.api import WHOLE_BYTES_MAX, BadInput
 from corbie_plugins.blobs._layouts import (
     Layout,
     Record,
@@ -97,7 +96,8 @@ def _records(
     again: Iterator[str] = iter(())
     reread_to = 0  # No line is read a third time, which keeps the work linear.
     while True:
-        source = filterfalse(taken.append, chain(again, lines))
+        # No real line is empty, so the reader takes the last one only at the end of the data.
+        source = filterfalse(taken.append, chain(again, lines, [""]))
         try:
             for row in csv.reader(
                 source, delimiter=separator, skipinitialspace=is_spaced, strict=True
@@ -107,8 +107,9 @@ def _records(
                 line += len(taken)
                 taken.clear()
             return
-        except csv.Error as error:
-            is_at_end = "end of data" in str(error)
+        except csv.Error:
+            if is_at_end := not taken[-1]:
+                taken.pop()
         last = line + len(taken) - 1
         # A quote left open swallows the rows below, up to the end or to the next quoted field.
         opens_field = re.match(rf'(?:[^"]*{re.escape(separator)})? *"', taken[-1])

@@ -3,11 +3,9 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 
-from corbie.core.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.plugin.api import BadInput, Blob, Context
+from corbie.plugin.api import KIB, MIB, WHOLE_BYTES_MAX, BadInput, Blob, Context, to_bytes
 from corbie.plugin.charsets import HEAD_BYTES, UTF8, Charset, charset_of, strict_errors, undecodable
 from corbie.plugin.contents import masked_before_decoding, text_of
-from corbie.plugin.secrets.handles import to_bytes
 
 _PIECE_BYTES = 64 * KIB
 _GROWTH = 4  # Text, and what is made of it, takes about this many times its bytes.

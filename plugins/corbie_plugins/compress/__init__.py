@@ -35,7 +35,7 @@ from corbie.plugin.api import (
     quote,
     type_of_file,
 )
-from corbie.plugin.gzip import BrokenGzip, deflated, inflated
+from corbie.plugin.gzip import CorruptStream, deflated, inflated
 
 plugin = Plugin("compress", __doc__)
 
@@ -63,7 +63,7 @@ def gunzip(job: Context, data: Contents, *, as_: As = "bytes", encoding: Encodin
         raise BadInput("the gzip data is empty")
     try:
         return in_form(job, inflated(data.chunks()), as_, encoding=encoding)
-    except BrokenGzip as error:
+    except CorruptStream as error:
         raise BadInput(f"the gzip data {error}") from None
 
 

@@ -1,4 +1,7 @@
-"""Reads and writes zip and tar archives, a chunk at a time."""
+"""Reads and writes zip and tar archives, a chunk at a time.
+
+This alone uses private parts of zipfile and tarfile; test_compress.py fails if they change.
+"""
 
 import gzip
 import io
@@ -14,8 +17,7 @@ from typing import IO, Self
 
 import msgspec
 
-from corbie.core.limits import KIB, MIB, WHOLE_BYTES_MAX
-from corbie.plugin.api import BadInput, Blob, Contents, Context, quote
+from corbie.plugin.api import KIB, MIB, WHOLE_BYTES_MAX, BadInput, Blob, Contents, Context, quote
 
 _CHUNK_BYTES = 256 * KIB
 _ENTRIES_MAX = 500_000
@@ -232,22 +234,13 @@ class _StrictHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
-class _Written:
-    """A file that cannot seek, whose bytes are taken as they come."""
+class _Written(io.BytesIO):
+    """A buffer that is emptied as it fills. It has no position, so zipfile never seeks back."""
 
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def write(self, data: bytes) -> int:
-        self._chunks.append(data)
-        return len(data)
+    def tell(self) -> int:
+        raise io.UnsupportedOperation
 
     def take(self) -> bytes:
-        taken, self._chunks = b"".join(self._chunks), []
+        taken = self.getvalue()
+        self.truncate(self.seek(0))
         return taken
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -21,9 +21,9 @@ import binascii
 import os
 from typing import Annotated, Literal
 
-from corbie.core.limits import MIB
 from corbie.plugin import contents
 from corbie.plugin.api import (
+    MIB,
     BadInput,
     Between,
     Blob,
@@ -35,9 +35,9 @@ from corbie.plugin.api import (
     Secret,
     WholeForm,
     check_whole,
+    to_bytes,
 )
 from corbie.plugin.api import Encoding as TextEncoding
-from corbie.plugin.secrets.handles import to_bytes
 
 plugin = Plugin("crypto", __doc__)
 

@@ -110,7 +110,7 @@ from corbie.plugin.api import (
     decode,
 )
 from corbie.plugin.declaring import Call, Signature
-from corbie.plugin.net.connections import Deadline, tls_context
+from corbie.plugin.network import Deadline, tls_context
 from corbie_plugins.http._bodies import Field, Fields, Parts, payload_of
 from corbie_plugins.http._fetch import Fetch, Response
 

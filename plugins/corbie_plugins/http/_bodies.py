@@ -18,11 +18,11 @@ from corbie.plugin.api import (
     Via,
     number_text,
     quote,
+    to_bytes,
     write_json,
 )
 from corbie.plugin.checking import FORM_TYPE
 from corbie.plugin.net.http import Body, check_one_line
-from corbie.plugin.secrets.handles import to_bytes
 
 T = TypeVar("T")
 Reveal = Callable[[str | Secret], str]

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from corbie.core.limits import KIB, REDIRECTS_MAX
-from corbie.plugin.api import BadInput, Context, Doc, Form, Formed, Refused, Secret
-from corbie.plugin.net.connections import Deadline
+from corbie.core.limits import REDIRECTS_MAX
+from corbie.plugin.api import KIB, BadInput, Context, Doc, Form, Formed, Refused, Secret
 from corbie.plugin.net.http import USER_AGENT, HttpReply, OriginClient, check_one_line, check_token
 from corbie.plugin.net.urls import Url, escape_query, escape_target, parse_url, verbatim
+from corbie.plugin.network import Deadline
 from corbie.plugin.secrets.handles import encode_text
 from corbie_plugins.http._bodies import Field, Fields, Payload, form_encoded
 from corbie_plugins.http._responses import read_body
@@ -90,16 +90,16 @@ class Fetch:
         trust: str | None,
     ) -> Response:
         for _ in range(REDIRECTS_MAX + 1):
-            line = OriginClient(
+            client = OriginClient(
                 self._job, self._url, deadline, secrets=self._secrets(), trust=trust
             )
-            self._complete_url(line)
+            self._complete_url(client)
             payload = self._payload
             if not payload and self._method in ("POST", "PUT", "PATCH"):
                 payload = Payload([], None)  # Servers want a length even so.
-            body = payload.render(line.reveal) if payload else None
-            headers = self._with_cookies(self._jar, line) if self._jar else self._headers
-            with line.send(self._method, self._url.target, headers, body) as reply:
+            body = payload.render(client.reveal) if payload else None
+            headers = self._with_cookies(self._jar, client) if self._jar else self._headers
+            with client.send(self._method, self._url.target, headers, body) as reply:
                 cookies = self._set_cookies.setdefault(self._url.host, [])
                 cookies += filter(None, reply.headers.get("set-cookie", "").split("\n"))
                 if not (follows and (url := self._redirect(reply))):
@@ -119,18 +119,18 @@ class Fetch:
         in_body = self._payload.secrets if self._payload else []
         return [value for value in values if isinstance(value, Secret)] + in_body
 
-    def _complete_url(self, line: OriginClient) -> None:
+    def _complete_url(self, client: OriginClient) -> None:
         """Put in the secrets and the query, which belong to the first hop alone."""
         # Any of them may be sent in a URL or come back in a redirect, and so show in `url`.
         for secret in self._secrets():
             for escape in _URL_SPELLINGS:
                 self._job.mask_escaped(secret, escape)
         if handle := self._secret_url:
-            self._url = self._with_secrets(handle.lead, line.reveal(handle))
+            self._url = self._with_secrets(handle.lead, client.reveal(handle))
         if self._query:
             target = self._url.target
             joint = "?" if "?" not in target else "" if target.endswith(("?", "&")) else "&"
-            self._url = self._url.at(target + joint + form_encoded(self._query, line.reveal))
+            self._url = self._url.at(target + joint + form_encoded(self._query, client.reveal))
         self._secret_url, self._query = None, []
 
     def _with_secrets(self, lead: str, text: str) -> Url:
@@ -147,7 +147,7 @@ class Fetch:
             )
         return self._url.at(url.target)
 
-    def _with_cookies(self, jar: "Jar", line: OriginClient) -> dict[str, Field]:
+    def _with_cookies(self, jar: "Jar", client: OriginClient) -> dict[str, Field]:
         """The headers, with one `Cookie` that holds the script's cookies and the redirects'."""
         still_valid = partial(jar.still_valid, self._url)
         headers, cookies = {}, []
@@ -157,7 +157,7 @@ class Fetch:
                 continue
             if isinstance(value, Secret):  # It may hold several cookies, and lose one of them.
                 self._job.mask_escaped(value, lambda text: still_valid(text) or text)
-            cookies.append(still_valid(line.reveal(value)))
+            cookies.append(still_valid(client.reveal(value)))
         if cookie := "; ".join(filter(None, (*cookies, jar.header(self._url)))):
             headers["Cookie"] = cookie
         return headers

@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF8
 from email.message import Message
 
-from corbie.core.media import essence_of, with_charset
 from corbie.plugin.api import (
     BYTES_TYPE,
     BadInput,
@@ -14,12 +13,14 @@ from corbie.plugin.api import (
     Formed,
     check_whole,
     decode,
+    essence_of,
     gather,
     in_form,
+    with_charset,
 )
 from corbie.plugin.net.codings import codings_of, decoded
-from corbie.plugin.net.connections import Deadline
 from corbie.plugin.net.http import HttpReply
+from corbie.plugin.network import Deadline
 
 _PARTIAL_CONTENT = 206
 

@@ -65,9 +65,9 @@ from corbie.plugin.api import (
 )
 from corbie.plugin.model_services import service_of
 from corbie.plugin.net.codings import codings_of, decoded
-from corbie.plugin.net.connections import Deadline
 from corbie.plugin.net.http import USER_AGENT, Body, OriginClient
 from corbie.plugin.net.urls import Url, parse_url
+from corbie.plugin.network import Deadline
 from corbie_plugins.llm._services import SERVICES, Answer, Part, Question, Service
 
 plugin = Plugin("llm", __doc__)
@@ -166,8 +166,8 @@ def _ask(
     pauses = iter(_PAUSES_SECONDS)
     while True:
         try:
-            line = OriginClient(job, url, deadline, secrets=secrets)
-            with line.send("POST", url.target, headers, Body(len(request), (request,))) as reply:
+            client = OriginClient(job, url, deadline, secrets=secrets)
+            with client.send("POST", url.target, headers, Body(len(request), (request,))) as reply:
                 body = gather(job, decoded(reply.chunks, codings_of(job, reply), deadline))
         except (NotFound, Failed) as error:
             raise Refused(str(error)) from None
