@@ -7,7 +7,12 @@ import random
 import pytest
 
 from corbie.authoring.check import check
-from corbie.engine.starting import FileFlags
+from corbie.client.http.uploads import upload_of
+from corbie.core.encoding import unpack
+from corbie.definitions.uploads import load_packed
+from corbie.engine.starting import FileFlags, load_source, request_for
+from corbie.jobs.model import LoadFiles
+from corbie.modules.resolving import Modules
 from tests.support.files import lay_out
 
 CODE = ["a.js", "a.cjs", "B.JS", "lib.js", "lib/index.js", "lib/a.js", "lib/deep/c.js", "index.js"]
@@ -79,6 +84,18 @@ def test_check_predicts_a_bare_script(runs, tmp_path, monkeypatch, seed):
     assert_agreement(report, run)
     if report.reviews:
         assert sorted(run.output) == report.reviews[0].files
+
+
+@pytest.mark.parametrize("seed", range(80, 90))
+def test_a_server_loads_the_same_files_from_an_upload(tmp_path, monkeypatch, seed):
+    monkeypatch.chdir(lay_out(tmp_path / "top", files := tree(random.Random(seed))))
+    given = FileFlags(path for path in files if path in DATA)
+    definition = load_source(source := request_for("main.js", {"files": given}).source)
+    upload = upload_of(source, definition)
+    contents = {path: text.encode() for path, text in upload["files"].items()}
+    uploaded = unpack(load_packed(LoadFiles(contents, upload["main"], upload["script"])))
+    [here], [there] = definition.scripts.values(), uploaded.scripts.values()
+    assert (here.sources, Modules(here).paths()) == (there.sources, Modules(there).paths())
 
 
 def test_data_is_found_behind_a_file_that_cannot_be_required(tmp_path, monkeypatch):
