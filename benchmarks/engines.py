@@ -65,7 +65,7 @@ def _corbie_job(directory: Path) -> Iterator[Run]:
     from corbie.modules.script import Script
     from corbie.permissions.layers import Layer
 
-    order = protocol.WorkerConfig(0, [], Policy())
+    config = protocol.WorkerConfig(0, [], Policy())
     layers = [Layer(kind="script", name="script", allow=[])]
 
     class NoPool:
@@ -86,7 +86,7 @@ def _corbie_job(directory: Path) -> Iterator[Run]:
             memory=MEMORY_BYTES,
             fuel=FUEL,
         )
-        ended = JobHost(job, script, NoPool(), str(directory), order).run()
+        ended = JobHost(job, NoPool(), str(directory), config).run()
         if ended.status != "ok":
             raise RuntimeError(ended.error)
         return ended.output

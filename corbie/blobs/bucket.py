@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _CONNECT_S = 4
 _RETRIES = 4
-_CONFLICT_PAUSE_S = 0.05  # Doubled after each conflict.
+_CONFLICT_PAUSE_S = 0.05  # The first pause of an exponential backoff.
 _WRITER = "corbie-writer"  # User metadata that tells which call of `create` wrote an object.
 _PART_BYTES_MIN = 5 * MIB  # S3's limit.
 _PARTS_MAX = 10_000  # S3's limit.
@@ -35,13 +35,13 @@ def part_bytes(size: int) -> int:
 class Bucket:
     """Raises obstore's errors, and `FileNotFoundError` for a key that it lacks.
 
-    A request fails after `answer_s` seconds of silence. No transfer has a limit on its total time.
+    A request fails after `timeout_s` seconds of silence. No transfer has a limit on its total time.
     """
 
-    def __init__(self, url: str, answer_s: float) -> None:
-        self._answer_s = answer_s
-        self._client_waiting = cache(partial(_client, url))
-        self._client = self._client_waiting(answer_s)
+    def __init__(self, url: str, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._client_with_timeout = cache(partial(_client, url))
+        self._client = self._client_with_timeout(timeout_s)
 
     def put(self, key: str, file: IO[bytes]) -> None:
         size = file.seek(0, os.SEEK_END)
@@ -59,7 +59,7 @@ class Bucket:
         object is read back: it names its writer, and if there is none, the write is repeated.
         """
         client, writer = self._client_sending(len(data)), os.urandom(12).hex()
-        until_s, pause_s = time.monotonic() + self._answer_s, _CONFLICT_PAUSE_S
+        until_s, pause_s = time.monotonic() + self._timeout_s, _CONFLICT_PAUSE_S
         while True:
             try:
                 obstore.put(client, key, data, mode="create", attributes={_WRITER: writer})
@@ -124,12 +124,12 @@ class Bucket:
         """A client for requests that together send this many bytes at once.
 
         obstore counts the time that a request takes to send as silence, so the wait must cover it.
-        Waits come in doublings, so that a few clients and their connections serve every size.
+        Timeouts are doubled to fit, so that a few clients and their connections serve every size.
         """
-        wait_s = self._answer_s
+        wait_s = self._timeout_s
         while wait_s * _SLOWEST_BYTES_PER_S < size:
             wait_s *= 2
-        return self._client_waiting(wait_s)
+        return self._client_with_timeout(wait_s)
 
 
 def _client(url: str, wait_s: float) -> S3Store:

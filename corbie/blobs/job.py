@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 CHUNK_BYTES = 256 * KIB
 _SMALL_BYTES_MAX = 256 * KIB  # A larger blob is never kept in memory.
 _MEMORY_BYTES_MAX = 8 * MIB  # All the small ones together.
-_FILES_MAX = 32  # Past this many files of their own, blobs share one.
+_FILES_MAX = 32  # Beyond this many files of their own, blobs share one.
 _FETCHED_MAX = 32  # Descriptors of given blobs that stay open.
 
 
@@ -56,10 +56,10 @@ class JobBlobs:
         length = min(length, blob.size - start)
         if length <= 0:
             return b""
-        place = self._made.get(blob.hash)
-        if isinstance(place, bytes):
-            return place[start : start + length]
-        descriptor, offset = place or (self._given(blob), 0)
+        location = self._made.get(blob.hash)
+        if isinstance(location, bytes):
+            return location[start : start + length]
+        descriptor, offset = location or (self._given(blob), 0)
         data = os.pread(descriptor, length, offset + start)
         if len(data) < length:
             raise _damaged(blob)
@@ -89,11 +89,11 @@ class JobBlobs:
 
     def export(self, blob: Blob) -> bytes | int | None:
         """A blob made here: its contents, or a new descriptor that the caller closes."""
-        place = self._made.get(blob.hash)
-        if not isinstance(place, tuple):
-            return place
-        if place[0] != self._shared:
-            descriptor = os.dup(place[0])
+        location = self._made.get(blob.hash)
+        if not isinstance(location, tuple):
+            return location
+        if location[0] != self._shared:
+            descriptor = os.dup(location[0])
         elif blob.size <= _SMALL_BYTES_MAX:
             return self.read(blob)
         else:

@@ -22,12 +22,12 @@ from corbie.platform.files import reopen_read_only
 
 _ID_KEY = "id"
 _DIGEST_BYTES = 32
-_FIRST_ANSWER_S = 4
-_ANSWER_S = 30
+_FIRST_TIMEOUT_S = 4
+_TIMEOUT_S = 30
 
 
 class Unreachable(StoreError):
-    """The store did not do as it was asked. It may, later."""
+    """A request to the store failed, and may succeed if it is retried."""
 
 
 class Stat(NamedTuple):
@@ -51,10 +51,10 @@ class SharedStore:
             self._objects = Directory(self.directory)
             self._identify()
         elif re.fullmatch(r"s3://[\w.-]+(/.*)?", location):
-            with self._reaching():
-                self._objects = Bucket(location, _FIRST_ANSWER_S)
+            with self._translating_errors():
+                self._objects = Bucket(location, _FIRST_TIMEOUT_S)
                 self._identify()
-                self._objects = Bucket(location, _ANSWER_S)
+                self._objects = Bucket(location, _TIMEOUT_S)
         else:
             raise UsageError(f"--blobs {location}: give a directory, or s3://BUCKET/PATH")
 
@@ -75,7 +75,7 @@ class SharedStore:
             return self._objects.create(key, _digest(key, data) + data)
 
     def read(self, key: str) -> bytes | None:
-        with self._finding():
+        with self._unless_missing():
             stored = b"".join(self._objects.get(key))
             data = stored[_DIGEST_BYTES:]
             if stored[:_DIGEST_BYTES] != _digest(key, data):
@@ -99,9 +99,9 @@ class SharedStore:
 
     def open_blob(self, folder: str, digest: str) -> int:
         """A read-only descriptor of a private copy that has been checked. The caller closes it."""
-        with self._reaching(), TemporaryFile() as file:
+        with self._translating_errors(), TemporaryFile() as file:
             found = None
-            with self._finding():
+            with self._unless_missing():
                 found = _copy(self._objects.get(blob_key(folder, digest)), file)
             if found is None:
                 raise UnknownName(f"there is no blob {digest}")
@@ -127,12 +127,12 @@ class SharedStore:
             return sum(self._objects.sizes(folder))
 
     def stat(self, key: str) -> Stat | None:
-        with self._finding():
+        with self._unless_missing():
             return Stat(*self._objects.stat(key))
         return None
 
     def remove(self, key: str) -> None:
-        with self._finding():
+        with self._unless_missing():
             self._objects.remove(key)
 
     def remove_folder(self, folder: str) -> None:
@@ -142,9 +142,9 @@ class SharedStore:
     # Telling "absent" from "unreachable"
 
     @contextmanager
-    def _finding(self) -> Iterator[None]:
+    def _unless_missing(self) -> Iterator[None]:
         """Leaves the block if its object does not exist."""
-        with self._reaching():
+        with self._translating_errors():
             try:
                 yield
             except FileNotFoundError as error:
@@ -154,7 +154,7 @@ class SharedStore:
     @contextmanager
     def _listing(self) -> Iterator[None]:
         """A bucket that is gone fails a listing by itself. A directory would look empty."""
-        with self._reaching():
+        with self._translating_errors():
             yield
             if self.directory:
                 self._check_present()
@@ -162,7 +162,7 @@ class SharedStore:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """A write below an empty mount point would succeed, and be hidden by the next mount."""
-        with self._reaching():
+        with self._translating_errors():
             if self.directory:
                 self._check_present()
             yield
@@ -176,7 +176,7 @@ class SharedStore:
             raise OSError(f'the store is gone: its object "{_ID_KEY}" is missing')
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, BaseError) as error:

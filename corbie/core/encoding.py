@@ -59,11 +59,6 @@ def pack(value: object) -> bytes:
     return cbor2.dumps(value, default=_encode_ours)
 
 
-def pack_untrusted(value: object) -> bytes:
-    """For `unpack_untrusted`, which builds no record: one is written as a map of its fields."""
-    return cbor2.dumps(value, default=_encode_as_map)
-
-
 def tag_of(kind: type[Stored]) -> str:
     return _tags[kind]
 
@@ -125,13 +120,6 @@ def _encode_ours(encoder: cbor2.CBOREncoder, value: Any) -> None:
         encoder.encode_semantic(_BLOB_TAG, [value.hash, value.size, value.type])
     else:
         raise cbor2.CBOREncodeTypeError(f"a {type(value).__name__} is not plain data")
-
-
-def _encode_as_map(encoder: cbor2.CBOREncoder, value: Any) -> None:
-    if isinstance(value, Stored):
-        encoder.encode(msgspec.structs.asdict(value))
-    else:
-        _encode_ours(encoder, value)
 
 
 def _decode_record(parts: Any, _: bool) -> Stored:

@@ -9,11 +9,12 @@ message's frame. A worker trusts its pool. A pool checks all that a worker sends
 """
 
 from collections.abc import Callable
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
+from msgspec.structs import asdict, astuple, replace
 
-from corbie.core.encoding import Stored, pack, pack_untrusted, tag_of, tagged, unpack_untrusted
+from corbie.core.encoding import Stored, pack, tag_of, tagged, unpack_untrusted
 from corbie.core.limits import GIB
 from corbie.core.values import Blob, Value
 from corbie.jobs.model import Computed, Outcome
@@ -55,13 +56,12 @@ class LoadNetwork(Stored, frozen=True):
 
 
 @tagged("Job")
-class Job(Stored, frozen=True, kw_only=True):
+class Job(Stored, frozen=True):
     name: str
     attempt: int
     request: str
     instance: str
-    script: Script | None
-    """None: the script of this worker's previous job."""
+    script: Script
     input: Value
     layers: list[Layer]
     timeout_ms: int
@@ -196,12 +196,40 @@ FROM_WORKER: dict[str, type[Stored]] = {
 }
 
 
+class JobCodec:
+    """Packs a job as a bare list of its fields, which is several times as fast as a tagged record.
+
+    Each end of a connection has one. A script or layers equal to the previous job's are left out.
+    """
+
+    def __init__(self) -> None:
+        self._script: Script | None = None
+        self._layers: list[Layer] | None = None
+
+    def frame(self, job: Job) -> bytes:
+        script = None if job.script is self._script else job.script
+        layers = None if job.layers == self._layers else job.layers
+        self._script, self._layers = job.script, job.layers
+        return framed(pack(astuple(replace(job, script=script, layers=layers))))
+
+    def read(self, fields: list[Any]) -> Job:
+        job = Job(*fields)
+        self._script = job.script or self._script
+        self._layers = self._layers if job.layers is None else job.layers
+        return replace(job, script=self._script, layers=self._layers)
+
+
 def frame_for_worker(message: Stored) -> bytes:
     return framed(pack(message))
 
 
 def frame_for_pool(message: Stored) -> bytes:
-    return framed(pack_untrusted([tag_of(type(message)), message]))
+    """A tag and a map of fields, as plain data: a pool lets no worker name a class to build."""
+    fields = asdict(message)
+    if isinstance(message, Outcome):
+        fields["refusal"] = message.refusal and asdict(message.refusal)
+        fields["cost"] = message.cost and asdict(message.cost)
+    return framed(pack((tag_of(type(message)), fields)))
 
 
 def read_from_worker(payload: bytes, admit: Callable[[Blob], None]) -> Stored:

@@ -138,10 +138,10 @@ def test_knowing_a_hash_opens_nothing():
 
 
 def test_requests_overlap_and_each_reply_finds_its_own():
-    def work(line):
-        line.receive()
-        ids = [line.start(protocol.ListExposures(secret)) for secret in ("slow", "quick")]
-        line.send(Outcome("ok", [line.wait(id)[0] for id in ids]))
+    def work(pool):
+        pool.receive()
+        ids = [pool.start(protocol.ListExposures(secret)) for secret in ("slow", "quick")]
+        pool.send(Outcome("ok", [pool.wait(id)[0] for id in ids]))
 
     assert outcome_when_the_worker_says(b"", then=work).output == [["slow"], ["quick"]]
 

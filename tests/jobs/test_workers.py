@@ -1,5 +1,6 @@
 """Workers as processes: what happens when they are killed, grow, wait or outlive their use."""
 
+import asyncio
 import os
 import threading
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import corbie
+from corbie.jobs.parent.countdown import Countdown
 from corbie.platform.files import remove_tree
 from tests.support.command import children, descendants, eventually, is_running
 from tests.support.files import lay_out
@@ -140,6 +142,28 @@ def test_removing_a_tree_of_any_depth_follows_no_link(tmp_path, monkeypatch):
     os.chdir(tmp_path)
     remove_tree(str(tmp_path / "tree"))
     assert [path.name for path in tmp_path.rglob("*")] == ["outside", "kept"]
+
+
+def test_a_worker_gives_each_job_its_own_permissions(tmp_path):
+    script = corbie.load(lay_out(tmp_path, {"a.js": 'fs.write("a", { text: "" })'}) / "a.js")
+    lenient = corbie.load(tmp_path / "a.js", allow=["disk"])
+    with corbie.open_temporary(workers=1) as runs:
+        order = (lenient, lenient, script, script, lenient)
+        assert [runs.run(each).error is None for each in order] == [True, True, False, False, True]
+
+
+def test_a_brief_job_does_not_shorten_or_stretch_the_next_ones_time():
+    async def seconds_until_end(first_s, second_s):
+        loop = asyncio.get_running_loop()
+        countdown, ended = Countdown(loop), loop.create_future()
+        countdown.start(first_s, lambda: ended.set_result(None))
+        countdown.stop()
+        began_s = loop.time()
+        countdown.start(second_s, lambda: ended.set_result(loop.time() - began_s))
+        return await ended
+
+    assert 0.29 < asyncio.run(seconds_until_end(0.001, 0.3)) < 5
+    assert 0.04 < asyncio.run(seconds_until_end(1000, 0.05)) < 5
 
 
 def test_a_full_pool_shrinks_once_its_jobs_compute(tmp_path):

@@ -1,4 +1,4 @@
-"""The bound on workers over all the tenants of one process, and whose turn it is at a free one."""
+"""Limits the workers of all the tenants in one process, and shares them out fairly."""
 
 import sys
 from collections import defaultdict
@@ -19,9 +19,9 @@ def default_jobs_max() -> int:
     return max(_JOBS_MIN, min(memory_bytes() // _JOB_BYTES, _JOBS_PER_CORE * core_count()))
 
 
-def unreserved(most: int) -> int:
-    """How many of `most` slots are open to tenants that already hold one."""
-    return most - most // _RESERVED_ONE_IN
+def unreserved(total: int) -> int:
+    """How many of `total` slots are open to tenants that already hold one."""
+    return total - total // _RESERVED_ONE_IN
 
 
 class Slots:
@@ -32,16 +32,16 @@ class Slots:
     operator, who may take them all.
     """
 
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, total: int) -> None:
+        self.total = total
         self.taken = 0
-        self._unreserved = unreserved(most)
+        self._unreserved = unreserved(total)
         self._held: defaultdict[Hashable, int] = defaultdict(int)
-        self._waiting: dict[Callable[[], bool], Hashable] = {}
+        self.waiting: dict[Callable[[], bool], Hashable] = {}
 
     def has_room_for(self, tenant: Hashable) -> bool:
         may_use_reserve = tenant is None or not self._held[tenant]
-        return self.taken < (self.most if may_use_reserve else self._unreserved)
+        return self.taken < (self.total if may_use_reserve else self._unreserved)
 
     def take(self, tenant: Hashable) -> None:
         self._held[tenant] += 1
@@ -54,17 +54,17 @@ class Slots:
 
     def queue(self, tenant: Hashable, start_one: Callable[[], bool]) -> None:
         """`start_one` is called at each of the tenant's turns, until it gives False."""
-        self._waiting.setdefault(start_one, tenant)
+        self.waiting.setdefault(start_one, tenant)
 
     def serve(self) -> None:
-        while self._waiting and self.taken < self.most:
-            first, fewest = None, self.most
-            for start_one, tenant in self._waiting.items():
+        while self.waiting and self.taken < self.total:
+            first, fewest = None, self.total
+            for start_one, tenant in self.waiting.items():
                 if self._held[tenant] < fewest and self.has_room_for(tenant):
                     first, fewest = start_one, self._held[tenant]
             if not first:
                 return
-            tenant = self._waiting.pop(first)
+            tenant = self.waiting.pop(first)
             if first():
                 self.queue(tenant, first)
 
@@ -77,12 +77,12 @@ class Capacity:
 
     def __init__(self, jobs_max: int | None = None) -> None:
         self.jobs = Slots(jobs_max or sys.maxsize)
-        self.computations = Slots(max(2, self.jobs.most // _JOBS_PER_COMPUTATION))
+        self.computations = Slots(max(2, self.jobs.total // _JOBS_PER_COMPUTATION))
         self.idle: dict[Hashable, Callable[[], None]] = {}
         """How to end each idle worker of every pool, the longest idle first."""
 
     def make_room(self) -> None:
         """Before a fork, end idle workers until there would be no more workers than slots."""
-        free = sum(slots.most - slots.taken for slots in (self.jobs, self.computations))
+        free = sum(slots.total - slots.taken for slots in (self.jobs, self.computations))
         while self.idle and len(self.idle) >= free:
             next(iter(self.idle.values()))()

@@ -35,23 +35,23 @@ class WorkerConnection:
         self._unread = bytearray()
         self._unsent: deque[tuple[memoryview, int | None]] = deque()
         self.descriptors: list[int] = []
-        """Those that have arrived and that nobody has taken."""
+        """Received from the worker, and not yet claimed by a request."""
         self.is_open = True
         self._listen()
 
     def send(self, data: bytes, descriptor: int | None = None) -> None:
-        """Queue one frame. The link closes `descriptor` once it has gone."""
+        """Queue one frame. `descriptor` is closed once it has been sent."""
         self._unsent.append((memoryview(data), descriptor))
         if len(self._unsent) == 1 and not self._flush():
             self._loop.add_writer(self._socket.fileno(), self._write)
 
-    def rest(self, seconds: float) -> None:
+    def pause_reading(self, seconds: float) -> None:
         """Read nothing more for a while. The worker then waits on its full socket."""
         if self._loop.remove_reader(self._socket.fileno()):
             self._loop.call_later(seconds, self._listen)
 
-    def catch_up(self) -> bool:
-        """Read all that has been sent so far, resting or not. True if that ends inside a frame."""
+    def drain(self) -> bool:
+        """Read all that has been sent so far, even if paused. True if that ends inside a frame."""
         left = unread_bytes(self._socket)
         while self.is_open and left > 0 and (size := self._receive(left)):
             left -= size

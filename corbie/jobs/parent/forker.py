@@ -17,7 +17,7 @@ from corbie.core.encoding import Stored, pack
 from corbie.core.errors import CorbieError
 from corbie.jobs.parent import crashes
 from corbie.jobs.parent.crashes import Crash
-from corbie.jobs.parent.launch import Launched, launch, make_root
+from corbie.jobs.parent.launch import TemplateProcess, launch, make_root
 from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
 from corbie.platform import resources, system
@@ -26,13 +26,13 @@ from corbie.sandbox.cache import cache_directory
 
 OUT_OF_TIME = Crash("the worker process ran out of time")
 
-_NEWS_BYTES_MAX = 4096
+_REPORT_BYTES_MAX = 4096
 
 
-class Child:
+class WorkerProcess:
     """A worker process, and our end of its socket."""
 
-    def __init__(self, number: int, connection: socket.socket, template: "_Template") -> None:
+    def __init__(self, number: int, connection: socket.socket, template: "_TemplateHandle") -> None:
         self.number = number
         self.connection = connection
         self.template = template
@@ -54,11 +54,12 @@ class Forker:
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)
         try:
-            self._template = _Template(launch())
+            self._template = _TemplateHandle(launch())
         except OSError as error:
             raise CorbieError(f"cannot start workers: {error.filename}: {error.strerror}") from None
         self._root = self._template.root
         self._root_lock = _lock_against_cleaners(self._root)
+        self._root_status = os.fstat(self._root_lock)
         self._parent_owner = self.root.parent.stat().st_uid
 
     @property
@@ -74,41 +75,44 @@ class Forker:
                     self._root = make_root()
                 lock = _lock_against_cleaners(self._root)
                 os.close(self._root_lock)
-                self._root_lock = lock
+                self._root_lock, self._root_status = lock, os.fstat(lock)
             return self.root
 
-    def fork(self, protected: list[str], policy: Policy) -> Child:
+    def fork(self, protected: list[str], policy: Policy) -> WorkerProcess:
         """A new worker. No job of it reaches the paths in `protected`. Raises OSError."""
         with self._lock:
             self.restored_root()
-            self._template.read_news()
+            self._template.read_reports()
             if self._template.has_ended or self._template.root != self._root:
                 self._restart()
             ours = [self._root, os.path.realpath(cache_directory())]
-            order = WorkerConfig(next(self._numbers), [*protected, *ours], policy)
+            config = WorkerConfig(next(self._numbers), [*protected, *ours], policy)
             connection, theirs = socket.socketpair()
             connection.setblocking(False)
-            child = Child(order.worker, connection, self._template)
+            child = WorkerProcess(config.worker, connection, self._template)
             self._template.children[child.number] = child
             with theirs:
-                self._template.send(order, theirs.fileno())
+                self._template.send(config, theirs.fileno())
             return child
 
-    def has_directory(self, child: Child) -> bool:
+    def has_directory(self, child: WorkerProcess) -> bool:
         """Whether a worker's own directory is still there. Landlock would bar it from a new one."""
-        root = child.template.root
-        return is_private(root) and is_private(f"{root}/{child.number}")
+        try:  # One call shows both that it exists and that it is in our root.
+            above = os.lstat(f"{child.template.root}/{child.number}/..")
+        except OSError:
+            return False
+        return os.path.samestat(above, self._root_status)
 
-    def kill(self, child: Child) -> None:
+    def kill(self, child: WorkerProcess) -> None:
         with self._lock:
             if child.template.children.pop(child.number, None):
                 child.template.send(Kill(child.number))
 
-    def cause_of_death(self, child: Child) -> Crash | None:
+    def cause_of_death(self, child: WorkerProcess) -> Crash | None:
         """None until the worker is known to be dead, with all the programs that it started."""
         with self._lock:
             template = child.template
-            template.read_news()
+            template.read_reports()
         if child.exit_code == -signal.SIGALRM:  # Its own `alarm` went off.
             return OUT_OF_TIME
         if child.exit_code is not None:
@@ -140,16 +144,16 @@ class Forker:
 
     def _restart(self) -> None:
         self._template.end()
-        self._template = _Template(Launched(self._root))
+        self._template = _TemplateHandle(TemplateProcess(self._root))
 
 
-class _Template:
+class _TemplateHandle:
     """One template process and its keeper, whose module lists the messages that they send."""
 
-    def __init__(self, launched: Launched) -> None:
+    def __init__(self, launched: TemplateProcess) -> None:
         self.root = launched.root
-        self.children: dict[int, Child] = {}
-        """Those that have not been killed or reported dead."""
+        self.children: dict[int, WorkerProcess] = {}
+        """The workers that have not been killed or reported dead."""
         self.has_network = False
         self.has_ended = False
         self.failure = ""
@@ -159,27 +163,27 @@ class _Template:
         self._control.setblocking(True)
         self._is_ready = False
 
-    def send(self, order: Stored, *descriptors: int) -> None:
+    def send(self, command: Stored, *descriptors: int) -> None:
         """If the template has died, so have its workers, and their sockets say so."""
         if not self.has_ended:
             with suppress(ConnectionError):
-                socket.send_fds(self._control, [pack(order)], descriptors)
+                socket.send_fds(self._control, [pack(command)], descriptors)
 
-    def read_news(self) -> None:
+    def read_reports(self) -> None:
         while not self.has_ended:
             try:
-                news = self._control.recv(_NEWS_BYTES_MAX, socket.MSG_DONTWAIT)
+                report = self._control.recv(_REPORT_BYTES_MAX, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 return
-            except ConnectionResetError:  # It died with orders unread. Its news still follows.
+            except ConnectionResetError:  # It died with commands unread. Its reports still follow.
                 continue
-            match news.decode(errors="replace").split(" ", 1):
+            match report.decode(errors="replace").split(" ", 1):
                 case ["ready"]:
                     self._is_ready = True
                 case ["failed", text]:
                     self.failure = text
-                case ["exited", rest]:
-                    number, code = map(int, rest.split())
+                case ["exited", numbers]:
+                    number, code = map(int, numbers.split())
                     if child := self.children.pop(number, None):
                         child.exit_code = code
                     elif not number:
@@ -188,7 +192,7 @@ class _Template:
                     self._wait()
 
     def end(self) -> None:
-        self.read_news()
+        self.read_reports()
         if not self.has_ended:
             with suppress(OSError):
                 if not self._is_ready:  # It has no workers, and may be compiling.

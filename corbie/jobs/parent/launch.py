@@ -5,7 +5,7 @@ import sys
 
 from corbie.platform.startup import address_space_limit, message_socket_pair
 
-_PASSED_VARIABLES = (
+_INHERITED_VARIABLES = (
     "CORBIE_CACHE",
     "HOME",
     "LD_LIBRARY_PATH",
@@ -17,10 +17,10 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[2:]; import corbie.__template__ as t; t.main(sys.argv[1])"
 )
 
-_started_early: list["Launched"] = []
+_started_early: list["TemplateProcess"] = []
 
 
-class Launched:
+class TemplateProcess:
     """A template's keeper, our end of their socket, and the temporary directory that they clean up.
 
     It is a new interpreter rather than a fork, so it holds none of this process's threads, runs,
@@ -36,7 +36,7 @@ class Launched:
         self.pid = os.posix_spawn(
             sys.executable,
             [sys.executable, "-I", "-X", "utf8", "-c", _BOOT, self.root, *_import_path()],
-            {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
+            {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
@@ -57,7 +57,7 @@ def make_root() -> str:
 
 
 def _import_path() -> list[str]:
-    """Ours, less the working directory: a confined worker may read all that it can import from."""
+    """`sys.path` less the working directory, since a confined worker may read all of it."""
     home = os.path.normpath(f"{__file__}/../../../..")
     return [path for path in map(os.path.abspath, sys.path) if path == home or path != os.getcwd()]
 
@@ -67,10 +67,10 @@ def start_early() -> None:
     if address_space_limit() is not None:
         return  # The limit may be too low for it, which `Forker` checks.
     try:  # noqa: SIM105 - contextlib is slow to import, and `launch` will meet the error again.
-        _started_early.append(Launched())
+        _started_early.append(TemplateProcess())
     except OSError:
         pass
 
 
-def launch() -> Launched:
-    return _started_early.pop() if _started_early else Launched()
+def launch() -> TemplateProcess:
+    return _started_early.pop() if _started_early else TemplateProcess()

@@ -1,6 +1,6 @@
 """A pool of workers: which task starts when, and how many processes there are.
 
-As many jobs compute at once as there are cores. While jobs are queued, the pool looks at its
+As many jobs compute at once as there are cores. While jobs are queued, the pool samples its
 workers every few milliseconds, and starts one more job for each that it finds waiting on I/O.
 """
 
@@ -20,7 +20,7 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Began
 from corbie.platform.resources import core_count, is_computing
 
-_LOOK_INTERVAL_S = 0.008
+_SAMPLE_INTERVAL_S = 0.008
 _WAITING_AFTER_S = 0.002  # A younger job is taken to be computing.
 _STARVED_AFTER_S = 0.1
 _IDLE_S_MAX = 30
@@ -53,8 +53,8 @@ class Pool:
         self._computing: dict[ComputeTask, WorkerHandle] = {}
         self._idle: list[WorkerHandle] = []
         self._last_start_s = 0.0
-        self._look: asyncio.TimerHandle | None = None
-        self._sweep: asyncio.TimerHandle | None = None
+        self._sample_timer: asyncio.TimerHandle | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         self._is_paused = False
         self.set_policy(policy)
 
@@ -62,7 +62,7 @@ class Pool:
         """Workers that were confined under another policy take no further task."""
         self.policy = policy
         self._cores = min(max(2, core_count()), policy.workers_max)
-        self._jobs_wanted = self._cores
+        self._concurrency = self._cores
         while self._idle:
             self._end_idle(self._idle[-1])
 
@@ -111,17 +111,23 @@ class Pool:
                 worker.kill()
         while self._idle:
             self._end_idle(self._idle[-1])
-        for handle in filter(None, (self._look, self._sweep)):
+        for handle in filter(None, (self._sample_timer, self._idle_timer)):
             handle.cancel()
 
     def _dispatch(self) -> None:
         computations, jobs = self._capacity.computations, self._capacity.jobs
         if self._computations:
             computations.queue(self._tenant, self._start_next_computation)
-        computations.serve()
-        if self._lanes:
+        if self._wants_job_slot():
             jobs.queue(self._tenant, self._start_next_job)
-        jobs.serve()
+        if computations.waiting:
+            computations.serve()
+        if jobs.waiting:
+            jobs.serve()
+
+    def _wants_job_slot(self) -> bool:
+        """A full pool takes a turn only to schedule its next sample."""
+        return bool(self._lanes) and (len(self._jobs) < self._concurrency or not self._sample_timer)
 
     def _start_next_computation(self) -> bool:
         if not self._computations or len(self._computing) >= self._cores:
@@ -138,12 +144,11 @@ class Pool:
     def _start_next_job(self) -> bool:
         if self._is_paused or not self._lanes:
             return False
-        if len(self._jobs) < self._jobs_wanted:
+        if len(self._jobs) < self._concurrency:
             self._start_job(next(iter(self._lanes)))
-            return bool(self._lanes)
-        if not self._look:
-            self._look = self._loop.call_later(_LOOK_INTERVAL_S, self._look_at_workers)
-        return False
+        elif not self._sample_timer:
+            self._sample_timer = self._loop.call_later(_SAMPLE_INTERVAL_S, self._sample_workers)
+        return self._wants_job_slot()
 
     def _start_job(self, key: Hashable) -> None:
         lane = self._lanes.pop(key)
@@ -203,14 +208,14 @@ class Pool:
         if worker.is_alive:
             self._idle.append(worker)
             self._capacity.idle[worker] = partial(self._end_idle, worker)
-            if not self._sweep:
-                self._sweep = self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers)
+            if not self._idle_timer:
+                self._idle_timer = self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers)
         if not self._jobs:
-            self._jobs_wanted = self._cores
+            self._concurrency = self._cores
         self._dispatch()
 
-    def _look_at_workers(self) -> None:
-        self._look = None
+    def _sample_workers(self) -> None:
+        self._sample_timer = None
         if self._is_paused or not self._lanes:
             return
         now_s = time.monotonic()
@@ -219,11 +224,11 @@ class Pool:
             for worker in self._jobs.values()
             if worker.pid is not None
         )
-        self._jobs_wanted = min(self._cores + waiting, self.policy.workers_max)
-        is_still = now_s - self._last_start_s > _STARVED_AFTER_S
-        if is_still and len(self._jobs) >= self.policy.workers_max:
-            return  # Nothing can change until a job ends, which brings us back.
-        if is_still and self._capacity.jobs.has_room_for(self._tenant):
+        self._concurrency = min(self._cores + waiting, self.policy.workers_max)
+        is_stalled = now_s - self._last_start_s > _STARVED_AFTER_S
+        if is_stalled and len(self._jobs) >= self.policy.workers_max:
+            return  # Nothing can change until a job ends, and sampling resumes then.
+        if is_stalled and self._capacity.jobs.has_room_for(self._tenant):
             # Long computations hold every core. Other lanes still get one job each, because
             # independent stages run side by side, and one may be waiting for another.
             running = {task.lane for task in self._jobs}
@@ -235,6 +240,6 @@ class Pool:
         stale_s = time.monotonic() - _IDLE_S_MAX
         while self._idle and self._idle[0].since_s <= stale_s:
             self._end_idle(self._idle[0])
-        self._sweep = (
+        self._idle_timer = (
             self._loop.call_later(_IDLE_S_MAX, self._end_idle_workers) if self._idle else None
         )

@@ -11,11 +11,11 @@ from corbie.core.values import Blob, Value
 from corbie.jobs import protocol
 from corbie.jobs.parent.tasks import JobStorage
 
-Work = Callable[[], tuple[Value, int | None]]
+Handler = Callable[[], tuple[Value, int | None]]
 """Blocks, and gives a reply's value and descriptor. It may raise `CorbieError` or OSError."""
 
 
-class Reachable:
+class ReachableBlobs:
     """The blobs that a task was given or has made. Knowing another's hash opens nothing."""
 
     def __init__(self, given: object) -> None:
@@ -31,9 +31,12 @@ class Reachable:
             raise ValueError("it names a blob that the job neither made nor was given")
 
 
-def work_for(
-    request: protocol.Request, storage: JobStorage, reachable: Reachable, descriptors: list[int]
-) -> Work | None:
+def handler_for(
+    request: protocol.Request,
+    storage: JobStorage,
+    reachable: ReachableBlobs,
+    descriptors: list[int],
+) -> Handler | None:
     """None if the job may not ask this. One of `descriptors` is taken if the request needs it."""
     match request:
         case protocol.OpenBlob(hash=hash) if hash in reachable.blobs:

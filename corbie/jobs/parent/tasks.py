@@ -32,7 +32,7 @@ class JobTask(ABC):
     """One attempt of a job. The pool calls these on its loop, and none after `cancel`."""
 
     lane: Hashable
-    """Lanes take turns at the workers; the jobs of one lane start in order."""
+    """Its queue. The pool serves lanes round-robin, and the jobs of one lane in order."""
     uses_network: bool
     storage: JobStorage
 

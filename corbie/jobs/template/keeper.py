@@ -3,7 +3,7 @@
 Whichever of the two is killed, the other ends every worker and every program. The keeper adopts
 what the template leaves, and the template is sent SIGTERM when the keeper dies.
 
-Both tell the parent of deaths, over the socket that is their standard input:
+Both report to the parent, over the socket that is their standard input:
 
     ready                   the template can fork workers
     exited NUMBER CODE      a worker's exit code, negative for a signal; the template is number 0
@@ -35,7 +35,7 @@ def main(run_template: Callable[[], None]) -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             run_template()
     except BaseException as error:
-        _tell(f"failed {type(error).__name__}: {error}")
+        _report(f"failed {type(error).__name__}: {error}")
         os._exit(1)
     os._exit(0)
 
@@ -48,11 +48,11 @@ def _keep(template: int) -> None:
         if pid:
             code = os.waitstatus_to_exitcode(status)
             break
-    _tell(f"exited 0 {code}")
+    _report(f"exited 0 {code}")
     processes.end_children(spared=set())
 
 
-def _tell(text: str) -> None:
+def _report(text: str) -> None:
     try:
         os.write(0, text.encode(errors="replace")[:_FAILURE_BYTES_MAX])
     except OSError:  # The parent has gone.

@@ -12,7 +12,6 @@ from corbie.core.encoding import unpack
 from corbie.core.errors import BadInput, CallError, Denied, Failed, JobStopped
 from corbie.core.jsontext import quote
 from corbie.core.media import BYTES_TYPE
-from corbie.core.units import format_size
 from corbie.core.values import Blob, Value
 from corbie.jobs import protocol
 from corbie.jobs.model import Cost, Outcome
@@ -22,12 +21,11 @@ from corbie.jobs.worker.ledger import RunLedger
 from corbie.jobs.worker.scratch import ScratchQuota, remove_scratch, scratch_in
 from corbie.jobs.worker.taping import ReplayDiverged, TapePlayer, TapeRecorder
 from corbie.modules.resolving import Modules
-from corbie.modules.script import Script
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
 from corbie.sandbox.script import ScriptError, run_script
 
-_PROGRESS_FREE = 100  # After this many, a job's progress is reported at most once an interval.
+_PROGRESS_BURST = 100  # After this many, a job's progress is reported at most once an interval.
 _PROGRESS_INTERVAL_S = 0.05
 
 
@@ -37,16 +35,14 @@ class JobHost:
     def __init__(
         self,
         job: protocol.Job,
-        script: Script,
-        line: PoolConnection,
+        pool: PoolConnection,
         directory: str,
-        order: protocol.WorkerConfig,
+        config: protocol.WorkerConfig,
     ) -> None:
         self._job = job
-        self._script = script
-        modules = Modules(script)
+        modules = Modules(job.script)
         self.resolve, self.load = modules.resolve, modules.load
-        self._line = line
+        self._pool = pool
         self._scratch = scratch_in(directory)
         self._meter = Meter(job.memory, job.fuel)
         self._blobs = JobBlobs(directory, self._fetch)
@@ -55,11 +51,11 @@ class JobHost:
         self._logged_bytes = 0
         self._progress_count = 0
         self._progress_due_s = 0.0
-        self._progress_held: protocol.Progressed | None = None
+        self._unsent_progress: protocol.Progressed | None = None
         self._session = session = Session(
             layers=job.layers,
             scratch=self._scratch,
-            protected=order.protected,
+            protected=config.protected,
             blobs=self._blobs,
             secrets=job.secrets,
             environ=job.environ,
@@ -67,13 +63,13 @@ class JobHost:
             meter=self._meter,
             on_used=self._used,
             masked=job.masked,
-            ledger=RunLedger(job.instance, line),
-            allows_unconfined_programs=order.policy.allows_unconfined_programs,
+            ledger=RunLedger(job.instance, pool),
+            allows_unconfined_programs=config.policy.allows_unconfined_programs,
         )
         self.calls_of = session.calls_of
         self.call: Callable[..., Value] = session.call
         self.invoke: Callable[..., Value] = session.invoke
-        if (bytes_max := order.policy.scratch_bytes_max) is not None:
+        if (bytes_max := config.policy.scratch_bytes_max) is not None:
             self.call = ScratchQuota(directory, bytes_max).guard(session.call)
         self.now_ms: Callable[[], float] = _now_ms
         self._seed = int.from_bytes(os.urandom(8))
@@ -85,7 +81,7 @@ class JobHost:
         tape = unpack(packed)
         self._seed = tape.seed
         if tape.is_blank:
-            recorder = TapeRecorder(lambda entry: self._line.send(protocol.Taped(entry)))
+            recorder = TapeRecorder(lambda entry: self._pool.send(protocol.Taped(entry)))
             self.call, self.invoke = recorder.through(self.call), recorder.through(self.invoke)
             self.now_ms = recorder.now_ms
         else:
@@ -94,26 +90,26 @@ class JobHost:
             self.now_ms, self._on_return = player.now_ms, player.finish
 
     def run(self) -> Outcome:
-        ended = self._outcome()
+        outcome = self._outcome()
         self._session.close()
         try:
             self._session.sync()
         except Failed as error:
-            if ended.status == "ok":
-                ended = Outcome("error", error=str(error))
-        if self._progress_held:
-            self._line.send(self._progress_held)
+            if outcome.status == "ok":
+                outcome = Outcome("error", error=str(error))
+        if self._unsent_progress:
+            self._pool.send(self._unsent_progress)
         self._blobs.close()
         remove_scratch(self._scratch)
         cost = Cost(fuel=self._meter.fuel_used, memory_bytes=self._meter.peak_bytes)
-        return msgspec.structs.replace(ended, cost=cost)
+        return msgspec.structs.replace(outcome, cost=cost)
 
     def _outcome(self) -> Outcome:
         job = self._job
         try:
-            main, blob = self._script.main, self._script.blob
+            main, blob = job.script.main, job.script.blob
             output = run_script(
-                self._source_in(blob) if blob else self._script.sources[main],
+                self._source_in(blob) if blob else job.script.sources[main],
                 main,
                 input=job.input,
                 job={
@@ -130,20 +126,20 @@ class JobHost:
                 self._on_return()
             return Outcome("ok", self._outgoing(output))
         except ScriptError as error:
-            stack = error.stack and _cut(error.stack)
-            return Outcome("error", error=_cut(error.message), stack=stack)
+            stack = error.stack and _truncate(error.stack)
+            return Outcome("error", error=_truncate(error.message), stack=stack)
         except Denied as denied:
             return Outcome("denied", error=str(denied), refusal=denied.refusal)
         except ReplayDiverged as error:
             if error.status == "differs":
-                self._line.send(protocol.Diverged(str(error)))
+                self._pool.send(protocol.Diverged(str(error)))
             return Outcome("timeout" if error.status == "timeout" else "error", error=str(error))
         except (JobStopped, CallError) as error:
             return Outcome("error", error=str(error))
         except Exception as error:
-            self._line.send(protocol.Retire())
+            self._pool.send(protocol.Retire())
             text = f"Corbie itself failed: {type(error).__name__}: {error}"
-            return Outcome("error", error=_cut(text))
+            return Outcome("error", error=_truncate(text))
 
     def _source_in(self, blob: Blob) -> str:
         try:
@@ -157,30 +153,30 @@ class JobHost:
         if name in limits.RESERVED_EVENTS:
             raise BadInput(f"emit: the name {quote(name)} is kept for Corbie's own events")
         value = self._outgoing(value)
-        self._line.send(protocol.Emit(name, value, *self._emit_keys.key_for(name, value, key)))
+        self._pool.send(protocol.Emit(name, value, *self._emit_keys.key_for(name, value, key)))
 
     def log(self, text: str) -> None:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
             return
-        text = _cut(text)
+        text = _truncate(text)
         self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
-            text = f"(the log passed {format_size(limits.JOB_LOG_BYTES_MAX)}; the rest is left out)"
-        self._line.send(protocol.Logged(text))
+            text = f"(the log exceeded {most}; the rest is left out)"
+        self._pool.send(protocol.Logged(text))
 
     def progress(self, done: float, total: float | None) -> None:
         self._progress_count += 1
-        self._progress_held = protocol.Progressed(done, total)
+        self._unsent_progress = protocol.Progressed(done, total)
         now_s = time.monotonic()
-        if self._progress_count <= _PROGRESS_FREE or now_s >= self._progress_due_s:
-            self._line.send(self._progress_held)
-            self._progress_held = None
+        if self._progress_count <= _PROGRESS_BURST or now_s >= self._progress_due_s:
+            self._pool.send(self._unsent_progress)
+            self._unsent_progress = None
             self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
 
-    # What passes to and from the pool
+    # What goes to and from the pool
 
     def _used(self, entry: str) -> None:
-        self._line.send(protocol.Used(entry))
+        self._pool.send(protocol.Used(entry))
 
     def _outgoing(self, value: Value) -> Value:
         """`value` with its bytes made blobs and all its blobs stored."""
@@ -203,22 +199,22 @@ class JobHost:
             if self._session.provenance:
                 self._session.provenance.leaves_job(blob)
             if isinstance(made, bytes):
-                id = self._line.start(protocol.StoreBlob(blob.size, made))
+                id = self._pool.start(protocol.StoreBlob(blob.size, made))
             else:
-                id = self._line.start(protocol.StoreBlob(blob.size, None), made)
+                id = self._pool.start(protocol.StoreBlob(blob.size, None), made)
                 os.close(made)
-            self._line.wait(id)
+            self._pool.wait(id)
             self._stored.add(blob.hash)
         return blob
 
     def _fetch(self, blob: Blob) -> int:
-        return self._line.ask(protocol.OpenBlob(blob.hash))[1][0]
+        return self._pool.ask(protocol.OpenBlob(blob.hash))[1][0]
 
 
 def _now_ms() -> float:
     return time.time() * 1000
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     most = limits.LOG_LINE_CHARACTERS_MAX
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

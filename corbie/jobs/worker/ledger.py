@@ -12,26 +12,26 @@ _known: dict[tuple[str, str], set[str]] = {}
 
 
 class RunLedger:
-    """Implements `corbie.plugin.secrets.handles.exposures.Ledger`."""
+    """Implements `corbie.plugin.secrets.exposures.Ledger`."""
 
-    def __init__(self, run: str, line: PoolConnection) -> None:
+    def __init__(self, run: str, pool: PoolConnection) -> None:
         self._run = run
-        self._line = line
+        self._pool = pool
 
     def add(self, secret: str, place: str) -> None:
         if place not in self.known(secret):
-            self._line.ask(protocol.AddExposure(secret, place))
-            self._keep(secret, [place])
+            self._pool.ask(protocol.AddExposure(secret, place))
+            self._cache(secret, [place])
 
     def places(self, secret: str) -> list[str]:
-        places: list[str] = self._line.ask(protocol.ListExposures(secret))[0]
-        self._keep(secret, places)
+        places: list[str] = self._pool.ask(protocol.ListExposures(secret))[0]
+        self._cache(secret, places)
         return places
 
     def known(self, secret: str) -> Collection[str]:
         return _known.get((self._run, secret), ())
 
-    def _keep(self, secret: str, places: list[str]) -> None:
+    def _cache(self, secret: str, places: list[str]) -> None:
         if len(_known) == _KEYS_MAX:
             _known.clear()
         _known.setdefault((self._run, secret), set()).update(places)

@@ -5,7 +5,7 @@ import os
 from corbie.core.limits import EXPRESSION_TIMEOUT_MS, WORKER_GROWTH_BYTES_MAX
 from corbie.jobs import protocol
 from corbie.jobs.model import Computed, Outcome
-from corbie.jobs.protocol import Hello, Job, Retire, WorkerConfig
+from corbie.jobs.protocol import Hello, Retire, WorkerConfig
 from corbie.jobs.worker import alarm
 from corbie.jobs.worker.compute import Loader, compute
 from corbie.jobs.worker.connection import PoolConnection
@@ -18,34 +18,33 @@ from corbie.sandbox.script import warm
 _CRASH_CHARACTERS_MAX = 500
 
 
-def serve(descriptor: int, directory: str, order: WorkerConfig, load_files: Loader) -> None:
+def serve(descriptor: int, directory: str, config: WorkerConfig, load_files: Loader) -> None:
     """Returns only after a crash, which it has reported."""
-    line, script, is_private = PoolConnection(descriptor), None, False
+    pool, jobs, is_private = PoolConnection(descriptor), protocol.JobCodec(), False
     try:
-        _set_up(directory, order)
-        line.send(Hello(os.getpid()))
+        _set_up(directory, config)
+        pool.send(Hello(os.getpid()))
         peak_bytes_max = peak_resident_bytes() + WORKER_GROWTH_BYTES_MAX
         while True:
-            task, _ = line.receive()
-            is_private = order.policy.ceiling is not None
+            task, _ = pool.receive()
+            is_private = config.policy.ceiling is not None
             result: Outcome | Computed
-            if isinstance(task, Job):
+            if isinstance(task, list):
+                task = jobs.read(task)
                 alarm.start(task.timeout_ms / 1000)
                 is_private |= bool(task.secrets or task.masked)
-                script = task.script or script
-                assert script is not None
-                result = JobHost(task, script, line, directory, order).run()
+                result = JobHost(task, pool, directory, config).run()
             else:
                 alarm.start(EXPRESSION_TIMEOUT_MS / 1000)
                 result = compute(task, load_files)
             alarm.stop()
             if peak_resident_bytes() > peak_bytes_max:
-                line.send(Retire())
-            line.send(result)
+                pool.send(Retire())
+            pool.send(result)
             del task, result
             warm()
     except BaseException as error:
-        line.write(crash_frame(error, is_private=is_private))
+        pool.write(crash_frame(error, is_private=is_private))
 
 
 def crash_frame(error: BaseException, *, is_private: bool) -> bytes:
@@ -60,10 +59,10 @@ def crash_frame(error: BaseException, *, is_private: bool) -> bytes:
     return protocol.framed(protocol.CRASH_MARK + report.encode(errors="replace"))
 
 
-def _set_up(directory: str, order: WorkerConfig) -> None:
+def _set_up(directory: str, config: WorkerConfig) -> None:
     adopt_orphans()
     os.mkdir(directory, 0o700)
-    if order.policy.confinement:
+    if config.policy.confinement:
         from corbie.jobs.worker.confinement import confine
 
-        confine(order.policy, directory, scratch_in(directory), order.protected)
+        confine(config.policy, directory, scratch_in(directory), config.protected)

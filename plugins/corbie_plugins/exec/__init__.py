@@ -82,7 +82,7 @@ def _granted(job: Context, program: str) -> tuple[str, str]:
 
 Variables = Annotated[dict[str, str | Secret], Via(dict[str, str | Secret], _checked_names)]
 GrantedProgram = Annotated[tuple[str, str], Via(str, _granted, needs="exec:{name}")]
-"""A program as the script wrote it, and as it was judged."""
+"""A program as the script wrote it, and as the guard resolved it."""
 
 
 class Ended(TypedDict):
@@ -116,8 +116,8 @@ def run(
     encoding: Encoding = None,
 ) -> Ended:
     """Runs a program to its end."""
-    wrote, judged = program
-    to = Destination("exec", judged)
+    wrote, resolved = program
+    to = Destination("exec", resolved)
     words = [
         job.reveal(a, to) if isinstance(a, str | Secret) else number_text(a) for a in args or ()
     ]
@@ -127,9 +127,9 @@ def run(
         raise BadInput("a program's arguments and variables cannot hold a NUL character")
     if encoding is not None:
         decode(job, b"", "text", encoding=encoding)  # An unknown one is refused before it runs.
-    executable = judged if "/" in judged else _find(judged, job.program_path)
+    executable = resolved if "/" in resolved else _find(resolved, job.program_path)
     real = os.path.realpath(executable)
-    job.guard.executable(judged, [real, *map(os.path.basename, (wrote, real))])
+    job.guard.executable(resolved, [real, *map(os.path.basename, (wrote, real))])
     with closing(Confinement(job, real)) as confinement:
         variables = {"PATH": job.program_path, **variables}
         try:

@@ -1,4 +1,4 @@
-"""Takes from a program all that its job may not use."""
+"""Confines a program to the files and the network that its job may use."""
 
 import contextlib
 import os
@@ -19,8 +19,8 @@ class Confinement:
         """After `started`, if the network is withheld and the kernel reports attempts to use it."""
         self._job = job
         self._is_hosted = is_hosted(job.layers)
-        self._paths: landlock.Ruleset | None = None
-        self._calls: seccomp.Filter | None = None
+        self._ruleset: landlock.Ruleset | None = None
+        self._filter: seccomp.Filter | None = None
         self._handover: tuple[socket.socket, socket.socket] | None = None
         self._closing = contextlib.ExitStack()
         self._check_kernel()
@@ -32,14 +32,14 @@ class Confinement:
                 raise
 
     def enforce(self) -> None:
-        if self._paths:
-            self._paths.enforce()
-        if self._calls:
-            self._calls.drop_capabilities(keep_file_access=not self._is_hosted)
-            if self._handover and (listener := self._calls.enforce_and_listen()) is not None:
+        if self._ruleset:
+            self._ruleset.enforce()
+        if self._filter:
+            self._filter.drop_capabilities(keep_file_access=not self._is_hosted)
+            if self._handover and (listener := self._filter.enforce_and_listen()) is not None:
                 socket.send_fds(self._handover[1], [b"."], [listener])
             else:
-                self._calls.enforce()
+                self._filter.enforce()
 
     def started(self) -> None:
         if self._handover:
@@ -76,15 +76,15 @@ class Confinement:
         job, scopes = self._job, self._job.guard.path_scopes()
         has_network = not self._is_hosted and not job.guard.whole_network_refusal()
         if seccomp.is_supported():
-            self._calls = seccomp.Filter(has_network=has_network)
+            self._filter = seccomp.Filter(has_network=has_network)
         self.reach = reach_of_program(
-            job.layers, job.scratch(), scopes, has_network=has_network or not self._calls
+            job.layers, job.scratch(), scopes, has_network=has_network or not self._filter
         )
-        self._paths = self._closing.enter_context(contextlib.closing(landlock.Ruleset()))
+        self._ruleset = self._closing.enter_context(contextlib.closing(landlock.Ruleset()))
         for path, rights in reachable_paths(job.layers, job.scratch(), job.protected, scopes):
-            self._paths.allow(path, rights)
+            self._ruleset.allow(path, rights)
         if os.path.isfile(executable):
-            self._paths.allow(executable, landlock.READ & ~landlock.LIST)
+            self._ruleset.allow(executable, landlock.READ & ~landlock.LIST)
         # Under a ceiling with no host, the worker's own filter refuses first and reports nothing.
         is_reported = not self._is_hosted or rules_of(job.layers[-1]).allow["net"]
         if is_reported and not self.reach.has_network:

@@ -72,6 +72,11 @@ def test_a_script_cannot_catch_a_quota(runs, tmp_path, source, cause):
     assert runs.usage().stored_bytes < 2 * MB
 
 
+def test_an_error_that_only_sounds_like_the_scratch_quota_can_be_caught(runs, tmp_path):
+    lay_out(tmp_path, {"a.js": 'try { fs.read("file too large") } catch (e) { return e.code }'})
+    assert runs.run(tmp_path / "a.js", allow=["disk"]).output == "not_found"
+
+
 def test_a_talkative_job_is_slowed_and_loses_nothing(runs, tmp_path, monkeypatch):
     slow = replace(POLICY, messages_per_s_max=1000)
     monkeypatch.setattr(runs.driver._pools, "_policy_of", lambda _: slow)

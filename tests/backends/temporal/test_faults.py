@@ -46,7 +46,7 @@ def proxy(bucket, monkeypatch):
 @pytest.fixture
 def impatient(bucket, proxy, monkeypatch):
     """A store behind the proxy that waits two seconds for an answer."""
-    monkeypatch.setattr(shared, "_ANSWER_S", 2)
+    monkeypatch.setattr(shared, "_TIMEOUT_S", 2)
     return SharedStore(bucket)
 
 
