@@ -5,7 +5,6 @@ The caller must act on what the method returns, not on what the script wrote.
 """
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from typing import Literal, Protocol
 
@@ -26,16 +25,12 @@ from corbie.permissions.requests import (
     secret_request,
 )
 from corbie.permissions.rules import PATH_KINDS, Rule
+from corbie.platform.layout import exposes_a_process
 from corbie.platform.realpaths import is_within, normalise, resolve
 
 PathKind = Literal["fs.read", "fs.write"]
 
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
-# What /proc tells of a process, a few counters aside, would give away its memory and its files.
-_PROCESS_FILES = r"/proc/(?:kcore$|[0-9]+/(?!(?:stat|statm|status|limits|comm|cgroup)$))"
-_WHOLE_NETWORK = Request(
-    "net", "network", lambda rule: not rule.host or rule.host.is_everything, lambda _: True
-)
 
 
 class Watcher(Protocol):
@@ -240,7 +235,7 @@ class Guard:
             return True
         if is_replaced and any(is_within(root, real) for root in self._protected.roots):
             return True
-        return real.startswith("/proc/") and re.match(_PROCESS_FILES, real) is not None
+        return exposes_a_process(real)
 
 
 def _check_text(text: str, what: str) -> None:

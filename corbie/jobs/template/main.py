@@ -54,24 +54,24 @@ class _Template:
 
     def serve(self) -> bool:
         """Until the parent is gone, which gives True, or until SIGTERM."""
-        self._tell("ready")
+        self._report("ready")
         while True:
             ready, _, _ = select.select([self._control.fileno(), self._woken], [], [])
             if self._woken in ready:
                 if signal.SIGTERM in os.read(self._woken, 4096):
-                    self._tell(f"exited 0 {-signal.SIGTERM}")
+                    self._report(f"exited 0 {-signal.SIGTERM}")
                     return False
                 self._reap()
                 continue
             try:
                 data, descriptors, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES_MAX, 1)
-            except ConnectionResetError:  # The parent died with news unread.
+            except ConnectionResetError:  # The parent died with reports unread.
                 return True
             if not data:
                 return True
             match unpack(data):
-                case WorkerConfig() as order:
-                    self._fork_worker(order, descriptors[0])
+                case WorkerConfig() as config:
+                    self._fork_worker(config, descriptors[0])
                 case Kill(worker=number):
                     for pid in (pid for pid, its in self._workers.items() if its == number):
                         self._killed.add(pid)
@@ -79,12 +79,12 @@ class _Template:
                 case LoadNetwork():
                     load_network()
 
-    def _tell(self, news: str) -> None:
+    def _report(self, text: str) -> None:
         with suppress(OSError):  # The parent has gone, or is not reading.
-            self._control.send(news.encode(), socket.MSG_DONTWAIT)
+            self._control.send(text.encode(), socket.MSG_DONTWAIT)
 
-    def _fork_worker(self, order: WorkerConfig, descriptor: int) -> None:
-        if order.policy.confinement and not self._has_confined:
+    def _fork_worker(self, config: WorkerConfig, descriptor: int) -> None:
+        if config.policy.confinement and not self._has_confined:
             import corbie.jobs.worker.confinement  # noqa: F401 - Once, for all the workers to share.
 
             self._has_confined = True
@@ -98,10 +98,12 @@ class _Template:
         else:
             if pid == 0:
                 try:
-                    worker.serve(descriptor, self._directory(order.worker), order, self._load_files)
+                    worker.serve(
+                        descriptor, self._directory(config.worker), config, self._load_files
+                    )
                 finally:
                     os._exit(1)
-            self._workers[pid] = order.worker
+            self._workers[pid] = config.worker
         os.close(descriptor)
 
     def _fork(self) -> int:
@@ -126,7 +128,7 @@ class _Template:
                 if (number := self._workers.pop(pid, None)) is not None:
                     processes.end_children(spared={*self._workers, *self._cleaners})
                     if pid not in self._killed:
-                        self._tell(f"exited {number} {os.waitstatus_to_exitcode(status)}")
+                        self._report(f"exited {number} {os.waitstatus_to_exitcode(status)}")
                     self._killed.discard(pid)
                     self._clean(self._directory(number))
 
