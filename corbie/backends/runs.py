@@ -25,6 +25,8 @@ _WATCH_S = 0.1
 class Runs(ABC):
     """Use it in a `with` block. Wherever a run's ID is asked for, any unique ending will do."""
 
+    _takes_definitions = True
+
     def __init__(self) -> None:
         self.on_close = ExitStack()
         self._pid = os.getpid()
@@ -72,6 +74,8 @@ class Runs(ABC):
         than repeat finished jobs that used a permission, unless their stage is named in `keep`,
         to count them as done, or in `redo`, to run them again.
         """
+        if machine and not self._takes_definitions:
+            raise UsageError("a server checks the files itself, so retry takes no machine here")
         definition, request = self.retry_request(id, keep, redo)
         if machine is None and request.source:
             machine = starting.load_source(request.source, earlier=definition)

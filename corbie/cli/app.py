@@ -11,11 +11,13 @@ from typing import Annotated
 
 import typer
 
+from corbie.cli.commands import Commands
 from corbie.cli.quick import quicken_typer
 from corbie.cli.terminal import tell
 from corbie.core.errors import CorbieError, InvalidDefinition, UsageError
 
-# Each is a module here with a `register(app)`. Only the one that was asked for is imported.
+# Each is a module here, with a `group` of commands or a function of its own name. Only the one that
+# was asked for is imported.
 _COMMANDS = (
     *("init", "check", "test", "manual", "mcp"),
     *("run", "secret", "gc"),
@@ -60,18 +62,19 @@ def run(words: list[str]) -> int:
 
 
 def _app(command: str) -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-    )
+    about = "Run JavaScript that nobody has to trust."
+    app = Commands(about, add_completion=False, rich_markup_mode=None)
     app.callback()(_corbie)
     for name in [command] if command in _COMMANDS else _COMMANDS:
-        import_module(f"corbie.cli.{name}").register(app)
+        module = import_module(f"corbie.cli.{name}")
+        if hasattr(module, "group"):
+            app.add_typer(module.group, name=name)
+        else:
+            app.command()(getattr(module, name))
     return app
 
 
-def _print_version(asked: bool) -> None:
+def _version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
@@ -79,12 +82,8 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _corbie(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", is_eager=True, callback=_print_version
-        ),
-    ] = False,
-) -> None:
-    """Run JavaScript that nobody has to trust."""
+_VERSION = typer.Option("--version", help="Print the version.", is_eager=True, callback=_version)
+
+
+def _corbie(version: Annotated[bool, _VERSION] = False) -> None:
+    """Takes the flags that come before any command."""

@@ -10,10 +10,6 @@ from corbie.cli.terminal import answer, paint, tell
 from corbie.core.escaping import json_text
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(check)
-
-
 def check(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Definitions, scripts or directories.")

@@ -1,10 +1,8 @@
-"""Flags that several commands share. A group of flags is a function's parameters."""
+"""Flags that several commands share."""
 
-import functools
-import inspect
 import os
 import sys
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +10,7 @@ from typer import Argument, Option
 
 import corbie
 from corbie import FileFlags, Options, Runs
+from corbie.cli.commands import FromFlags
 from corbie.core.errors import BadInput, UsageError
 from corbie.core.jsontext import parse_json, quote
 from corbie.core.limits import WHOLE_BYTES_MAX, WORKERS_MAX_DEFAULT
@@ -42,34 +41,6 @@ SharedBlobs = Annotated[
         metavar="URL", help="With --temporal: the shared blobs, a directory or s3://BUCKET/PATH."
     ),
 ]
-
-
-def with_flags(
-    **groups: Callable[..., Any],
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace each named parameter of a command with its group's flags; pass it the result."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
-        parameters = [
-            parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for name, own in inspect.signature(command).parameters.items()
-            for parameter in (flags[name].values() if name in flags else [own])
-        ]
-
-        @functools.wraps(command)
-        def with_groups(**given: Any) -> None:
-            results = {
-                name: group(**{flag: given.pop(flag) for flag in flags[name]})
-                for name, group in groups.items()
-            }
-            command(**given, **results)
-
-        with_groups.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_groups.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_groups
-
-    return decorate
 
 
 def secret_flags(
@@ -150,27 +121,25 @@ def pool_flags(
     return {name: value for name, value in given.items() if value}
 
 
+@dataclass
 class Backend:
     """The flags that say where runs are kept: in a store, on a server, or on a cluster."""
 
-    def __init__(
-        self,
-        store: StorePath = None,
-        server: Annotated[
-            str | None,
-            Option(metavar="URL", help="Act on a hosting server, with the token in CORBIE_TOKEN."),
-        ] = None,
-        temporal: TemporalAddress = None,
-        blobs: SharedBlobs = None,
-    ) -> None:
-        if "" in (server, temporal, blobs):
+    store: StorePath = None
+    server: Annotated[
+        str | None,
+        Option(metavar="URL", help="Act on a hosting server, with the token in CORBIE_TOKEN."),
+    ] = None
+    temporal: TemporalAddress = None
+    blobs: SharedBlobs = None
+
+    def __post_init__(self) -> None:
+        if "" in (self.server, self.temporal, self.blobs):
             raise UsageError("--server, --temporal and --blobs each need an address")
-        if server and (store or temporal):
+        if self.server and (self.store or self.temporal):
             raise UsageError("--server goes with neither --store nor --temporal")
-        if blobs and not temporal:
+        if self.blobs and not self.temporal:
             raise UsageError("--blobs needs --temporal")
-        self._flags = {"store": store, "server": server, "temporal": temporal, "blobs": blobs}
-        self.store, self.server, self.temporal, self.blobs = store, server, temporal, blobs
 
     def open(self, *, drive: bool = False, pool: dict[str, Any] | None = None) -> Runs:
         given = " and ".join(f"--{name}".replace("_", "-") for name in pool or ())
@@ -188,8 +157,14 @@ class Backend:
         """The command line for `words` on the same backend."""
         import shlex
 
-        flags = (f"--{name} {shlex.quote(str(to))}" for name, to in self._flags.items() if to)
+        flags = (f"--{name} {shlex.quote(str(to))}" for name, to in vars(self).items() if to)
         return " ".join(("corbie", words, *flags))
+
+
+BackendFlags = Annotated[Backend, FromFlags(Backend)]
+PoolFlags = Annotated[dict[str, Any], FromFlags(pool_flags)]
+SecretFlags = Annotated[dict[str, str], FromFlags(secret_flags)]
+StartFlags = Annotated[Options, FromFlags(start_flags)]
 
 
 def ask_secret(name: str) -> str:

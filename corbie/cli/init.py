@@ -9,10 +9,6 @@ from corbie.cli.flags import AsJson
 from corbie.cli.terminal import answer, tell
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(init)
-
-
 def init(
     directory: Annotated[
         Path, typer.Argument(metavar="[DIR]", help="Default: this directory.", show_default=False)

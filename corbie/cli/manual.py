@@ -12,10 +12,6 @@ from corbie.core.escaping import json_text
 _COLUMNS_MAX = 110
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(manual)
-
-
 def manual(
     page: Annotated[
         list[str] | None, typer.Argument(metavar="[PAGE]", help="A guide, or a plugin's name.")

@@ -16,10 +16,6 @@ from corbie.core.jsontext import quote
 _TIMEOUT_DEFAULT = "1m"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(mcp)
-
-
 def mcp(
     allow: Annotated[
         list[str] | None,

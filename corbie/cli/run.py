@@ -2,16 +2,25 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
-import typer
 from typer import Argument, Option
 
-from corbie import Options, Runs, RunStatus
+from corbie import Runs, RunStatus
 from corbie.authoring.printing import header
 from corbie.cli import flags
-from corbie.cli.flags import AsJson, Backend, MachinePath, RunId, with_flags
-from corbie.cli.showing import RunPrinter
+from corbie.cli.commands import Commands
+from corbie.cli.flags import (
+    AsJson,
+    Backend,
+    BackendFlags,
+    MachinePath,
+    PoolFlags,
+    RunId,
+    SecretFlags,
+    StartFlags,
+)
+from corbie.cli.showing import PrinterFlags, RunPrinter
 from corbie.cli.terminal import answer, paint, tell
 from corbie.core.errors import UsageError
 from corbie.core.escaping import json_text, safe
@@ -22,28 +31,17 @@ _TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 Wait = Annotated[bool, Option("--wait", help="Drive the run to its end, then print it.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
 
-group = typer.Typer(help="Runs that are kept in a store and survive a crash.", no_args_is_help=True)
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group, name="run")
+group = Commands("Runs that are kept in a store and survive a crash.")
 
 
 @group.command()
-@with_flags(
-    options=flags.start_flags,
-    secrets=flags.secret_flags,
-    printer=RunPrinter,
-    pool=flags.pool_flags,
-    backend=Backend,
-)
 def start(
     file: MachinePath,
-    options: Options,
-    secrets: dict[str, str],
-    printer: RunPrinter,
-    pool: dict[str, Any],
-    backend: Backend,
+    options: StartFlags,
+    secrets: SecretFlags,
+    printer: PrinterFlags,
+    pool: PoolFlags,
+    backend: BackendFlags,
     label: Labels = None,
     wait: Wait = False,
 ) -> None:
@@ -53,13 +51,12 @@ def start(
 
 
 @group.command()
-@with_flags(secrets=flags.secret_flags, printer=RunPrinter, pool=flags.pool_flags, backend=Backend)
 def retry(
     id: RunId,
-    secrets: dict[str, str],
-    printer: RunPrinter,
-    pool: dict[str, Any],
-    backend: Backend,
+    secrets: SecretFlags,
+    printer: PrinterFlags,
+    pool: PoolFlags,
+    backend: BackendFlags,
     wait: Wait = False,
     keep: Annotated[
         list[str] | None,
@@ -78,11 +75,7 @@ def retry(
 
 
 def begin_run(
-    begin: Callable[[Runs], str],
-    backend: Backend,
-    printer: RunPrinter,
-    pool: dict[str, Any],
-    wait: bool,
+    begin: Callable[[Runs], str], backend: Backend, printer: RunPrinter, pool: PoolFlags, wait: bool
 ) -> None:
     wait = wait or printer.watch
     if printer.save and not wait:
@@ -98,11 +91,10 @@ def begin_run(
 
 
 @group.command()
-@with_flags(printer=RunPrinter, pool=flags.pool_flags, backend=Backend)
 def resume(
-    printer: RunPrinter,
-    pool: dict[str, Any],
-    backend: Backend,
+    printer: PrinterFlags,
+    pool: PoolFlags,
+    backend: BackendFlags,
     id: Annotated[
         str | None, Argument(metavar="[ID]", help="Default: every unfinished run.")
     ] = None,
@@ -126,9 +118,8 @@ def _drive(runs: Runs, ids: list[str], backend: Backend, printer: RunPrinter) ->
 
 
 @group.command()
-@with_flags(backend=Backend)
 def ls(
-    backend: Backend,
+    backend: BackendFlags,
     ended: Annotated[bool, Option("--all", help="Ended runs too.")] = False,
     status: Annotated[
         list[str] | None,
@@ -159,11 +150,10 @@ def ls(
 
 
 @group.command()
-@with_flags(printer=RunPrinter, backend=Backend)
 def show(
     id: RunId,
-    printer: RunPrinter,
-    backend: Backend,
+    printer: PrinterFlags,
+    backend: BackendFlags,
     record: Annotated[bool, Option("--record", help="Print the record so far first.")] = False,
     wait: Annotated[bool, Option("--wait", help="Wait for the run's end.")] = False,
     tickets: Annotated[
@@ -190,8 +180,7 @@ def show(
 
 
 @group.command()
-@with_flags(backend=Backend)
-def cancel(id: RunId, backend: Backend, as_json: AsJson = False) -> None:
+def cancel(id: RunId, backend: BackendFlags, as_json: AsJson = False) -> None:
     """Cancel a run and everything below it."""
     with backend.open() as runs:
         runs.cancel(id)
@@ -203,11 +192,10 @@ def cancel(id: RunId, backend: Backend, as_json: AsJson = False) -> None:
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(backend=Backend)
 def send(
     id: RunId,
     event: Annotated[str, Argument(metavar="EVENT", help="The event's name.")],
-    backend: Backend,
+    backend: BackendFlags,
     data: Annotated[str | None, Argument(metavar="[DATA]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -223,11 +211,10 @@ def send(
 
 
 @group.command(context_settings=_TAKES_NEGATIVE_NUMBERS)
-@with_flags(backend=Backend)
 def reply(
     id: RunId,
     ticket: Annotated[str, Argument(metavar="TICKET", help="As `run show --tickets` prints it.")],
-    backend: Backend,
+    backend: BackendFlags,
     given: Annotated[str | None, Argument(metavar="[ANSWER]", help="JSON, @FILE or @-.")] = None,
     as_json: AsJson = False,
 ) -> None:

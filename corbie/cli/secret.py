@@ -8,21 +8,21 @@ from typing import Annotated
 import typer
 
 from corbie import checked_secrets
-from corbie.cli.flags import AsJson, Backend, ask_secret, with_flags
+from corbie.cli.commands import Commands
+from corbie.cli.flags import (
+    AsJson,
+    BackendFlags,
+    ask_secret,
+)
 from corbie.cli.terminal import answer
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The secret's name.")]
 
-group = typer.Typer(help="Secrets, stored encrypted for all runs.", no_args_is_help=True)
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group, name="secret")
+group = Commands("Secrets, stored encrypted for all runs.")
 
 
 @group.command("set")
-@with_flags(backend=Backend)
-def set_(name: Name, backend: Backend, as_json: AsJson = False) -> None:
+def set_(name: Name, backend: BackendFlags, as_json: AsJson = False) -> None:
     """Store a secret. Its value is typed unseen, or is standard input less a final line end."""
     checked_secrets({name: "?"})  # A bad name is refused before the value is asked for.
     if sys.stdin.isatty():
@@ -35,8 +35,7 @@ def set_(name: Name, backend: Backend, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@with_flags(backend=Backend)
-def ls(backend: Backend, as_json: AsJson = False) -> None:
+def ls(backend: BackendFlags, as_json: AsJson = False) -> None:
     """List the names of the stored secrets."""
     with backend.open() as runs:
         for name in runs.secret_names():
@@ -44,8 +43,7 @@ def ls(backend: Backend, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@with_flags(backend=Backend)
-def rm(name: Name, backend: Backend, as_json: AsJson = False) -> None:
+def rm(name: Name, backend: BackendFlags, as_json: AsJson = False) -> None:
     """Remove a stored secret."""
     with backend.open() as runs:
         runs.remove_secret(name)

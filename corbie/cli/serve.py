@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from corbie import default_store
-from corbie.cli.flags import AsJson, SharedBlobs, StorePath, TemporalAddress
+from corbie.cli.flags import (
+    AsJson,
+    SharedBlobs,
+    StorePath,
+    TemporalAddress,
+)
 from corbie.cli.terminal import answer
 from corbie.core.errors import UsageError, needing_extra
 from corbie.core.units import parse_duration
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(serve)
 
 
 def serve(

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from typer import Exit, Option
 
 from corbie import Entry, Run, Runs
 from corbie.authoring.printing import entry_text, run_fields
+from corbie.cli.commands import FromFlags
 from corbie.cli.flags import AsJson
 from corbie.cli.terminal import is_fancy, paint, tell
 from corbie.core.escaping import json_text
@@ -17,20 +19,15 @@ from corbie.core.escaping import json_text
 _QUICK_RUN_POLLS = 2  # A run that ends within these gets no live view, nor pays for importing one.
 
 
+@dataclass
 class RunPrinter:
-    def __init__(
-        self,
-        watch: Annotated[
-            bool, Option("--watch", help="Print the record as it grows, then the run.")
-        ] = False,
-        save: Annotated[
-            Path | None, Option(metavar="DIR", help="Write the output's blobs there.")
-        ] = None,
-        as_json: AsJson = False,
-    ) -> None:
-        self.watch = watch
-        self.save = save
-        self.as_json = as_json
+    watch: Annotated[
+        bool, Option("--watch", help="Print the record as it grows, then the run.")
+    ] = False
+    save: Annotated[Path | None, Option(metavar="DIR", help="Write the output's blobs there.")] = (
+        None
+    )
+    as_json: AsJson = False
 
     def finish(self, runs: Runs, *ids: str) -> None:
         """Wait for each run and print it. Exits with 1 unless all are done."""
@@ -76,3 +73,6 @@ class RunPrinter:
             for line in [f"saved {path}" for path in saved] or ["the output holds no blob to save"]:
                 tell(line)
         return run
+
+
+PrinterFlags = Annotated[RunPrinter, FromFlags(RunPrinter)]

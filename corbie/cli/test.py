@@ -2,14 +2,19 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
-from corbie import Definition, Options, Runs, is_script, open_temporary, testing
-from corbie.cli.flags import MachinePath, pool_flags, secret_flags, start_flags, with_flags
-from corbie.cli.showing import RunPrinter
+from corbie import Definition, Runs, is_script, open_temporary, testing
+from corbie.cli.flags import (
+    MachinePath,
+    PoolFlags,
+    SecretFlags,
+    StartFlags,
+)
+from corbie.cli.showing import PrinterFlags
 from corbie.cli.terminal import answer, tell
 from corbie.core.errors import CorbieError, UsageError
 from corbie.core.jsontext import quote
@@ -18,17 +23,12 @@ if TYPE_CHECKING:
     from corbie.authoring.tighten import Tightened
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(test)
-
-
-@with_flags(options=start_flags, secrets=secret_flags, printer=RunPrinter, pool=pool_flags)
 def test(
     file: MachinePath,
-    options: Options,
-    secrets: dict[str, str],
-    printer: RunPrinter,
-    pool: dict[str, Any],
+    options: StartFlags,
+    secrets: SecretFlags,
+    printer: PrinterFlags,
+    pool: PoolFlags,
     tighten: Annotated[
         bool, Option("--tighten", help="Then print each job's least allow list.")
     ] = False,

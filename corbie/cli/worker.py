@@ -1,26 +1,24 @@
 """`corbie worker`: run the steps and jobs of a Temporal cluster's runs."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
 from typer import Option
 
 from corbie import default_store
-from corbie.cli import flags
-from corbie.cli.flags import AsJson, SharedBlobs, StorePath, with_flags
+from corbie.cli.flags import (
+    AsJson,
+    PoolFlags,
+    SharedBlobs,
+    StorePath,
+)
 from corbie.cli.terminal import answer, tell
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(worker)
-
-
-@with_flags(pool=flags.pool_flags)
 def worker(
     temporal: Annotated[
         str, Option(metavar="ADDRESS", help="The Temporal cluster's host:port.", show_default=False)
     ],
-    pool: dict[str, Any],
+    pool: PoolFlags,
     tag: Annotated[
         list[str] | None, Option("--tag", metavar="TAG", help="Also take jobs that need this tag.")
     ] = None,

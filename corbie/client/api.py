@@ -207,12 +207,6 @@ def flag_ceiling(name: str, command: str, given: Sequence[str], base: Sequence[s
     return Layer(kind="ceiling", name=f"the ceiling of {name}", allow=[*base, *given], widen=widen)
 
 
-class _DrivenRuns(LocalRuns):
-    def is_stalled(self, run: Run) -> bool:
-        assert self.driver
-        return run.is_live and not self.store.durable and self.driver.is_stalled(run.id)
-
-
 def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
     with ExitStack() as stack:
         forker = Forker()
@@ -222,6 +216,6 @@ def _driven(store_for: Callable[[Forker], Store], policy: Policy) -> LocalRuns:
         driver = Driver(store, forker, policy_of=lambda _: policy, protected=own_paths())
         stack.callback(driver.close)
         stack.callback(store.stop_waiting)
-        runs = _DrivenRuns(store, driver)
+        runs = LocalRuns(store, driver)
         runs.on_close = stack.pop_all()
     return runs

@@ -6,14 +6,18 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
+from corbie.backends.meter import Usage
+from corbie.backends.runs import Runs
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
 from corbie.backends.sqlite.tables import Table
+from corbie.backends.sqlite.usage import SqliteMeter
+from corbie.backends.storage import Storage
 from corbie.blobs.store import sync_directory
 from corbie.client.http.forms import NAME_PATTERN
 from corbie.core.directories import entries_in
@@ -98,6 +102,12 @@ class Tenants:
     def with_token(self, token: str) -> Tenant | None:
         rows = self._tokens.select("tenant", hash=_hashed(token))
         return self.with_id(rows[0][0]) if rows else None
+
+    def usage(self, tenant: Tenant) -> Usage:
+        return SqliteMeter(self._store, tenant.id).usage()
+
+    def is_served_on_cluster(self) -> bool:
+        return (self._store.directory / CLUSTER_FILE).exists()
 
     def add(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
         if not re.match(NAME_PATTERN, name):
@@ -184,6 +194,20 @@ class Tenants:
     def _select(self, **where: str) -> list[Tenant]:
         rows = self._tenants.select("name", "body", **where)
         return [msgspec.json.decode(body, type=Tenant) for _, body in rows]
+
+
+@contextmanager
+def open_tenants(directory: Path) -> Iterator[Tenants]:
+    with closing(Store(directory)) as store:
+        yield Tenants(store)
+
+
+def clear_removed_tenants(runs: Runs, directory: Path) -> list[str]:
+    """Clear their data from a cluster, as this store's server would. Gives their names."""
+    if not (isinstance(runs, Storage) and tombstones_in(directory)):
+        return []
+    with open_tenants(directory) as tenants:
+        return [id.partition(".")[0] for id in runs.remove_tenants(tenants.removed())]
 
 
 def tombstones_in(store: Path) -> set[str]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import asdict
 
+from corbie.client.http.forms import Plan
 from corbie.core.errors import QuotaExceeded, UnknownName
 from corbie.engine.model import new_run_id, now_ms
 from corbie.hosting.cron import next_time_ms
@@ -16,7 +17,7 @@ from corbie.server.call import TenantContext
 from corbie.server.errors import Rejected
 from corbie.server.host import ServerState
 from corbie.server.log import log, log_fault
-from corbie.server.schemas import MACHINE_LABEL, SCHEDULE_LABEL, Plan
+from corbie.server.schemas import MACHINE_LABEL, SCHEDULE_LABEL
 
 _TICK_S = 1
 _COLLECT_S = 300

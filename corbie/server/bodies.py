@@ -19,9 +19,9 @@ SLOW_S = 5  # How long a request's head, or a pause in its body, may take.
 
 _BYTES_PER_S_MIN = 16 * KIB
 _FILES_BYTES_MAX = 2 * DEFINITION_BYTES_MAX  # As JSON text, with its escapes.
-_FREE_BYTES = 2 * KIB
-# What costs a large body as much as one request. Parsing stops every thread, and each value of an
-# input is later copied several times by whatever drives the run.
+_FREE_BYTES = 2 * KIB  # A smaller body is not charged.
+# A large body is charged as one request for each _PARSING_S of parsing, which blocks every thread,
+# and for each _VALUES values, since the driver later copies each value several times.
 _PARSING_S = 0.00005
 _VALUES = 100
 
@@ -71,7 +71,7 @@ async def read_form(call: ApiCall, form: type[msgspec.Struct]) -> Any:
 
 def _parsed(text: bytes, form: type[msgspec.Struct]) -> Any:
     try:
-        text.decode()  # Fields that are parsed later are only skipped here.
+        text.decode()  # msgspec does not validate the UTF-8 of a `Raw` field.
         return msgspec.json.decode(text.removeprefix(BOM_UTF8) or b"{}", type=form)
     except msgspec.ValidationError:
         raise

@@ -39,7 +39,7 @@ _HEADERS = {"busy": {"retry-after": "1"}, "unauthorised": {"www-authenticate": "
 
 
 class Failure(msgspec.Struct):
-    """Why a request failed. `busy` passes by itself; `quota` needs something to be removed."""
+    """Why a request failed. `busy` is temporary; `quota` needs something to be removed."""
 
     code: Code
     error: str

@@ -1,4 +1,7 @@
-"""What uvicorn leaves unbounded: the size of a request's head, and the time that it may take."""
+"""Bounds what uvicorn does not: connections, and the size and duration of a request's headers.
+
+This extends a private class. tests/server/test_uvicorn.py fails if uvicorn changes it.
+"""
 
 import asyncio
 from http import HTTPStatus
@@ -14,10 +17,10 @@ _HEAD_BYTES_MAX = 32 * KIB
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """A timer runs whenever the client owes bytes that no call is waiting for.
+    """While no request is being handled, a timer bounds the wait for the client's bytes.
 
-    That is the next request's head, or the rest of a body that was refused. Such a body is read
-    and dropped for a while, since a client that is still sending might miss the answer otherwise.
+    Those are the next request's headers, or the rest of a refused body. Such a body is read and
+    dropped for a while, since a client that is still sending might miss the answer otherwise.
     """
 
     _timer: asyncio.TimerHandle | None = None

@@ -1,4 +1,4 @@
-"""Declaring a call of the API, and carrying one out.
+"""Declares the HTTP API's calls, and handles a request for one.
 
 A call is an async function. It takes the `ApiCall`, then optionally a `body` of JSON, then
 parameters: each is in the path if the path names it, a header if it is one of `HEADERS`, and else
@@ -30,7 +30,7 @@ HEADERS = {"idempotency_key": "Idempotency-Key", "last_event_id": "Last-Event-ID
 JSON = "application/json"
 
 _SMALL_BODY_BYTES = 64 * KIB  # A larger one counts as an upload.
-_REFUSAL_PAUSE_S = 0.1  # A client that asks again at once then costs the others almost nothing.
+_REFUSAL_PAUSE_S = 0.1  # Slows down a client that retries a 401 or a 429 at once.
 _Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
 
 
@@ -147,7 +147,10 @@ class RouteHandler:
 
 
 def _counting(send: Send, share: Share) -> Send:
-    """uvicorn buffers a last piece and returns. Given one more, it waits for the client first."""
+    """Counts a large body against the tenant until the client has read it.
+
+    uvicorn only buffers a final piece, so an empty one follows, which makes it wait for the client.
+    """
 
     async def counted(message: Message) -> None:
         if (size := len(message.get("body", b""))) <= _SMALL_BODY_BYTES:

@@ -8,11 +8,18 @@ from msgspec.structs import asdict, replace
 
 from corbie.backends.meter import Usage
 from corbie.client.http.blobs import places_of
-from corbie.client.http.forms import Entries, Form, Given, Milliseconds, Name, Text, Texts
-from corbie.client.http.forms import Line as Line
-from corbie.client.http.forms import Plan as Plan
-from corbie.client.http.forms import Settings as Settings
-from corbie.client.http.forms import Short as Short
+from corbie.client.http.forms import (
+    Entries,
+    Form,
+    Given,
+    Line,
+    Milliseconds,
+    Name,
+    Settings,
+    Short,
+    Text,
+    Texts,
+)
 from corbie.core.limits import GUEST_MEMORY_BYTES_MAX
 from corbie.core.values import Value
 from corbie.engine.model import Entry, Run, Ticket
@@ -160,16 +167,11 @@ class HostedNode(Node, frozen=True, kw_only=True):
     progress: NodeProgress
 
 
-class HostedOrder(Struct):
+class HostedOrder(Settings, kw_only=True, forbid_unknown_fields=False):
     """What a top run was started with. `definition` is in the form of Corbie's own client."""
 
     input: Value
     blobs: Places
-    values: dict[str, str]
-    allow: list[str] | None
-    deny: list[str]
-    timeout_ms: int | None
-    labels: dict[str, str]
     retry_of: str | None
     keep: list[str]
     redo: list[str]

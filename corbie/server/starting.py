@@ -9,6 +9,7 @@ from msgspec import Raw
 from msgspec.structs import asdict, replace
 
 from corbie.client.http.blobs import with_blobs
+from corbie.client.http.forms import Settings
 from corbie.core.encoding import pack
 from corbie.core.errors import BadInput, UsageError
 from corbie.core.jsontext import parse_json, quote
@@ -28,7 +29,6 @@ from corbie.server.schemas import (
     REQUEST_LABEL,
     Retry,
     ScriptOptions,
-    Settings,
     Start,
     Upload,
 )

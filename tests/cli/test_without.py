@@ -1,13 +1,14 @@
 import pytest
 
 import corbie as api
+from corbie.client.api import policy_for
 from tests.support.command import corbie, corbie_json
 from tests.support.files import lay_out
 
 
 def test_only_the_option_lets_programs_run_unconfined():
-    assert not api.api.policy_for().allows_unconfined_programs
-    assert api.api.policy_for(without=["landlock"]).allows_unconfined_programs
+    assert not policy_for().allows_unconfined_programs
+    assert policy_for(without=["landlock"]).allows_unconfined_programs
     with pytest.raises(api.UsageError, match='landlock, not "seccomp"'):
         api.open_temporary(without=["seccomp"])
 

@@ -275,6 +275,10 @@ class LocalRuns(Storage):
             self.driver.claim(root)
         return [run for run, _ in runs]
 
+    def is_stalled(self, run: Run) -> bool:
+        driver = None if self.store.durable else self.driver
+        return bool(run.is_live and driver and driver.is_stalled(run.id))
+
     def is_driven(self, id: str) -> bool:
         return self._reach_driver(self.locate(id)[1], wake=False)
 

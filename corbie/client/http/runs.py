@@ -36,6 +36,8 @@ _Item = TypeVar("_Item")
 class RemoteRuns(Runs):
     """The server checks and drives every run. It is sent files, never a loaded definition."""
 
+    _takes_definitions = False
+
     def __init__(self, url: str, token: str) -> None:
         super().__init__()
         self._server = ServerConnection(url, token)
@@ -71,20 +73,6 @@ class RemoteRuns(Runs):
         else:
             raise UsageError("a server checks the files itself, so start the run by its path")
         return _post_run(self._server, path, body, idempotency_key or id)
-
-    def retry(
-        self,
-        id: str,
-        *,
-        machine: Definition | None = None,
-        secrets: Mapping[str, str] | None = None,
-        keep: Sequence[str] = (),
-        redo: Sequence[str] = (),
-    ) -> str:
-        """A run that this computer uploaded is retried with its files as they are now."""
-        if machine:
-            raise UsageError("a server checks the files itself, so retry takes no machine here")
-        return super().retry(id, secrets=secrets, keep=keep, redo=redo)
 
     def request_of(self, id: str) -> tuple[Definition, StartRequest]:
         data = self._server.ask("GET", f"{_path('run', id)}/order")

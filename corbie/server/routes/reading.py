@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 from msgspec.structs import asdict, replace
@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 
 from corbie.backends.runs import PAGE_ENTRIES
 from corbie.client.http.blobs import places_of
+from corbie.client.http.forms import Line, Short
 from corbie.core.encoding import pack
 from corbie.core.errors import UnknownName, UsageError
 from corbie.core.jsontext import quote, write_json
@@ -26,10 +27,8 @@ from corbie.server.schemas import (
     HostedNode,
     HostedOrder,
     HostedRun,
-    Line,
     RunPage,
     RunWithTickets,
-    Short,
     TicketsPage,
     given_labels,
 )
@@ -48,6 +47,7 @@ PageSize = Annotated[int, Meta(ge=1, le=PAGE_ENTRIES)]
 _POLL_S_MAX = 1  # A long poll or a stream checks its run, client and token at least this often.
 _POLL_S_MIN = 0.05
 _HEARTBEAT_S = 15
+_T = TypeVar("_T")
 
 operations = Operations()
 
@@ -138,16 +138,32 @@ async def show_run(call: ApiCall, id: RunId, wait: Wait = 0) -> HostedRun:
 
 
 async def wait_for(call: ApiCall, id: str, ended: asyncio.Event, seconds: float) -> HostedRun:
-    """Long poll: the run once it has ended, time is up or the server is closing."""
-    until_s = time.monotonic() + seconds
+    """The run once it has ended, or as it is after `seconds`."""
+
+    def read() -> tuple[HostedRun, bool]:
+        run = HostedRun.of(call.runs.show(id))
+        return run, not run.is_live
+
     poll_s = _POLL_S_MAX if call.runs.reports_ends else _POLL_S_MIN
+    return await _long_poll(call, ended, read, seconds, poll_s)
+
+
+async def _long_poll(
+    call: ApiCall,
+    wake: asyncio.Event,
+    read: Callable[[], tuple[_T, bool]],
+    seconds: float,
+    poll_s: float,
+) -> _T:
+    """What `read` gives once it says True, time is up, or the client or the server is leaving."""
+    until_s = time.monotonic() + seconds
     while True:
-        await pause(ended, min(until_s - time.monotonic(), poll_s))
+        await pause(wake, min(until_s - time.monotonic(), poll_s))
         poll_s = min(poll_s * 1.25, _POLL_S_MAX)
-        run = await show_run(call, id)
-        is_over = not run.is_live or time.monotonic() >= until_s or call.host.is_closing
+        result, is_ready = await call.run_in_thread(read)
+        is_over = is_ready or time.monotonic() >= until_s or call.host.is_closing
         if is_over or await call.request.is_disconnected():
-            return run
+            return result
 
 
 @operations.add("GET", "/runs/{id}/record")
@@ -179,8 +195,10 @@ async def stream_record(
 
 
 async def _events(call: ApiCall, id: str, after: int) -> AsyncIterator[str]:
+    is_live = True
+
     def read() -> tuple[str, bool]:
-        nonlocal after
+        nonlocal after, is_live
         run = call.runs.show(id)  # First: once it has ended, its record is whole.
         entries = call.runs.record(id, after=after)
         after = entries[-1].number if entries else after
@@ -188,24 +206,14 @@ async def _events(call: ApiCall, id: str, after: int) -> AsyncIterator[str]:
             f"id: {entry.number}\nevent: entry\ndata: {write_json(HostedEntry.of(entry))}\n\n"
             for entry in entries
         )
-        if text or run.is_live:
-            return text, False
-        return f"event: end\ndata: {write_json(HostedRun.of(run))}\n\n", True
+        if not (is_live := bool(entries) or run.is_live):
+            text = f"event: end\ndata: {write_json(HostedRun.of(run))}\n\n"
+        return text, bool(text)
 
-    quiet_s = 0.0
-    with call.host.watching(id) as ended, suppress(Rejected, UnknownName):
-        while not call.host.is_closing:
-            text, is_last = await call.run_in_thread(read)
-            if text:
-                yield text
-                if is_last:
-                    return
-                quiet_s = 0
-                continue
-            poll_s = min(max(quiet_s / 2, _POLL_S_MIN), _POLL_S_MAX)
-            await pause(ended, poll_s)
-            if (quiet_s := quiet_s + poll_s) % _HEARTBEAT_S < poll_s:
-                yield ":\n\n"
+    with call.host.watching(id) as wake, suppress(Rejected, UnknownName):
+        while is_live and not (call.host.is_closing or await call.request.is_disconnected()):
+            wake.set()  # The first read does not wait.
+            yield await _long_poll(call, wake, read, _HEARTBEAT_S, _POLL_S_MIN) or ":\n\n"
 
 
 @operations.add("GET", "/runs/{id}/nodes")

@@ -7,11 +7,12 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from corbie.client.http.blobs import BlobForm, Hash, MediaType
+from corbie.client.http.forms import Short
 from corbie.core.values import Blob
 from corbie.server.bodies import chunks_of
 from corbie.server.call import ApiCall
 from corbie.server.routing import Operations
-from corbie.server.schemas import Account, Secret, Short
+from corbie.server.schemas import Account, Secret
 
 _BYTES = "application/octet-stream"
 
