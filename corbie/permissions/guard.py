@@ -17,11 +17,10 @@ from corbie.permissions.paths import TREE, PathScope, PathScopes, path_scope
 from corbie.permissions.requests import (
     Destination,
     checked_host,
+    file_request,
     host_request,
     lookup_request,
     must_name,
-    path_request,
-    program_request,
     secret_request,
 )
 from corbie.permissions.rules import PATH_KINDS, Rule
@@ -75,7 +74,7 @@ class Guard:
         if self._watcher:
             self._watcher.uses_path(real, written, is_write=kind == "fs.write")
         if written != real:  # A wildcard in a deny may match the link but not its target.
-            link, target = (path_request(kind, p, self.path_scopes()) for p in (written, real))
+            link, target = (file_request(kind, p, self.path_scopes()) for p in (written, real))
             self._refuse_denied(link, target.text)
         self.real_path(kind, real, is_replaced=not follow_last)
         return real
@@ -83,7 +82,7 @@ class Guard:
     def real_path(self, kind: PathKind, real: str, *, is_replaced: bool = False) -> None:
         """Check a real location. `is_replaced`: it is removed or moved, with all that is below."""
         scopes = self.path_scopes()
-        request = path_request(kind, real, scopes)
+        request = file_request(kind, real, scopes)
         if self._is_protected(real, is_replaced):
             fix = "use another path: no entry opens Corbie's store, key, cache or processes"
             raise Denied(Refusal(request.text, "Corbie's protection of its own files", fix))
@@ -98,10 +97,8 @@ class Guard:
 
     def move(self, source: str, target: str) -> None:
         """Check that moving one real path to another takes it out from under no deny."""
-        scopes = self.path_scopes()
-        reads = [path_request("fs.read", real, scopes) for real in (source, target)]
-        runs = [program_request(real, scopes) for real in (source, target)]
-        for before, after in (reads, runs):
+        for kind in ("fs.read", "exec"):
+            before, after = (file_request(kind, p, self.path_scopes()) for p in (source, target))
             for layer in self._layers:
                 if (denies := denies_of([layer], before)) and not denies_of([layer], after):
                     note = "the move would take it out of what is denied"
@@ -129,14 +126,14 @@ class Guard:
         found = self._locate(program, True)[1] if "/" in program else program
         if self._watcher:
             self._watcher.uses_program(found)
-        self._require(program_request(found, self.path_scopes()))
+        self._require(file_request("exec", found, self.path_scopes()))
         return found
 
     def executable(self, program: str, spellings: Iterable[str]) -> None:
         """Check that a program which was allowed is not denied under another name or path."""
-        allowed = program_request(program, self.path_scopes())
+        allowed = file_request("exec", program, self.path_scopes())
         for spelling in spellings:
-            self._refuse_denied(program_request(spelling, self.path_scopes()), allowed.text)
+            self._refuse_denied(file_request("exec", spelling, self.path_scopes()), allowed.text)
 
     def connect(self, host: str, port: int, resolve: Callable[[str], Iterable[str]]) -> list[str]:
         """The addresses of `host` that the job may connect to, in order; never none.

@@ -11,13 +11,7 @@ from corbie.permissions.decision import Request, decide, denies_of, name_request
 from corbie.permissions.hosts import canonical_host, is_address
 from corbie.permissions.layers import Layer, rules_of
 from corbie.permissions.paths import PathScopes
-from corbie.permissions.requests import (
-    Destination,
-    host_request,
-    path_request,
-    program_request,
-    secret_request,
-)
+from corbie.permissions.requests import Destination, file_request, host_request, secret_request
 from corbie.permissions.rules import Rule, parse_stored_rule
 from corbie.platform.realpaths import normalise
 
@@ -33,7 +27,7 @@ def is_allowed(layers: list[Layer], used: str) -> bool:
     except ValueError:  # Masking may have put a placeholder in a host's name.
         return False
     if request.kind == "exec":  # A deny of a program's name covers it at any path.
-        by_name = program_request(os.path.basename(use.scope or ""), scopes)
+        by_name = file_request("exec", os.path.basename(use.scope or ""), scopes)
         if denies_of(parsed, by_name):
             return False
     return not decide(parsed, request)
@@ -58,8 +52,6 @@ def _request_for(use: Rule, scopes: PathScopes) -> Request:
         case "net":
             address = "127.0.0.1" if subject == "localhost" else subject
             return host_request(subject, port, address if is_address(address) else None)
-        case "exec":
-            return program_request(subject, scopes)
-        case "fs.read" | "fs.write":
-            return path_request(kind, subject, scopes)
+        case "fs.read" | "fs.write" | "exec":
+            return file_request(kind, subject, scopes)
     return name_request(kind, subject)

@@ -36,7 +36,8 @@ class ParsedLayer(msgspec.Struct, frozen=True):
 def rules_of(layer: Layer) -> ParsedLayer:
     """An allow rule that cannot be parsed allows nothing, and such a deny denies everything."""
     is_open = layer.allow is None and layer.kind in ("start", "ancestor")
-    return ParsedLayer(layer, *_parse_lists(tuple(layer.allow or ()), tuple(layer.deny)), is_open)
+    allow = _by_kind(tuple(layer.allow or ()), is_deny=False)
+    return ParsedLayer(layer, allow, _by_kind(tuple(layer.deny), is_deny=True), is_open)
 
 
 def is_hosted(layers: list[Layer]) -> bool:
@@ -59,13 +60,7 @@ def reaches_outside(layers: list[Layer]) -> bool:
     return False
 
 
-@lru_cache(maxsize=1024)
-def _parse_lists(
-    allow: tuple[str, ...], deny: tuple[str, ...]
-) -> tuple[dict[str, list[Rule]], dict[str, list[Rule]]]:
-    return _by_kind(allow, is_deny=False), _by_kind(deny, is_deny=True)
-
-
+@lru_cache(maxsize=2048)
 def _by_kind(texts: tuple[str, ...], *, is_deny: bool) -> dict[str, list[Rule]]:
     rules: dict[str, list[Rule]] = {kind: [] for kind in KINDS}
     for text in texts:

@@ -9,7 +9,7 @@ from corbie.permissions.decision import Request
 from corbie.permissions.hosts import canonical_host, reach_of, with_port
 from corbie.permissions.layers import Layer, ParsedLayer
 from corbie.permissions.paths import PathScopes, path_scope
-from corbie.permissions.rules import Rule, path_as_scope
+from corbie.permissions.rules import PATH_KINDS, Rule, path_as_scope
 from corbie.permissions.wildcards import matches
 from corbie.platform.realpaths import is_within
 
@@ -40,42 +40,24 @@ def checked_host(host: str) -> str:
         raise BadInput(str(error)) from None
 
 
-def path_request(kind: str, real: str, scopes: PathScopes) -> Request:
-    def allows(rule: Rule) -> bool:
-        return rule.scope is None or scopes[rule.scope].covers(real)
+def file_request(kind: str, subject: str, scopes: PathScopes) -> Request:
+    """`subject` is a real path or, for `exec`, may be a program's name: one without a slash."""
+    is_name = "/" not in subject
 
-    def denies(rule: Rule) -> bool:  # Both where the scope led at first, and where it leads now.
-        return (
-            rule.scope is None
-            or scopes[rule.scope].denies(real)
-            or path_scope(rule.scope, scopes.scratch).denies(real)
-        )
+    def covers(rule: Rule, is_deny: bool = False) -> bool:
+        if rule.scope is None:
+            return True
+        if is_name or (kind == "exec" and "/" not in rule.scope):
+            return is_name and "/" not in rule.scope and matches(rule.scope, subject)
+        if not is_deny:
+            return scopes[rule.scope].covers(subject)
+        # A deny holds both where its scope led at first, and where it leads now.
+        return scopes[rule.scope].denies(subject) or path_scope(rule.scope, scratch).denies(subject)
 
-    scratch = scopes.scratch
-    shown = path_as_scope((real[len(scratch) + 1 :] or ".") if is_within(real, scratch) else real)
-    if kind == "exec" and not shown.startswith(("/", "./")):
-        shown = f"./{shown}"  # Without a slash it would be a program's name.
-    return Request(kind, f"{kind}:{shown}", allows, denies)
-
-
-def program_request(program: str, scopes: PathScopes) -> Request:
-    """`program` is a name, which only a rule without a slash covers, or else a real path."""
-
-    def names_it(rule: Rule) -> bool:
-        return rule.scope is None or ("/" not in rule.scope and matches(rule.scope, program))
-
-    def is_for_paths(rule: Rule) -> bool:
-        return rule.scope is None or "/" in rule.scope
-
-    if "/" not in program:
-        return Request("exec", f"exec:{path_as_scope(program)}", names_it, names_it)
-    path = path_request("exec", program, scopes)
-    return Request(
-        "exec",
-        path.text,
-        lambda rule: is_for_paths(rule) and path.is_allowed_by(rule),
-        lambda rule: is_for_paths(rule) and path.is_denied_by(rule),
-    )
+    scratch, shown = scopes.scratch, subject
+    if is_within(subject, scratch):
+        shown = ("./" if kind == "exec" else "") + (subject[len(scratch) + 1 :] or ".")
+    return Request(kind, f"{kind}:{path_as_scope(shown)}", covers, lambda rule: covers(rule, True))
 
 
 def host_request(name: str, port: int, address: str | None) -> Request:
@@ -120,10 +102,8 @@ def secret_request(name: str, to: Destination, scopes: PathScopes) -> Request:
     """Sending a secret. A rule for `@*` covers every destination; no other covers `ANYWHERE`."""
     allowing: tuple[str, ...] = (to.kind,)
     denying = allowing
-    if to.kind == "exec":
-        place = program_request(to.subject, scopes)
-    elif to.kind == "fs.write":
-        place = path_request(to.kind, to.subject, scopes)
+    if to.kind in PATH_KINDS:
+        place = file_request(to.kind, to.subject, scopes)
     else:
         place = host_request(to.subject, to.port, None)
         if to.kind != "*":  # A rule for plain text allows TLS too. A deny of either denies both.

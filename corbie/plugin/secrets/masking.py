@@ -85,11 +85,6 @@ class Masker:
             for found, form in self._forbidden.items()
         )
 
-    def refuse_in(self, chunks: Iterable[bytes]) -> None:
-        """Raise `Failed` if a stream of bytes holds a secret."""
-        self._met.clear()
-        self._refuse_in(chunks)
-
     def margin_bytes(self) -> int:
         """How many bytes `window` needs on each side of a range to find a secret that it cuts."""
         escaped = (len(value) * _ESCAPE_BYTES_MAX for value, _ in self._escapes)
@@ -126,14 +121,14 @@ class Masker:
         if kind is int or kind is float:
             return (value in self._numbers and self._shown(self._numbers[value])) or value
         if kind is bytes or kind is bytearray:
-            self._refuse_in((value,))
+            self.refuse_in((value,))
             for found, form in self._short.items():
                 if found in value:
                     self._refuse(form)
             on_opaque(value)
         elif kind is Blob:
             is_unread = self._forbidden and value.hash not in self._clean_blobs
-            if is_unread and not self._refuse_in(self._chunks_of(value)):
+            if is_unread and not self.refuse_in(self._chunks_of(value)):
                 self._clean_blobs.add(value.hash)
             on_opaque(value)
             if (shown := self._text(value.type)) != value.type:
@@ -150,8 +145,8 @@ class Masker:
         shown = {form: mask for form in present if form not in own and (mask := self._shown(form))}
         return self._replace(text, shown) if shown else text
 
-    def _refuse_in(self, chunks: Iterable[bytes]) -> bool:
-        """Like `refuse_in`. True if the stream holds a secret's text, but only by chance."""
+    def refuse_in(self, chunks: Iterable[bytes]) -> bool:
+        """Raise `Failed` if a stream holds a secret. True if it has the same text by chance."""
         holds_form = False
         for data in overlapping(chunks, self.margin_bytes() or 1):
             self._learn_escapes_in_bytes(data)
