@@ -30,6 +30,9 @@ from corbie.platform.realpaths import is_within, normalise, resolve
 PathKind = Literal["fs.read", "fs.write"]
 
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
+_WHOLE_NETWORK = Request(
+    "net", "network", lambda rule: not rule.host or rule.host.is_everything, lambda _: True
+)
 
 
 class Watcher(Protocol):
