@@ -19,6 +19,7 @@ _INHERITED = frozenset(
     | {"toLocaleString", "toString", "__proto__"}
     | {"__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__"}
 )
+_HOLDS_EXPRESSIONS = (Expression, Text, list, dict)
 
 
 def expressions_in(template: Template) -> Iterator[Expression]:
@@ -30,7 +31,8 @@ def expressions_in(template: Template) -> Iterator[Expression]:
         yield from expressions_in(template.pieces)
     elif kind is list or kind is dict:
         for part in template.values() if kind is dict else template:
-            yield from expressions_in(part)
+            if type(part) in _HOLDS_EXPRESSIONS:  # A generator for each leaf would be slow.
+                yield from expressions_in(part)
 
 
 def as_text(value: Value) -> str:

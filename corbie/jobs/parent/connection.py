@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from corbie.jobs.protocol import HEADER_BYTES
-from corbie.platform.sockets import unread_bytes
+from corbie.platform.sockets import receive, unread_bytes
 
 _READ_BYTES = 1 << 12  # Bounds the time that one talkative worker takes from the others...
 _BULK_READ_BYTES = 1 << 18  # ...while the rest of a long message comes at full speed.
@@ -105,7 +105,7 @@ class WorkerConnection:
 
     def _receive(self, bytes_max: int) -> int:
         try:
-            data, descriptors, _, _ = socket.recv_fds(self._socket, bytes_max, 1)
+            data, descriptors = receive(self._socket, bytes_max)
         except BlockingIOError:
             return 0
         except OSError:

@@ -16,7 +16,7 @@ from corbie.core.encoding import unpack
 from corbie.jobs.protocol import Kill, LoadNetwork, WorkerConfig
 from corbie.jobs.worker import main as worker
 from corbie.jobs.worker.compute import Loader
-from corbie.platform import processes
+from corbie.platform import processes, sockets
 from corbie.platform.files import is_private, remove_tree
 from corbie.platform.resources import lower_session_priority
 from corbie.plugin.registry import plugin_named
@@ -64,7 +64,7 @@ class _Template:
                 self._reap()
                 continue
             try:
-                data, descriptors, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES_MAX, 1)
+                data, descriptors = sockets.receive(self._control, _MESSAGE_BYTES_MAX)
             except ConnectionResetError:  # The parent died with reports unread.
                 return True
             if not data:
@@ -98,9 +98,8 @@ class _Template:
         else:
             if pid == 0:
                 try:
-                    worker.serve(
-                        descriptor, self._directory(config.worker), config, self._load_files
-                    )
+                    directory = self._directory(config.worker)
+                    worker.serve(descriptor, directory, config, self._load_files)
                 finally:
                     os._exit(1)
             self._workers[pid] = config.worker

@@ -12,6 +12,7 @@ from corbie.core.errors import Failed
 from corbie.core.values import Value
 from corbie.jobs.protocol import HEADER_BYTES, Reply, Request, frame_for_pool
 from corbie.jobs.worker import alarm
+from corbie.platform import sockets
 
 
 class PoolConnection:
@@ -65,13 +66,11 @@ class PoolConnection:
     def receive(self) -> tuple[Any, list[int]]:
         """The next message, and the descriptors that came with it."""
         try:
-            header, descriptors, _, _ = socket.recv_fds(self._socket, HEADER_BYTES, 1)
+            header, descriptors = sockets.receive(self._socket, HEADER_BYTES)
             size = int.from_bytes(header)
             payload = self._socket.recv(size, socket.MSG_WAITALL)
         except OSError:
             os._exit(0)
         if not header or len(payload) < size:
             os._exit(0)
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
         return unpack(payload), descriptors

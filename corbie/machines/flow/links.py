@@ -24,13 +24,19 @@ def failures_handled(template: Template) -> set[str]:
     return stages_read(template, "failed", "error")
 
 
+def _reading_stages(template: Template) -> list[Template]:
+    """Its expressions that read a stage. They are few, so searching them again is cheap."""
+    return [e for e in expressions_in(template) if any(path[0] == "stages" for path in e.reads)]
+
+
 def link_stages(
     flow: Flow, machines: dict[str, Machine]
 ) -> tuple[dict[str, StageLinks], dict[str, StageState]]:
     """The links of each stage, and its state at the start of a run."""
     links = {name: StageLinks() for name in flow.stages}
     states = {name: StageState() for name in flow.stages}
-    templates = [flow.output]
+    output = _reading_stages(flow.output)
+    templates = list(output)
     may_last = cache(partial(_may_last, machines))
     for name, stage in flow.stages.items():
         states[name].waits = len(stage.dependencies)
@@ -43,14 +49,15 @@ def link_stages(
         for handled in failures_handled(stage.when):
             states[handled].handlers += 1
         own_templates = [stage.when, *job_templates(stage.job), *start_templates(stage)]
+        own_templates = _reading_stages(own_templates)
         outputs_read = sorted(stages_read(own_templates, None, "output"))
         links[name].handles_items_of = outputs_read
         for needed in outputs_read:
             states[needed].item_handlers += 1
         templates += own_templates
-    for name in failures_handled(flow.output):
+    for name in failures_handled(output):
         states[name].handlers += 1
-    for name in stages_read(flow.output, None, "output", "emitted", "failed", "error", "skipped"):
+    for name in stages_read(output, None, "output", "emitted", "failed", "error", "skipped"):
         states[name].item_handlers += 1
     for path in (path for found in expressions_in(templates) for path in found.reads):
         if path[0] == "stages" and path[2:3] in ([], ["output"]):
