@@ -8,7 +8,6 @@ from corbie.core.units import format_duration, format_size
 from corbie.engine.model import Entry, Run, format_time
 from corbie.machines import entries
 from corbie.modules.script import is_script
-from corbie.permissions.hindsight import is_allowed
 from corbie.permissions.layers import Layer
 
 Paint = Callable[[str, str], str]
@@ -78,6 +77,8 @@ def _description(entry: Entry) -> str:
 def _allow_flag(runs: Runs, id: str, refused: str) -> str | None:
     """For a bare script whose own list lacks the entry, the flag that adds it."""
     import shlex
+
+    from corbie.permissions.hindsight import is_allowed  # It costs every command 2 ms.
 
     source = runs.request_of(id)[1].source
     if not (source and is_script(source.path)):

@@ -43,7 +43,7 @@ class RemoteRuns(Runs):
         self._server = ServerConnection(url, token)
         self.on_close.callback(self._server.close)
         self.machines = RemoteMachines(self, self._server)
-        self.schedules = RemoteSchedules(self._server)
+        self.schedules = RemoteSchedules(self, self._server)
 
     # Starting
 
@@ -182,8 +182,11 @@ class RemoteRuns(Runs):
 class _Collection(Generic[_Item]):
     """Named things of one kind on a server."""
 
-    def __init__(self, server: ServerConnection, kind: str, type: type[_Item]) -> None:
-        self._server, self._kind, self._type = server, kind, type
+    _kind: str
+    _type: type[_Item]
+
+    def __init__(self, runs: Runs, server: ServerConnection) -> None:
+        self._runs, self._server = runs, server
 
     def ls(self) -> list[_Item]:
         """All of them, by name."""
@@ -204,9 +207,7 @@ class _Collection(Generic[_Item]):
 class RemoteMachines(_Collection[Registered]):
     """A tenant's registered machines."""
 
-    def __init__(self, runs: Runs, server: ServerConnection) -> None:
-        super().__init__(server, "machine", Registered)
-        self._runs = runs
+    _kind, _type = "machine", Registered
 
     def put(
         self, path: str | os.PathLike[str], name: str | None = None, **options: Unpack[Options]
@@ -229,8 +230,7 @@ class RemoteMachines(_Collection[Registered]):
 class RemoteSchedules(_Collection[Schedule]):
     """A tenant's schedules."""
 
-    def __init__(self, server: ServerConnection) -> None:
-        super().__init__(server, "schedule", Schedule)
+    _kind, _type = "schedule", Schedule
 
     def put(
         self,
