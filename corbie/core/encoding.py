@@ -9,11 +9,11 @@ import msgspec
 from corbie.core.limits import NESTING_MAX
 from corbie.core.values import Blob
 
-_RECORD_TAG = 27  # Registered for "an object with its type's name".
+_STRUCT_TAG = 27  # Registered for "an object with its type's name".
 _BLOB_TAG = 40100
 _REFERENCE_TAG = 40101
 _BIGNUM_TAGS = (2, 3)
-# A value may sit inside a definition or a command, whose records add levels of their own.
+# A value may sit inside a definition or a command, whose structs add levels of their own.
 _DEPTH_MAX = 4 * NESTING_MAX
 
 STORED_TYPES: dict[str, type["Stored"]] = {}
@@ -24,7 +24,7 @@ _renamed_fields: dict[str, dict[str, str]] = {}  # By tag: from stored names to 
 
 @dataclass_transform(field_specifiers=(msgspec.field,))
 class _StoredType(msgspec.StructMeta):
-    """Tells a type checker that each record may choose to be frozen or not."""
+    """Tells a type checker that each struct may choose to be frozen or not."""
 
 
 class Stored(msgspec.Struct, metaclass=_StoredType):
@@ -40,7 +40,7 @@ _R = TypeVar("_R", bound=type[Stored])
 
 
 def tagged(tag: str) -> Callable[[_R], _R]:
-    """Gives a record the name under which it is stored, whatever its class is called."""
+    """Gives a struct the name under which it is stored, whatever its class is called."""
 
     def register(kind: _R) -> _R:
         if tag in STORED_TYPES:
@@ -55,7 +55,7 @@ def tagged(tag: str) -> Callable[[_R], _R]:
 
 
 def pack(value: object) -> bytes:
-    """Encode values, blobs and records."""
+    """Encode values, blobs and structs."""
     return cbor2.dumps(value, default=_encode_ours)
 
 
@@ -112,17 +112,18 @@ class _OnlyTags(dict[int, Any]):
 
 def _encode_ours(encoder: cbor2.CBOREncoder, value: Any) -> None:
     if tag := _tags.get(type(value)):
-        fields = msgspec.structs.asdict(value)
-        if tag in _renamed_fields:
-            fields = dict(zip(_renamed_fields[tag], fields.values(), strict=True))
-        encoder.encode_semantic(_RECORD_TAG, [tag, fields])
+        if names := _renamed_fields.get(tag):
+            fields = dict(zip(names, msgspec.structs.astuple(value), strict=True))
+        else:
+            fields = msgspec.structs.asdict(value)
+        encoder.encode_semantic(_STRUCT_TAG, [tag, fields])
     elif isinstance(value, Blob):
         encoder.encode_semantic(_BLOB_TAG, [value.hash, value.size, value.type])
     else:
         raise cbor2.CBOREncodeTypeError(f"a {type(value).__name__} is not plain data")
 
 
-def _decode_record(parts: Any, _: bool) -> Stored:
+def _decode_struct(parts: Any, _: bool) -> Stored:
     tag, fields = parts
     if names := _renamed_fields.get(tag):
         fields = {names[stored]: field for stored, field in fields.items()}
@@ -130,6 +131,6 @@ def _decode_record(parts: Any, _: bool) -> Stored:
 
 
 _DECODERS: dict[int, Any] = {
-    _RECORD_TAG: _decode_record,
+    _STRUCT_TAG: _decode_struct,
     _BLOB_TAG: lambda parts, _: Blob(*parts),
 }
