@@ -10,6 +10,7 @@ CorbieError               its text is fit to show to a user
         NotFound, Refused, Timeout, NotPermitted, BadInput, Failed
 JobStopped                the job ends at once; neither a script nor a plugin catches it
     Denied, LimitExceeded
+Cancelled                 one overlapping call ends at once; its plugin does not catch it
 """
 
 from collections.abc import Iterator
@@ -120,6 +121,10 @@ class Denied(JobStopped):
 
 class LimitExceeded(JobStopped):
     """The job exceeded its memory, its fuel or a quota. The text names which."""
+
+
+class Cancelled(BaseException):
+    """Ends an overlapping call, because its script aborted it or its job is over."""
 
 
 @contextmanager

@@ -30,6 +30,7 @@ JOB_LOG_BYTES_MAX = 64 * MIB
 RECORD_ENTRY_BYTES = 100  # What an entry of the record is counted as, beyond its text.
 RECORD_CHILD_BYTES = 4 * KIB  # What a child run is counted as, beyond its entries.
 REDIRECTS_MAX = 20
+OVERLAPPING_CALLS_MAX = 100  # In one job at once. Each has a thread, and more of them queue.
 WINDOW_ITEMS = 256  # A stage's open items if it sets no `concurrency`; more than any pool runs.
 
 # Workers

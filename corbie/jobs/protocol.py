@@ -99,6 +99,13 @@ class Retire(Stored, frozen=True):
     """The worker has grown or is damaged, and is to be replaced once its task is over."""
 
 
+@tagged("Waiting")
+class Waiting(Stored, frozen=True):
+    """The job's script has begun, or ceased, to wait for a timer or an overlapping call."""
+
+    is_waiting: bool
+
+
 # A job's events
 
 
@@ -189,7 +196,7 @@ class ListExposures(Request, frozen=True):
 FROM_WORKER: dict[str, type[Stored]] = {
     tag_of(kind): kind
     for kind in (
-        *(Hello, Retire, Computed),
+        *(Hello, Retire, Waiting, Computed),
         *(Used, Logged, Progressed, Emit, Taped, Diverged, Outcome),
         *(OpenBlob, StoreBlob, AddExposure, ListExposures),
     )

@@ -42,6 +42,17 @@ class TapedCall(Stored, frozen=True, kw_only=True):
     refusal: Refusal | None = None
 
 
+@tagged("TapedWait")
+class TapedWait(Stored, frozen=True):
+    """One wait of the event loop. An overlapping call's own `TapedCall` has only its ID."""
+
+    at_ms: int
+    """When it ended, from the job's start."""
+    ending: TapedCall | None = None
+    """How the call `id` ended, or what stopped the job. None if the wait's time elapsed."""
+    id: int | None = None
+
+
 @tagged("TapedClock")
 class TapedClock(Stored, frozen=True):
     """Each reading of the clock gave `now_ms`, starting with the one numbered `reading`."""

@@ -1,7 +1,10 @@
 """What a plugin can use of the job that calls it."""
 
 import os
+import threading
+import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +18,7 @@ from corbie.plugin.secrets.handles import Secret
 from corbie.plugin.secrets.masking import Masker
 
 if TYPE_CHECKING:
+    from corbie.plugin.overlap import OverlappingCalls
     from corbie.plugin.secrets.exposures import Ledger
     from corbie.plugin.secrets.provenance import Provenance
     from corbie.plugin.syncing import Unsynced
@@ -22,9 +26,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+BRIEF_WAIT_S = 0.01  # A shorter wait is not worth two messages to the pool.
+_ALONE = nullcontext()
+
 
 class Context:
     """One job's permissions, blobs, secrets and memory. A call takes it as its first parameter."""
+
+    _overlapping: "OverlappingCalls | None" = None
 
     def __init__(
         self,
@@ -41,8 +50,13 @@ class Context:
         masked: dict[str, str] | None = None,
         ledger: "Ledger | None" = None,
         allows_unconfined_programs: bool = False,
+        idle: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        """`masked` holds the secrets of the run's other jobs, which this job cannot use."""
+        """`masked` holds the secrets of the run's other jobs, which this job cannot use.
+
+        The job is inside `idle()` while its script has nothing to do but wait.
+        """
+        self._idle = idle
         self.allows_unconfined_programs = allows_unconfined_programs
         self.layers = layers
         self.protected = protected
@@ -159,6 +173,28 @@ class Context:
         """Count `size` bytes against the job's `memory:` until this call ends."""
         self.meter.hold(size)
         self._borrowed_bytes += size
+
+    def waiting(
+        self, interrupt: Callable[[], object] | None = None
+    ) -> AbstractContextManager[None]:
+        """Let the script and its other calls run while the body blocks.
+
+        The body must not use the job, or anything else that calls share. If the call is cancelled
+        meanwhile, another thread calls `interrupt`, which is to end the body soon and must not
+        block. Leaving the body then raises `Cancelled`.
+        """
+        return self._overlapping.waiting(interrupt) if self._overlapping else _ALONE
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, as in `waiting`."""
+        calls = self._overlapping
+        is_idle = seconds >= BRIEF_WAIT_S and not (calls and calls.is_in_call)
+        with self._idle() if is_idle else _ALONE:
+            if not calls:
+                return time.sleep(seconds)
+            interrupted = threading.Event()
+            with calls.waiting(interrupted.set):
+                interrupted.wait(seconds)
 
     def shared(self, make: Callable[["Context"], T]) -> T:
         """What `make` gave the first time this job asked, such as its pool of connections."""

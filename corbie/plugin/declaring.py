@@ -30,7 +30,9 @@ class Call:
         needs: Sequence[str],
         *,
         is_method: bool = False,
+        overlaps: bool = False,
     ) -> None:
+        self.overlaps = overlaps
         self.label = label
         self.function = function
         self.doc = function.__doc__ or ""
@@ -53,6 +55,8 @@ class Call:
                     raise TypeError(f"errors lists {kind!r}, which is no error that a script gets")
             if isinstance(self._needs, str):
                 raise TypeError("needs is a list of entries")
+            if self.overlaps and "signal" in self.signature.options:
+                raise TypeError('the option "signal" of an overlapping call is Corbie\'s own')
         self.needs  # noqa: B018 (it reads the signature)
 
     @cached_property
@@ -142,18 +146,24 @@ class Plugin:
         self.calls: dict[str, Call] = {}
 
     def call(
-        self, *, name: str = "", errors: Errors | None = None, needs: Sequence[str] = ()
+        self,
+        *,
+        name: str = "",
+        errors: Errors | None = None,
+        needs: Sequence[str] = (),
+        overlaps: bool = False,
     ) -> Callable[[F], F]:
         """Declare `def call(job: Context, first: T, *, option: T = default) -> R`.
 
         `job` may be left out, and `*first` takes any number of values. A trailing `_` is dropped
         from every name. `needs` lists the permissions that the body itself asks the guard for.
+        With `overlaps`, the script gets a promise, and goes on while the body is in `job.waiting`.
         Raises `TypeError` for a declaration that cannot work.
         """
 
         def declare(function: F) -> F:
             called = name or getattr(function, "__name__", "").removesuffix("_")
-            call = Call(f"{self.name}.{called}", function, errors or {}, needs)
+            call = Call(f"{self.name}.{called}", function, errors or {}, needs, overlaps=overlaps)
             if called in self.calls:
                 raise TypeError(f"{call.label} is declared twice")
             with contextlib.suppress(NameError):  # Checked again once the module has loaded.

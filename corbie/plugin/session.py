@@ -1,6 +1,8 @@
 """Carries one job's calls to the plugins, and masks what comes back from where a secret went."""
 
 import contextlib
+from collections.abc import Callable
+from functools import partial
 
 from corbie.core.errors import (
     CALL_ERRORS,
@@ -14,9 +16,11 @@ from corbie.core.errors import (
 )
 from corbie.core.jsontext import quote
 from corbie.core.values import HostObject, Value
-from corbie.plugin.context import Context
+from corbie.plugin.context import BRIEF_WAIT_S, Context
 from corbie.plugin.declaring import Call, Exposed
 from corbie.plugin.registry import BUNDLED, plugin_named
+
+_FOR_EVER_S = 2**32  # Longer than any time limit.
 
 
 class Session(Context):
@@ -25,10 +29,10 @@ class Session(Context):
     `call` and `invoke` raise only `CallError` and `JobStopped`.
     """
 
-    def calls_of(self, plugin: str) -> list[str] | None:
-        """The names of a plugin's calls, or None if there is no such plugin."""
+    def calls_of(self, plugin: str) -> dict[str, bool] | None:
+        """Whether each of a plugin's calls overlaps, or None if there is no such plugin."""
         found = plugin_named(plugin)
-        return list(found.calls) if found else None
+        return {name: call.overlaps for name, call in found.calls.items()} if found else None
 
     def call(self, plugin: str, call: str, args: list[Value]) -> Value:
         found = plugin_named(plugin)
@@ -51,6 +55,52 @@ class Session(Context):
             return self._run(target.calls[member], args, target)
         raise BadInput(f"the object has no member {quote(member)}")
 
+    def start(
+        self, perform: Callable[..., Value], plugin: str, call: str, args: list[Value]
+    ) -> int:
+        """Start an overlapping call, and give its ID. `perform` is `call`, or a wrapper of it."""
+        if not (self.calls_of(plugin) or {}).get(call):
+            raise NotFound(f"there is no overlapping call {quote(f'{plugin}.{call}')}")
+        if not self._overlapping:
+            from corbie.plugin.overlap import OverlappingCalls
+
+            self._overlapping = OverlappingCalls(self)
+        return self._overlapping.start(partial(perform, plugin, call, args), args)
+
+    def cancel(self, id: int) -> None:
+        if self._overlapping:
+            self._overlapping.cancel(id)
+
+    def wait(self, ms: float | None) -> int | None:
+        """The ID of the next overlapping call to finish, or None once `ms` have elapsed."""
+        seconds = _FOR_EVER_S if ms is None else ms / 1000
+        if not (calls := self._overlapping):
+            self.sleep(seconds)
+            return None
+        id = calls.next_finished(min(seconds, BRIEF_WAIT_S))
+        if id is None and seconds > BRIEF_WAIT_S:
+            with self._idle():
+                return calls.next_finished(seconds - BRIEF_WAIT_S)
+        return id
+
+    def result(self, id: int) -> Value:
+        """What the call that `wait` named gave or raised."""
+        if not self._overlapping:
+            raise NotFound("no call has been started")
+        return self._overlapping.result(id)
+
+    def suspend_call(self) -> Callable[[], None]:
+        """Set the current call's state aside, and give the function that restores it."""
+        borrowed_bytes, self._borrowed_bytes = self._borrowed_bytes, 0
+        resume_provenance = self.provenance and self.provenance.suspend_call()
+
+        def resume() -> None:
+            self._borrowed_bytes = borrowed_bytes
+            if resume_provenance:
+                resume_provenance()
+
+        return resume
+
     def mask(self, value: Value) -> Value:
         """The current call's result, less the secrets that it met. `Failed` if bytes hold one."""
         if not self.provenance or value is None or type(value) is bool:
@@ -69,7 +119,10 @@ class Session(Context):
             self.unsynced.sync()
 
     def close(self) -> None:
-        """End the programs and close the connections that plugins opened for the job."""
+        """End the job's calls, and the programs and connections that plugins opened for it."""
+        if self._overlapping:
+            self._overlapping.close()
+            self._overlapping = None
         while self._closers:
             with contextlib.suppress(Exception):  # One failure must not keep the rest open.
                 self._closers.pop()()

@@ -17,11 +17,23 @@ class Host(Protocol):
     stops the script where it stands and comes out of `run_script`.
     """
 
-    def calls_of(self, plugin: str) -> list[str] | None:
-        """The names of a plugin's calls, or None if there is no such plugin."""
+    def calls_of(self, plugin: str) -> dict[str, bool] | None:
+        """Whether each of a plugin's calls overlaps, or None if there is no such plugin."""
 
     def call(self, plugin: str, call: str, args: list[Value]) -> Value:
         """Make a plugin call. Nothing about it has been checked."""
+
+    def start(self, plugin: str, call: str, args: list[Value]) -> int:
+        """Start an overlapping call, and give its ID."""
+
+    def cancel(self, id: int) -> None:
+        """Abandon a call that was started. `wait` will not name it."""
+
+    def wait(self, ms: float | None) -> int | None:
+        """The ID of the next call to finish, or None once `ms` have elapsed."""
+
+    def result(self, id: int) -> Value:
+        """What the call that `wait` named gave or raised."""
 
     def invoke(self, target: HostObject, member: str, args: list[Value] | None) -> Value:
         """Call a listed method or, when `args` is None, read a listed property."""

@@ -14,6 +14,7 @@ __all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
 
 EMIT_KEY_CHARACTERS_MAX = 2048  # Room for a URL. The record keeps the key of every emit.
 _MESSAGE_CHARACTERS_MAX = 2**21  # It may still hold a secret, so a shorter cut is the caller's.
+_WAIT_MS_MAX = 2**32
 _READ_AHEAD_OBJECTS_MAX = 256
 _READ_AHEAD_SIZE_MAX = 2**14  # Characters or items.
 _PRELUDE_FRAME = "(<corbie>:"
@@ -22,7 +23,6 @@ _INSTEAD = {
     "Intl": "use toLocaleString, or the time plugin",
     "fetch": "use http.get",
     "process": "use input, or env.get",
-    "setTimeout": "a script cannot pause; its definition can wait",
 }
 
 
@@ -83,6 +83,14 @@ class _Script:
                 target = self._object(number)
                 if member in target.methods or (target.is_iterator and member == "batch"):
                     return host.invoke(target, member, self.instance.wire.arguments(args))
+            case ["start", str(plugin), str(call), *args]:
+                return host.start(plugin, call, args)
+            case ["wait", int() | float() | None as ms] if ms is None or 0 <= ms <= _WAIT_MS_MAX:
+                return host.wait(ms)
+            case ["result", int(id)]:
+                return host.result(id)
+            case ["cancel", int(id)]:
+                return host.cancel(id)
             case ["plugin", str(name)]:
                 return host.calls_of(name)
             case ["class", int(number)]:

@@ -1,5 +1,5 @@
-"""Converts between instants and what clocks show in a time zone. A script's own `Date` is always
-in UTC.
+"""Converts between instants and what clocks show in a time zone, and sleeps. A script's own `Date`
+is always in UTC.
 
 ```js
 const start = time.instant({ date: "2027-06-01", time: "09:00" }, { zone: "Europe/Oslo" })
@@ -17,7 +17,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Annotated, TypedDict
 
 from corbie.core.clock import instant_of, zone_named
-from corbie.plugin.api import BadInput, Between, Doc, Plugin, quote
+from corbie.plugin.api import BadInput, Between, Context, Doc, Plugin, quote
+from corbie.plugin.timeouts import SecondsOrZero
 
 plugin = Plugin("time", __doc__)
 
@@ -69,6 +70,14 @@ def instant(clock: Clock, *, zone: Zone = "UTC") -> int:
     if abs(ms) > _MS_MAX:
         raise BadInput(f"{quote(clock['date'])} is outside the range of a Date")
     return ms
+
+
+@plugin.call()
+def sleep(
+    job: Context, duration: Annotated[SecondsOrZero, Doc('seconds, or a duration such as "250ms"')]
+) -> None:
+    """Pauses the script. Timers that fall due meanwhile run afterwards."""
+    job.sleep(duration)
 
 
 def _cycles_away(year: int) -> int:

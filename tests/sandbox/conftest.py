@@ -68,7 +68,7 @@ class Sandbox:
         return run_script(source, "main.js", host=self, **options)
 
     def calls_of(self, plugin):
-        return list(CALLS) if plugin == "kit" else None
+        return dict.fromkeys(CALLS, False) if plugin == "kit" else None
 
     def call(self, plugin, call, args):
         if plugin != "kit" or call not in CALLS:

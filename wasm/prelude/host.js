@@ -18,11 +18,15 @@ for (const name of [..."123456789&`'"].map((sign) => `$${sign}`).concat("lastMat
   defineProperty(RegExp, name, { get, configurable: true })
 }
 
-corbie.addGlobals = (values) => {
+const adderTo = (holder) => (values) => {
   for (const [name, value] of Object.entries(values)) {
-    defineProperty(globalThis, name, { value, writable: true, configurable: true })
+    defineProperty(holder, name, { value, writable: true, configurable: true })
   }
 }
+
+corbie.addGlobals = adderTo(globalThis)
+// Globals that expressions lack: only a script's global object inherits from `pluginFinder`.
+corbie.addScriptGlobals = adderTo(corbie.pluginFinder)
 
 const errorWith = (corbie.errorWith = (code, message) => assign(new Error(message), { code }))
 
@@ -153,13 +157,26 @@ corbie.revive = (maker, number, first, second) => {
   return (makers[maker] ??= makerOf(request(["class", maker])))(number, first, second)
 }
 
-function callerOf(plugin, call) {
+// The option `signal` of an overlapping call stays in the guest.
+function startCall(plugin, call, args) {
+  const options = args.at(-1)
+  const isSignalled = Object(options) === options && hasOwn(options, "signal")
+  if (!isSignalled || (args.length === 1 && !corbie.events.isSignal(options.signal))) {
+    return corbie.startCall(plugin, call, args)
+  }
+  const { signal, ...rest } = options
+  args.pop()
+  if (Object.keys(rest).length) args.push(rest)
+  return corbie.startCall(plugin, call, args, signal)
+}
+
+function callerOf(plugin, call, overlaps) {
   return (...args) => {
     if (isArray(args[0]) && hasOwn(args[0], "raw")) {
       const [strings, ...values] = args
       args = strings.flatMap((text, i) => (i < values.length ? [text, values[i]] : [text]))
     }
-    return request(["call", plugin, call, ...args])
+    return overlaps ? startCall(plugin, call, args) : request(["call", plugin, call, ...args])
   }
 }
 
@@ -169,7 +186,7 @@ function loadPlugin(name) {
   if (!(name in plugins)) {
     const calls = request(["plugin", name])
     const plugin = calls && {}
-    for (const call of calls ?? []) plugin[call] = callerOf(name, call)
+    for (const call of Object.keys(calls ?? {})) plugin[call] = callerOf(name, call, calls[call])
     plugins[name] = plugin
   }
   if (!plugins[name]) corbie.lastMissing = name

@@ -87,7 +87,12 @@ corbie.rejected = (promise, reason, isHandled, stack) => {
   else unhandled.set(promise, [reason, stack])
 }
 
-// Runs every promise to its end, and gives the value of `result`.
+function runMicrotasks() {
+  runJobs()
+  if (unhandled) for (const thrown of unhandled.values()) rethrow(thrown)
+}
+
+// Runs every promise, timer and call to its end, and gives the value of `result`.
 function settle(result) {
   let isPending = isPromise(result)
   if (isPending) {
@@ -99,8 +104,8 @@ function settle(result) {
     }
     apply(then, result, [keep])
   }
-  runJobs()
-  if (unhandled) for (const thrown of unhandled.values()) rethrow(thrown)
+  runMicrotasks()
+  corbie.runLoop?.(runMicrotasks)
   if (isPending) throw new Error("the script waits for a promise that never settles")
   return result
 }

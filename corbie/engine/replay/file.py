@@ -22,7 +22,7 @@ from corbie.core.units import format_size
 from corbie.core.values import Blob, Value
 from corbie.engine.model import Source, StartRequest
 from corbie.jobs.model import Outcome
-from corbie.jobs.tape import CUT, Tape, TapedCall, TapedClock, TapedHandle, TapedObject
+from corbie.jobs.tape import CUT, Tape, TapedCall, TapedClock, TapedHandle, TapedObject, TapedWait
 from corbie.permissions.layers import Layer
 from corbie.plugin.secrets.masking import Masker
 from corbie.plugin.secrets.places import is_plain_word
@@ -59,7 +59,7 @@ class Recording(Stored, kw_only=True):
 
 _RECORDS = (
     *(Recording, RecordedJob, StartRequest, Source, Layer, Outcome, Refusal),
-    *(Tape, TapedCall, TapedClock, TapedHandle, TapedObject),
+    *(Tape, TapedCall, TapedClock, TapedHandle, TapedObject, TapedWait),
 )
 
 
@@ -150,7 +150,7 @@ def _checked(data: bytes, expected: Any) -> Any:
             msgspec.convert(fields, type(item))
             pending += fields.values()
             for entry in item.entries if isinstance(item, Tape) else ():
-                _checked(entry, TapedCall | TapedClock)
+                _checked(entry, TapedCall | TapedClock | TapedWait)
         elif isinstance(item, Blob):  # Its hash becomes a file's name.
             msgspec.convert((item.size, item.type), tuple[int, str])
             _require(re.fullmatch("[0-9a-f]{64}", item.hash))

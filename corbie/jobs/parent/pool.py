@@ -1,7 +1,8 @@
 """A pool of workers: which task starts when, and how many processes there are.
 
-As many jobs compute at once as there are cores. While jobs are queued, the pool samples its
-workers every few milliseconds, and starts one more job for each that it finds waiting on I/O.
+As many jobs compute at once as there are cores, and one more starts for each that waits. A job says
+when it waits for a timer or an overlapping call. A synchronous call may block without saying so, so
+while jobs are queued the pool also samples the other workers every few milliseconds.
 """
 
 import asyncio
@@ -51,6 +52,7 @@ class Pool:
         self._computations: deque[ComputeTask] = deque()
         self._jobs: dict[JobTask, WorkerHandle] = {}
         self._computing: dict[ComputeTask, WorkerHandle] = {}
+        self._waiting: set[WorkerHandle] = set()  # Those whose jobs have said that they wait.
         self._idle: list[WorkerHandle] = []
         self._last_start_s = 0.0
         self._sample_timer: asyncio.TimerHandle | None = None
@@ -178,7 +180,12 @@ class Pool:
         else:
             self._capacity.make_room()
             worker = WorkerHandle(
-                self._forker, self._protected, self.policy, self._loop, self._on_free
+                self._forker,
+                self._protected,
+                self.policy,
+                self._loop,
+                self._on_free,
+                self._on_waiting,
             )
         slots.take(self._tenant)
         return worker
@@ -191,6 +198,7 @@ class Pool:
             worker, slots = self._jobs.pop(task, None), self._capacity.jobs
         if worker:
             slots.release(self._tenant)
+            self._waiting.discard(worker)
         return worker
 
     def _end_idle(self, worker: WorkerHandle) -> None:
@@ -214,13 +222,23 @@ class Pool:
             self._concurrency = self._cores
         self._dispatch()
 
+    def _on_waiting(self, worker: WorkerHandle, is_waiting: bool) -> None:
+        if not is_waiting:
+            return self._waiting.discard(worker)
+        self._waiting.add(worker)
+        if self._lanes:
+            wanted = min(self._cores + len(self._waiting), self.policy.workers_max)
+            self._concurrency = max(self._concurrency, wanted)
+            self._dispatch()
+
     def _sample_workers(self) -> None:
         self._sample_timer = None
         if self._is_paused or not self._lanes:
             return
         now_s = time.monotonic()
         waiting = sum(
-            now_s - worker.since_s > _WAITING_AFTER_S and not is_computing(worker.pid)
+            worker in self._waiting
+            or (now_s - worker.since_s > _WAITING_AFTER_S and not is_computing(worker.pid))
             for worker in self._jobs.values()
             if worker.pid is not None
         )

@@ -42,13 +42,16 @@ _FORWARDED = (
     protocol.Taped,
     protocol.Diverged,
 )
-_ENDINGS = (Outcome, Computed, protocol.Retire)
+_ENDINGS = (Outcome, Computed, protocol.Retire, protocol.Waiting)
 _NOTHING = ReachableBlobs(None)
 _M = TypeVar("_M")
 
 
 class WorkerHandle:
-    """`on_free` is called when a task is over, or when the worker is lost while idle."""
+    """`on_free` is called when a task is over, or when the worker is lost while idle.
+
+    `on_waiting` is called when its job begins or ceases to wait.
+    """
 
     def __init__(
         self,
@@ -57,10 +60,12 @@ class WorkerHandle:
         policy: Policy,
         loop: asyncio.AbstractEventLoop,
         on_free: Callable[["WorkerHandle", Task | None], None],
+        on_waiting: Callable[["WorkerHandle", bool], None],
     ) -> None:
         self._forker = forker
         self._loop = loop
         self._on_free = on_free
+        self._on_waiting = on_waiting
         self._child = forker.fork(protected, policy)
         self.policy = policy
         self._sizes = SizeLimit(policy)
@@ -234,6 +239,8 @@ class WorkerHandle:
                 self._finish()
                 computation.on_end(computed)
                 self._on_free(self, computation)
+            case _, protocol.Waiting() as waiting if job:
+                self._on_waiting(self, waiting.is_waiting)
             case _, protocol.Retire():
                 self._is_retiring = True
             case _, protocol.Hello() as hello if self.pid is None:

@@ -2,7 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 
@@ -12,6 +14,7 @@ from corbie.core.encoding import unpack
 from corbie.core.errors import BadInput, CallError, Denied, Failed, JobStopped
 from corbie.core.jsontext import quote
 from corbie.core.media import BYTES_TYPE
+from corbie.core.units import format_size
 from corbie.core.values import Blob, Value
 from corbie.jobs import protocol
 from corbie.jobs.model import Cost, Outcome
@@ -65,12 +68,17 @@ class JobHost:
             masked=job.masked,
             ledger=RunLedger(job.instance, pool),
             allows_unconfined_programs=config.policy.allows_unconfined_programs,
+            idle=self._idle,
         )
         self.calls_of = session.calls_of
         self.call: Callable[..., Value] = session.call
         self.invoke: Callable[..., Value] = session.invoke
         if (bytes_max := config.policy.scratch_bytes_max) is not None:
             self.call = ScratchQuota(directory, bytes_max).guard(session.call)
+        self.start: Callable[..., Value] = partial(session.start, self.call)
+        self.cancel: Callable[[int], None] = session.cancel
+        self.wait: Callable[[float | None], int | None] = session.wait
+        self.result: Callable[[int], Value] = session.result
         self.now_ms: Callable[[], float] = _now_ms
         self._seed = int.from_bytes(os.urandom(8))
         self._on_return: Callable[[], None] | None = None
@@ -83,10 +91,17 @@ class JobHost:
         if tape.is_blank:
             recorder = TapeRecorder(lambda entry: self._pool.send(protocol.Taped(entry)))
             self.call, self.invoke = recorder.through(self.call), recorder.through(self.invoke)
+            self.start = recorder.through(self.start, is_start=True)
+            self.wait, self.result = (
+                partial(recorder.wait, self.wait),
+                partial(recorder.result, self.result),
+            )
             self.now_ms = recorder.now_ms
         else:
-            player = TapePlayer(tape)
+            player = TapePlayer(tape, self._session.sleep)
             self.call = self.invoke = player.play
+            self.start = partial(player.play, is_start=True)
+            self.wait, self.result, self.cancel = player.wait, player.result, player.cancel
             self.now_ms, self._on_return = player.now_ms, player.finish
 
     def run(self) -> Outcome:
@@ -161,6 +176,7 @@ class JobHost:
         text = _truncate(text)
         self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            most = format_size(limits.JOB_LOG_BYTES_MAX)
             text = f"(the log exceeded {most}; the rest is left out)"
         self._pool.send(protocol.Logged(text))
 
@@ -174,6 +190,14 @@ class JobHost:
             self._progress_due_s = now_s + _PROGRESS_INTERVAL_S
 
     # What goes to and from the pool
+
+    @contextmanager
+    def _idle(self) -> Iterator[None]:
+        self._pool.send(protocol.Waiting(True))
+        try:
+            yield
+        finally:
+            self._pool.send(protocol.Waiting(False))
 
     def _used(self, entry: str) -> None:
         self._pool.send(protocol.Used(entry))

@@ -1,6 +1,7 @@
 """A worker process: it takes one task at a time from its pool."""
 
 import os
+import threading
 
 from corbie.core.limits import EXPRESSION_TIMEOUT_MS, WORKER_GROWTH_BYTES_MAX
 from corbie.jobs import protocol
@@ -38,7 +39,8 @@ def serve(descriptor: int, directory: str, config: WorkerConfig, load_files: Loa
                 alarm.start(EXPRESSION_TIMEOUT_MS / 1000)
                 result = compute(task, load_files)
             alarm.stop()
-            if peak_resident_bytes() > peak_bytes_max:
+            # A thread cannot be killed, so one that has outlived its job goes with the worker.
+            if peak_resident_bytes() > peak_bytes_max or threading.active_count() > 1:
                 pool.send(Retire())
             pool.send(result)
             del task, result

@@ -1,17 +1,20 @@
 """Checked connections. One is only ever made to an address that the guard has just allowed."""
 
 import codecs
+import errno
 import os
+import select
 import socket
 import ssl
 import threading
-import time
-from functools import lru_cache
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
 
 from corbie.core.errors import BadInput, Failed, Refused, Timeout
 from corbie.core.units import format_duration
 from corbie.permissions.hosts import with_port
 from corbie.plugin.context import Context
+from corbie.plugin.overlap import call_clock
 
 
 class Deadline:
@@ -21,11 +24,11 @@ class Deadline:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._end = time.monotonic() + seconds
+        self._end = call_clock() + seconds
 
     def left(self) -> float:
         """The seconds that remain. `Timeout` if none do."""
-        if (seconds := self._end - time.monotonic()) <= 0:
+        if (seconds := self._end - call_clock()) <= 0:
             raise self.exceeded()
         return seconds
 
@@ -39,7 +42,8 @@ class Endpoint:
     """A host and port that the job may reach. Making one checks `net:host:port`."""
 
     def __init__(self, job: Context, host: str, port: int, deadline: Deadline) -> None:
-        self._addresses = job.guard.connect(host, port, lambda name: _resolve(name, deadline))
+        self._addresses = job.guard.connect(host, port, lambda name: _resolve(job, name, deadline))
+        self._job = job
         self._host = host
         self._port = port
 
@@ -51,7 +55,16 @@ class Endpoint:
                 return sock
             with sock:  # Wrapping takes the descriptor over.
                 sock.settimeout(deadline.left())
-                return tls.wrap_socket(sock, server_hostname=self._host)
+                secure = tls.wrap_socket(
+                    sock, server_hostname=self._host, do_handshake_on_connect=False
+                )
+            try:
+                with waiting_on(self._job, secure):
+                    secure.do_handshake()
+            except BaseException:
+                secure.close()
+                raise
+            return secure
         except OSError as error:
             deadline.left()
             place = with_port(self._host, self._port)
@@ -61,10 +74,18 @@ class Endpoint:
         *earlier, last = self._addresses
         for tried, address in enumerate(earlier):
             try:  # A silent address must leave time for the others.
-                return _dial(address, self._port, deadline.left() / (len(earlier) + 1 - tried))
+                return _dial(
+                    self._job, address, self._port, deadline.left() / (len(earlier) + 1 - tried)
+                )
             except OSError:
                 continue
-        return _dial(last, self._port, deadline.left())
+        return _dial(self._job, last, self._port, deadline.left())
+
+
+def waiting_on(job: Context, sock: socket.socket) -> AbstractContextManager[None]:
+    """`job.waiting` for a body that blocks on a socket. Cancelling the call shuts it down."""
+    # Not `sock.shutdown`, after which a TLS socket would send plain text.
+    return job.waiting(partial(socket.socket.shutdown, sock, socket.SHUT_RDWR))
 
 
 def tls_context(trust: str | None = None) -> ssl.SSLContext:
@@ -116,32 +137,49 @@ def _trusting_context(certificates: str) -> ssl.SSLContext:
     return context
 
 
-def _resolve(name: str, deadline: Deadline) -> list[str]:
+def _resolve(job: Context, name: str, deadline: Deadline) -> list[str]:
     addresses: list[str] = []
+    is_over = threading.Event()
 
     def look_up() -> None:
         try:
             found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+            addresses.extend(str(info[4][0]) for info in found)
         except (OSError, UnicodeError):
-            return
-        addresses.extend(str(info[4][0]) for info in found)
+            pass
+        finally:
+            is_over.set()
 
-    # The system's resolver takes no timeout.
+    # The system's resolver takes no timeout. A worker in which this outlives the job is replaced.
     thread = threading.Thread(target=look_up, daemon=True)
     thread.start()
-    thread.join(deadline.left())
-    if thread.is_alive():
+    seconds = deadline.left()
+    with job.waiting(is_over.set):
+        is_in_time = is_over.wait(seconds)
+    if not is_in_time:
         raise deadline.exceeded()
+    thread.join()
     return addresses
 
 
-def _dial(address: str, port: int, seconds: float) -> socket.socket:
+def _dial(job: Context, address: str, port: int, seconds: float) -> socket.socket:
     sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     try:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.setblocking(False)
+        # Begun before the wait, because a shutdown stops only a connection that is under way.
+        if (code := sock.connect_ex((address, port))) == errno.EINPROGRESS:
+            poller = select.poll()
+            poller.register(sock, select.POLLOUT)
+            with waiting_on(job, sock):
+                is_over = poller.poll(seconds * 1000)
+            code = (
+                sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) if is_over else errno.ETIMEDOUT
+            )
+        if code:
+            raise OSError(code, os.strerror(code))
         sock.settimeout(seconds)
-        sock.connect((address, port))
-    except OSError:
+    except BaseException:
         sock.close()
         raise
     return sock

@@ -17,7 +17,7 @@ import msgspec
 from corbie.core.errors import BadInput, Failed, NotFound, Refused
 from corbie.core.jsontext import quote
 from corbie.plugin.context import Context
-from corbie.plugin.net.connections import Deadline, Endpoint, cause_of, tls_context
+from corbie.plugin.net.connections import Deadline, Endpoint, cause_of, tls_context, waiting_on
 from corbie.plugin.net.urls import Url
 from corbie.plugin.secrets.handles import Secret, to_bytes
 
@@ -108,6 +108,8 @@ class OriginClient:
         finally:
             response.close()
             if connection.is_idle():
+                if kept := self._idle.pop(self._key, None):  # By a call that overlapped this one.
+                    kept.close()
                 if len(self._idle) == _IDLE_CONNECTIONS_MAX:
                     self._idle.pop(next(iter(self._idle))).close()
                 self._idle[self._key] = connection
@@ -126,7 +128,7 @@ class OriginClient:
                     if request.method not in (b"GET", b"HEAD"):
                         raise
             fresh = _Connection(
-                request.url.origin, _DeadlineStream(self._connect(), self._deadline)
+                request.url.origin, _DeadlineStream(self._job, self._connect(), self._deadline)
             )
             return fresh, fresh.handle_request(request)
         except _BROKEN as error:
@@ -160,14 +162,16 @@ def check_one_line(text: str, what: str) -> None:
 class _DeadlineStream(httpcore.NetworkStream):
     """A socket whose every wait comes out of the current call's deadline."""
 
-    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+    def __init__(self, job: Context, sock: socket.socket, deadline: Deadline) -> None:
+        self._job = job
         self._sock = sock
         self.deadline = deadline
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         self._sock.settimeout(self.deadline.left())
         try:
-            return self._sock.recv(max_bytes)
+            with waiting_on(self._job, self._sock):
+                return self._sock.recv(max_bytes)
         except TimeoutError:
             raise self.deadline.exceeded() from None
 
@@ -176,7 +180,8 @@ class _DeadlineStream(httpcore.NetworkStream):
         try:
             while rest:
                 self._sock.settimeout(self.deadline.left())
-                rest = rest[self._sock.send(rest) :]
+                with waiting_on(self._job, self._sock):
+                    rest = rest[self._sock.send(rest) :]
         except TimeoutError:
             raise self.deadline.exceeded() from None
         except (ConnectionError, ssl.SSLError) as error:

@@ -25,6 +25,11 @@ _REMEMBERED_MAX = 1024  # Texts and byte arrays that a script got, whose origins
 _REMEMBERED_CHARACTERS_MIN = 16  # A shorter text may well be the script's own as well.
 _ARCHIVE_MARKS = (b"\x1f\x8b\x08", b"PK\x03\x04")  # Of gzip and zip.
 _URL_HOST = r"\w://(?:[^/@\s]*@)?(\[[0-9a-f:]+\]|[\w.-]+)(?::([0-9]{1,5}))?"
+# The attributes that `begin` sets.
+_CALL_STATE = (
+    *("_plugin", "_args", "_origin", "_paths", "_hosts"),
+    *("_has_inherited", "_names_its_hosts", "_carried", "_sent"),
+)
 
 
 class Origin(msgspec.Struct):
@@ -75,6 +80,11 @@ class Provenance:
         self._names_its_hosts = False
         self._carried: set[str] | None = None
         self._sent: dict[Host, set[str]] = {}
+
+    def suspend_call(self) -> Callable[[], None]:
+        """Other calls are about to run. Gives the function that makes this one current again."""
+        state = {name: getattr(self, name) for name in _CALL_STATE}
+        return lambda: vars(self).update(state)
 
     def origin(self) -> Origin:
         """Where the current call's data has come from so far."""
