@@ -11,11 +11,12 @@ from corbie.backends.sqlite.store import Store
 from corbie.backends.sqlite.tables import Table
 from corbie.client.http.forms import Registered
 from corbie.core.encoding import pack, unpack
-from corbie.core.errors import CorbieError, UnknownName
+from corbie.core.errors import CorbieError, InvalidDefinition, Problem, UnknownName
 from corbie.core.limits import KIB, MIB
 from corbie.definitions.model import Definition
 from corbie.engine.model import format_time, now_ms
 from corbie.hosting.tenants import Tenant
+from corbie.jobs.model import Computed
 
 _CACHE_BYTES = 32 * MIB
 _CACHED_BYTES_MIN = 16 * KIB
@@ -26,7 +27,7 @@ class InUse(CorbieError):
 
 
 class DefinitionCache:
-    """By tenant as well as by hash, so that no tenant can time what another has uploaded."""
+    """Keyed by tenant as well as hash, or a fast answer would reveal what another has uploaded."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -101,6 +102,15 @@ class Machines:
         if not (rows := self._table.select(*columns, tenant=tenant, name=name)):
             raise UnknownName(f"there is no registered machine {name}")
         return rows[0]
+
+
+def loaded_definition(main: str, answer: Computed) -> Definition:
+    """From a worker's answer to `LoadFiles`. Raises `InvalidDefinition`."""
+    if answer.error:
+        raise InvalidDefinition([Problem(main, 0, "", f"it could not be checked: {answer.error}")])
+    if not isinstance(result := unpack(answer.values[0]), Definition):
+        raise InvalidDefinition(result)
+    return result
 
 
 def _registered(summary: str) -> Registered:

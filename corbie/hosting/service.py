@@ -1,13 +1,11 @@
 """Opens all that a server works with, and is the one place that chooses its backend."""
 
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from pathlib import Path
 
 from corbie.backends.sqlite.driver import Driver
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
-from corbie.backends.sqlite.uploads import load_in_worker
 from corbie.backends.storage import OWN_TENANT, Storage
 from corbie.client.api import own_paths
 from corbie.core.errors import needing_extra
@@ -43,7 +41,7 @@ class Hosting:
                 store, forker, policy_of=policy_of, protected=own_paths(), adopts=not temporal
             )
             stack.callback(driver.close)
-            self.load_files = partial(load_in_worker, driver)
+            self.compute = driver.compute
             self._local = LocalRuns(store, driver)
             self.storage: Storage = self._local
             if temporal:

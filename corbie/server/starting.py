@@ -10,7 +10,6 @@ from msgspec.structs import asdict, replace
 
 from corbie.client.http.blobs import with_blobs
 from corbie.client.http.forms import Settings
-from corbie.core.encoding import pack
 from corbie.core.errors import BadInput, UsageError
 from corbie.core.jsontext import parse_json, quote
 from corbie.core.values import Value
@@ -18,6 +17,7 @@ from corbie.definitions.model import Definition
 from corbie.definitions.scripts import is_script
 from corbie.engine import starting
 from corbie.engine.model import StartRequest
+from corbie.hosting.machines import loaded_definition
 from corbie.jobs.model import LoadFiles
 from corbie.permissions.rules import check_rules
 from corbie.server.call import TenantContext
@@ -76,13 +76,13 @@ async def load(context: TenantContext, upload: Upload) -> Definition:
     tenant, cache = context.tenant.id, context.host.machines.cache
     with context.timing():
         digest = blake3(msgspec.json.encode(upload)).hexdigest()
-    if not (definition := cache.get(tenant, digest)):
-        files = await context.run_in_thread(lambda: _files_of(upload))
-        loaded = definition = await asyncio.wrap_future(
-            context.host.hosting.load_files(tenant, files)
-        )
-        await context.run_in_thread(lambda: cache.put(tenant, digest, loaded, len(pack(loaded))))
-    return definition
+    if definition := cache.get(tenant, digest):
+        return definition
+    files = await context.run_in_thread(lambda: _files_of(upload))
+    answer = await asyncio.wrap_future(context.host.hosting.compute(tenant, files))
+    loaded = await context.run_in_thread(lambda: loaded_definition(upload.main, answer))
+    cache.put(tenant, digest, loaded, len(answer.values[0]))
+    return loaded
 
 
 def fingerprint_of(context: TenantContext, target: dict[str, str], body: Start | Retry) -> str:

@@ -11,11 +11,11 @@ from corbie.engine.parts import PART_BYTES_MIN, Parts
 
 INBOX = "(inbox)"
 """Stands for a cell's key, for all the events that a run has waiting."""
-_HOLDS_INPUT = ("request:", "input", "computed:", INBOX)  # None of these changes a value in place.
+_HOLDS_INPUT = ("request:", "input", "computed:", INBOX)  # Their values are never mutated.
 
 
 class CellPacker:
-    """A part is in the table `parts` for as long as some cell or event refers to it."""
+    """Large values are stored once, in the table `parts`, and are reference-counted."""
 
     def __init__(self, store: Store, root: str, *, is_weighed: bool) -> None:
         self.weights = StateSizeEstimate()
@@ -29,7 +29,7 @@ class CellPacker:
         self._changed: set[bytes] = set()
 
     def pack(self, run: str, key: str, cell: Value) -> bytes:
-        """A cell in place of its last value, or one more event in the `INBOX`."""
+        """Pack a cell's new value or, with the key `INBOX`, one more waiting event."""
         if key != INBOX:
             self.remove(run, key)
         may_split = key.startswith(_HOLDS_INPUT)

@@ -9,7 +9,7 @@ from corbie.backends.sqlite.store import Store
 from corbie.core.values import Blob, Value
 from corbie.engine.model import Run
 
-_BATCH_SHARE = 4  # Removing blobs looks at all of them, so runs go a quarter of `keep` at a time.
+_BATCH_SHARE = 4  # Each removal scans every blob, so it waits for a quarter of `keep` extra runs.
 
 
 class Forgetter:

@@ -10,17 +10,16 @@ from corbie.engine.retry.history import History
 from corbie.engine.retry.past import PastJob, past_jobs
 
 ROW_COLUMNS = "number, run, step, at_ms, kind, fields, fingerprint"
-_ARCHIVED = "gc"  # The claim on a tree's own job, which none of its later jobs may take.
+_ARCHIVED = "gc"  # In place of a claim: the job is the tree's own, so the tree must not reuse it.
 
-Stored = tuple[str, str, str | None, bytes]
-"""A row of the table `past_jobs`."""
+JobRow = tuple[str, str, str | None, bytes]
 
 
-def load_history(store: Store, root: str, order: StartRequest) -> History:
-    if order.retry_of and not order.origin:  # Format 1 stored only the link to the earlier run.
-        return History(root, jobs_left_by(store, order.retry_of))
-    jobs = _stored(store, root) if order.retry_of else []
-    return History(order.origin or root, [job for job in jobs if job.claim != _ARCHIVED])
+def load_history(store: Store, root: str, start: StartRequest) -> History:
+    if start.retry_of and not start.origin:  # Format 1 stored only the link to the earlier run.
+        return History(root, jobs_left_by(store, start.retry_of))
+    jobs = _stored(store, root) if start.retry_of else []
+    return History(start.origin or root, [job for job in jobs if job.claim != _ARCHIVED])
 
 
 def jobs_left_by(store: Store, root: str) -> list[PastJob]:
@@ -28,20 +27,20 @@ def jobs_left_by(store: Store, root: str) -> list[PastJob]:
     sql = "SELECT definition, body FROM trees JOIN orders USING (root) WHERE root = ?"
     if not (found := store.query(sql, root)):
         return []
-    order: StartRequest = unpack(found[0][1])
+    start: StartRequest = unpack(found[0][1])
     inherited = _stored(store, root)
-    if order.retry_of and not order.origin:
-        inherited = jobs_left_by(store, order.retry_of) + inherited
+    if start.retry_of and not start.origin:
+        inherited = jobs_left_by(store, start.retry_of) + inherited
     sql = f"SELECT {ROW_COLUMNS} FROM record WHERE root = ? AND kind != 'log' ORDER BY number"
     rows = map(Row._make, store.query(sql, root))
     return past_jobs(root, stored_definition(store, found[0][0]), inherited, rows)
 
 
-def rows_of(root: str, jobs: Iterable[PastJob]) -> list[Stored]:
+def rows_of(root: str, jobs: Iterable[PastJob]) -> list[JobRow]:
     return [(root, job.request, job.claim, pack(job)) for job in jobs]
 
 
-def insert(db: sqlite3.Connection, rows: list[Stored]) -> None:
+def insert(db: sqlite3.Connection, rows: list[JobRow]) -> None:
     db.executemany(
         "INSERT INTO past_jobs VALUES (?, ?, ?, ?)"
         " ON CONFLICT (root, request) DO UPDATE SET body = excluded.body",
@@ -58,7 +57,7 @@ def save_claims(db: sqlite3.Connection, root: str, history: History) -> None:
 def archive(store: Store, db: sqlite3.Connection, root: str, rows: list[Row]) -> None:
     """Keep what a retry needs of entries that gc removes. `rows` has the start of every child too.
 
-    A loop can run jobs without end, so of its later rounds only a count of the effects is kept.
+    A loop can run any number of jobs, so after its first round only their effects are counted.
     """
     ((digest,),) = store.query("SELECT definition FROM trees WHERE root = ?", root)
     jobs, removed = [], {}

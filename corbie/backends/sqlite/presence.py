@@ -17,7 +17,7 @@ _open_pipes: set[int] = set()
 
 
 def _close_in_fork() -> None:
-    while _open_pipes:  # Or a fork that outlived its parent would pass for a driver.
+    while _open_pipes:  # Otherwise a fork that outlived its parent would look like a live driver.
         os.close(_open_pipes.pop())
 
 

@@ -91,8 +91,8 @@ class LocalRuns(Storage):
         def write(db: sqlite3.Connection) -> str:
             if idempotency_key and (earlier := self.run_with_key(idempotency_key)):
                 return earlier
-            if request.retry_of and (rival := self.retried_as(request.retry_of)):
-                raise is_being_retried(rival)
+            if request.retry_of and (other := self.retried_as(request.retry_of)):
+                raise is_being_retried(other)
             db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", (digest, packed))
             db.execute(
                 "INSERT INTO trees VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, 0, 0)",
@@ -127,7 +127,7 @@ class LocalRuns(Storage):
 
     def _inherit(
         self, id: str, definition: Definition, request: StartRequest, secrets: dict[str, str]
-    ) -> list[past.Stored]:
+    ) -> list[past.JobRow]:
         assert request.retry_of
         jobs = past.jobs_left_by(self.store, request.retry_of)
         self.locate(request.retry_of)  # Raises if gc has just removed it, and so left `jobs` short.
@@ -187,7 +187,7 @@ class LocalRuns(Storage):
         limit: int | None = None,
     ) -> list[Run]:
         where = ["runs.tenant = ?", "parent IS ?"]
-        parameters: list[object] = [self.tenant, parent and self.locate(parent)[0]]
+        parameters: list[object] = [self.tenant, None if parent is None else self.locate(parent)[0]]
         if statuses:
             where.append("status IN (SELECT value FROM json_each(?))")
             parameters.append(write_json(list(statuses)))

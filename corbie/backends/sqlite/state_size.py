@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 from corbie.core.encoding import Stored
 from corbie.core.limits import KIB
 
-_SMALL_CELL_BYTES = KIB // 4  # These are not weighed. Each goes with some entry of the record.
+_SMALL_CELL_BYTES = KIB // 4  # Not weighed: each has an entry in the record, which is counted.
 _CONTAINER_BYTES = 64
 _ITEM_BYTES = 16
 

@@ -25,7 +25,7 @@ class SqliteSteps(Steps[LocalRun]):
         self._tree = tree
 
     def take_steps(self, until_s: float) -> None:
-        """Until no run has events, or time is up: parents and children can talk without end."""
+        """Until no run has events or time is up, since a parent and child can message for ever."""
         tree = self._tree
         while tree.ready:
             _, run = tree.ready.popitem(last=False)

@@ -239,9 +239,8 @@ def _is_busy(error: sqlite3.OperationalError) -> bool:
 
 @lru_cache(maxsize=64)
 def stored_definition(store: Store, digest: str) -> Definition:
-    definition: Definition = unpack(
-        store.query("SELECT body FROM definitions WHERE hash = ?", digest)[0][0]
-    )
+    ((body,),) = store.query("SELECT body FROM definitions WHERE hash = ?", digest)
+    definition: Definition = unpack(body)
     return definition
 
 

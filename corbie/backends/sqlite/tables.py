@@ -22,7 +22,9 @@ class Table:
 
     def select(self, *columns: str, **where: object) -> list[Any]:
         """Sorted by the first column."""
-        return self._run(f"SELECT {', '.join(columns)} FROM", where, "ORDER BY 1")
+        condition, values = _condition(where)
+        sql = f"SELECT {', '.join(columns)} FROM {self._name} WHERE {condition} ORDER BY 1"
+        return self._store.query(sql, *values)
 
     def sizes(self, key: str, column: str, **where: object) -> dict[str, int]:
         """The length of each row's `column`, by its `key`."""
@@ -41,11 +43,8 @@ class Table:
         self._store.query(sql, *changes.values(), *values)
 
     def delete(self, **where: object) -> None:
-        self._run("DELETE FROM", where)
-
-    def _run(self, verb: str, where: dict[str, object], rest: str = "") -> list[Any]:
         condition, values = _condition(where)
-        return self._store.query(f"{verb} {self._name} WHERE {condition} {rest}", *values)
+        self._store.query(f"DELETE FROM {self._name} WHERE {condition}", *values)
 
 
 def _condition(where: dict[str, object]) -> tuple[str, list[object]]:

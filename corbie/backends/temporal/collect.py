@@ -1,7 +1,7 @@
-"""Removing from the shared store what has passed its `keep:`, and all that removed tenants had.
+"""Removing from the shared store what is older than its `keep:`, and all that removed tenants had.
 
-It is safe beside live runs. A tree goes whole, by its top run's `keep:`.
-The record of a live run is never trimmed.
+It is safe beside live runs. A tree is removed whole, when its top run expires. The record of a live
+run is never trimmed.
 """
 
 import time
@@ -28,38 +28,38 @@ from corbie.machines.messages import CancelRun
 _CANCEL_POLL_S = 0.1
 
 
-def collect(shelf: TenantStore, terminate: Callable[[str], None]) -> Collected:
+def collect(tenant: TenantStore, terminate: Callable[[str], None]) -> Collected:
     """`terminate(root)` ends a workflow that has shown its end but has not closed yet."""
     now, runs = now_ms(), 0
-    # The grace is for what is stored but not yet mentioned, and for clocks that differ.
+    # The grace period covers blobs that no run refers to yet, and clocks that differ.
     old_ms = now - BLOB_GRACE_MS
-    holds = [name.split("/") for name in shelf.names("holds")]
+    holds = [name.split("/") for name in tenant.names("holds")]
     gone = set()
-    for root in sorted({root for root, _ in holds} | set(shelf.names("ended"))):
-        view = shelf.find(root)
+    for root in sorted({root for root, _ in holds} | set(tenant.names("ended"))):
+        view = tenant.find(root)
         if view is None:  # Its start is under way, or was cut off.
-            folder = f"{shelf.home}/holds/{root}"
-            if len(_older(shelf, folder, old_ms)) < len(shelf.store.names(folder)):
+            folder = f"{tenant.home}/holds/{root}"
+            if len(_older(tenant, folder, old_ms)) < len(tenant.store.names(folder)):
                 continue
         elif view.expires_ms is None or view.expires_ms > now:
-            _remove_spent_parcels(shelf, view, old_ms)
+            _remove_old_payloads(tenant, view, old_ms)
             continue
         else:
             runs += 1
             terminate(root)
-        _remove_tree(shelf, root, view)
+        _remove_tree(tenant, root, view)
         gone.add(root)
     held = {digest for root, digest in holds if root not in gone}
-    blobs = f"{shelf.home}/blobs"
+    blobs = f"{tenant.home}/blobs"
     freed = []
-    for name in shelf.store.names(blobs):
+    for name in tenant.store.names(blobs):
         digest = name.partition("/")[2]
-        found = None if digest in held else shelf.store.stat(f"{blobs}/{name}")
-        if found and found.modified_ms < old_ms and not _is_wanted(shelf, digest, old_ms):
-            shelf.store.remove(f"{blobs}/{name}")
+        found = None if digest in held else tenant.store.stat(f"{blobs}/{name}")
+        if found and found.modified_ms < old_ms and not _is_wanted(tenant, digest, old_ms):
+            tenant.store.remove(f"{blobs}/{name}")
             freed.append(found.size)
-    for folder in (DRAFTS, HEARTBEATS, STOPPED_WORKERS, f"{shelf.home}/wanted"):
-        at_once(shelf.store.remove, _older(shelf, folder, old_ms))
+    for folder in (DRAFTS, HEARTBEATS, STOPPED_WORKERS, f"{tenant.home}/wanted"):
+        at_once(tenant.store.remove, _older(tenant, folder, old_ms))
     return Collected(runs, len(freed), sum(freed))
 
 
@@ -87,32 +87,32 @@ def remove_tenant(store: SharedStore, cluster: ClusterClient, tenant: str) -> No
     store.remove_folder(home)
 
 
-def _is_wanted(shelf: TenantStore, digest: str, since_ms: int) -> bool:
-    found = shelf.store.stat(f"{shelf.home}/wanted/{digest}")
+def _is_wanted(tenant: TenantStore, digest: str, since_ms: int) -> bool:
+    found = tenant.store.stat(f"{tenant.home}/wanted/{digest}")
     return found is not None and found.modified_ms >= since_ms
 
 
-def _remove_tree(shelf: TenantStore, root: str, view: RunView | None) -> None:
+def _remove_tree(tenant: TenantStore, root: str, view: RunView | None) -> None:
     """In an order that lets the next collection finish one that was cut off."""
     if view:
-        at_once(shelf.remove, [f"children/{child}" for _, child in shelf.children(view)])
-    commission = shelf.get(f"trees/{root}/commission")
-    if commission and commission.key and shelf.get(commission.key) == root:
-        shelf.remove(commission.key)
-    shelf.remove(f"live/{root}")
-    shelf.remove(f"ended/{root}")
-    shelf.remove_tree(root)
+        at_once(tenant.remove, [f"children/{child}" for _, child in tenant.children(view)])
+    start = tenant.get(f"trees/{root}/commission")
+    if start and start.key and tenant.get(start.key) == root:
+        tenant.remove(start.key)
+    tenant.remove(f"live/{root}")
+    tenant.remove(f"ended/{root}")
+    tenant.remove_tree(root)
 
 
-def _remove_spent_parcels(shelf: TenantStore, view: RunView, old_ms: int) -> None:
-    """Those that no replay will ask for: of earlier executions, or of a run that ended long ago."""
+def _remove_old_payloads(tenant: TenantStore, view: RunView, old_ms: int) -> None:
+    """Large payloads that no replay needs: of earlier executions, or of a run long ended."""
     if not view.run.ended or view.run.ended >= format_time(old_ms):
         old_ms = min(old_ms, view.execution_ms - BLOB_GRACE_MS)
-    folder = f"{shelf.home}/trees/{view.root}/parcels"
-    at_once(shelf.store.remove, _older(shelf, folder, old_ms))
+    folder = f"{tenant.home}/trees/{view.root}/parcels"
+    at_once(tenant.store.remove, _older(tenant, folder, old_ms))
 
 
-def _older(shelf: TenantStore, folder: str, before_ms: int) -> list[str]:
-    keys = [f"{folder}/{name}" for name in shelf.store.names(folder)]
-    stats = zip(keys, at_once(shelf.store.stat, keys), strict=True)
+def _older(tenant: TenantStore, folder: str, before_ms: int) -> list[str]:
+    keys = [f"{folder}/{name}" for name in tenant.store.names(folder)]
+    stats = zip(keys, at_once(tenant.store.stat, keys), strict=True)
     return [key for key, found in stats if found and found.modified_ms < before_ms]

@@ -4,12 +4,12 @@ from corbie.backends.temporal.tenant_store import TenantStore, at_once, key_of
 
 
 class SharedExposures:
-    def __init__(self, shelf: TenantStore, root: str) -> None:
-        self._shelf = shelf
+    def __init__(self, store: TenantStore, root: str) -> None:
+        self._store = store
         self._folder = f"trees/{root}/exposures"
 
     def add(self, secret: str, place: str) -> None:
-        self._shelf.put(f"{self._folder}/{key_of(secret)}/{key_of(place)}", [secret, place])
+        self._store.put(f"{self._folder}/{key_of(secret)}/{key_of(place)}", [secret, place])
 
     def places(self, secret: str) -> list[str]:
         return [place for _, place in self._read(f"{self._folder}/{key_of(secret)}")]
@@ -19,8 +19,8 @@ class SharedExposures:
         return self._read(self._folder)
 
     def _read(self, folder: str) -> list[tuple[str, str]]:
-        keys = [f"{folder}/{name}" for name in self._shelf.names(folder)]
-        return [(secret, place) for secret, place in filter(None, at_once(self._shelf.get, keys))]
+        keys = [f"{folder}/{name}" for name in self._store.names(folder)]
+        return [(secret, place) for secret, place in filter(None, at_once(self._store.get, keys))]
 
 
 def exposures_in(used: list[str]) -> list[tuple[str, str]]:

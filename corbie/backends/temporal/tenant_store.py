@@ -4,7 +4,7 @@ live/<id>, ended/<id>              a top run's view; two places, so no late writ
 children/<id>                      a child's view
 trees/<root>/commission, secrets   what it was started with
 trees/<root>/record/<k>/<number>   pages by their first entry, in a folder for each thousand
-trees/<root>/parcels/<hash>        payloads that Temporal's history only names
+trees/<root>/parcels/<hash>        large payloads, for which the history has a claim check
 trees/<root>/answers/<hash>        a ticket's first answer
 trees/<root>/delivered/<hash>      the workflow has been sent that answer
 holds/<root>/<hash>                why a blob is kept
@@ -124,11 +124,8 @@ class TenantStore:
         """The top run's view goes last: all that it counts is there to be read."""
         root, top = publication.root, publication.top
         rows = map(Row._make, publication.rows)
-        objects: list[tuple[str, object]] = []
-        for folder, some in groupby(rows, lambda row: _folder_of(root, row.number)):
-            page = list(some)
-            objects.append((f"{folder}/{page[0].number}", page))
-        at_once(lambda pair: self.put(*pair), objects)
+        pages = [list(page) for _, page in groupby(rows, lambda row: _folder_of(root, row.number))]
+        at_once(lambda p: self.put(f"{_folder_of(root, p[0].number)}/{p[0].number}", p), pages)
         at_once(lambda view: self.put(f"children/{view.run.id}", view), publication.children)
         if top.run.is_live:
             return self.put(f"live/{root}", top)
@@ -211,7 +208,7 @@ class TenantStore:
             self.put(f"holds/{holder}/{digest}", None)
 
     def hold_stored(self, root: str, digest: str) -> None:
-        """A collection that is under way has read the holds already, but still sees this."""
+        """Hold an existing blob. `wanted` is for a collection that has already read the holds."""
         self.hold(root, digest)
         self.put(f"wanted/{digest}", None)
 
@@ -243,7 +240,7 @@ class TenantStore:
         self.put(f"trees/{root}/secrets", self._vault.seal(secrets, f"{root}@{self._tenant}"))
 
     def run_secrets(self, root: str) -> dict[str, str]:
-        """Of a tree that was given some. Stored secrets of the same names must not stand in."""
+        """Raises if they are missing, so that stored secrets of the same names are not used."""
         if not (sealed := self.get(f"trees/{root}/secrets")):
             raise StoreError(f"the secrets of the run {root} are missing from the shared store")
         return self._vault.open(sealed, f"{root}@{self._tenant}")

@@ -108,14 +108,14 @@ class RemoteRuns(Runs):
         return runs
 
     def record(self, id: str, *, after: int = 0, limit: int = PAGE_ENTRIES) -> list[Entry]:
-        query = {"after": after, "limit": min(limit, PAGE_ENTRIES)}
-        return [
-            replace(
-                msgspec.convert(data, Entry),
-                fields=with_blobs(data["fields"], data["blobs"], "fields"),
-            )
-            for data in self._server.ask("GET", f"{_path('run', id)}/record", query=query)
-        ]
+        path, entries = f"{_path('run', id)}/record", list[Entry]()
+        while size := min(limit - len(entries), PAGE_ENTRIES):
+            page = self._server.ask("GET", path, query={"after": after, "limit": size})
+            entries += map(_entry, page)
+            if len(page) < size:
+                break
+            after = entries[-1].number
+        return entries
 
     def nodes(self, id: str) -> list[tuple[Node, NodeProgress]]:
         return [
@@ -141,7 +141,7 @@ class RemoteRuns(Runs):
         return [run.id for run in (self.ls(statuses=LIVE)[::-1] if id is None else [self.show(id)])]
 
     def is_driven(self, id: str) -> bool:
-        return True
+        return bool(self.show(id))  # A server drives all its runs, if it knows this one.
 
     def cancel(self, id: str) -> None:
         self._server.ask("POST", f"{_path('run', id)}/cancel")
@@ -268,6 +268,11 @@ def _path(kind: str, name: str) -> str:
     if not re.fullmatch(r"[^./\ud800-\udfff][^/\ud800-\udfff]*", name):
         raise UnknownName(f"{quote(name)} cannot name a {kind}")
     return f"/{kind}s/{escape(name)}"
+
+
+def _entry(data: Value) -> Entry:
+    fields = with_blobs(data["fields"], data["blobs"], "fields")
+    return replace(msgspec.convert(data, Entry), fields=fields)
 
 
 def _run(data: Value) -> Run:

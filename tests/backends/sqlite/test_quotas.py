@@ -10,8 +10,8 @@ from corbie.backends.sqlite.collect import collect
 from corbie.backends.sqlite.driver import Driver
 from corbie.backends.sqlite.runs import LocalRuns
 from corbie.backends.sqlite.store import Store
-from corbie.backends.sqlite.uploads import load_in_worker
 from corbie.core.errors import QuotaExceeded
+from corbie.hosting.machines import loaded_definition
 from corbie.jobs.model import LoadFiles
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import DEFAULT_CEILING, Policy
@@ -175,7 +175,8 @@ def test_a_question_that_fails_on_the_drivers_thread_raises(driver):
 
 def test_uploads_are_checked_in_a_worker(driver, runs):
     def load(files, main, script=None):
-        return load_in_worker(driver, runs.tenant, LoadFiles(files, main, script)).result()
+        answer = driver.compute(runs.tenant, LoadFiles(files, main, script)).result()
+        return loaded_definition(main, answer)
 
     files = {"m.yaml": b"flow: f\nstages: { a: { job: ./a.js } }", "a.js": b"return 1"}
     assert runs.run(load(files, "m.yaml")).output == 1
