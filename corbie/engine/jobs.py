@@ -38,7 +38,7 @@ def build_job(
 ) -> Job | Outcome:
     """What a worker is sent, or how the job ends before its script starts."""
     try:
-        names = secret_names(layers)
+        names = secret_names(layers) if command.allow else []
     except Denied as denied:
         return Outcome("denied", error=str(denied), refusal=denied.refusal)
     secrets = {}
@@ -54,7 +54,7 @@ def build_job(
     masked = {
         name: text for name in others if (text := run_secrets.get(name) or stored_secret(name))
     }
-    environ = visible_variables(layers, os.environ)
+    environ = visible_variables(layers, os.environ) if command.allow else {}
     return Job(
         name=command.name,
         attempt=command.attempt,
@@ -66,7 +66,7 @@ def build_job(
         timeout_ms=least(command.timeout_ms, policy.timeout_ms_max) or 0,
         secrets=secrets,
         masked=masked,
-        environ=_shown_variables(environ, run_secrets),
+        environ=environ and _shown_variables(environ, run_secrets),
         program_path=_well_formed(os.environ.get("PATH", os.defpath)),
         memory=least(command.memory, policy.memory_max),
         fuel=least(command.fuel, policy.fuel_max),

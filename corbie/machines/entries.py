@@ -21,9 +21,11 @@ class Details(msgspec.Struct, frozen=True, tag_field="kind"):
         return str(self.__struct_config__.tag)
 
     def as_fields(self) -> dict[str, Value]:
-        required = _required_fields(type(self))
-        fields = msgspec.structs.asdict(self).items()
-        return {name: value for name, value in fields if value is not None or name in required}
+        fields = msgspec.structs.asdict(self)
+        for name in _optional_fields(type(self)):
+            if fields[name] is None:
+                del fields[name]
+        return fields
 
 
 class RunStarted(Details, frozen=True, tag="run_started"):
@@ -164,5 +166,5 @@ def written_name(job: str) -> str:
 
 
 @cache
-def _required_fields(kind: type[Details]) -> frozenset[str]:
-    return frozenset(kind.__struct_fields__[: -len(kind.__struct_defaults__) or None])
+def _optional_fields(kind: type[Details]) -> tuple[str, ...]:
+    return kind.__struct_fields__[len(kind.__struct_fields__) - len(kind.__struct_defaults__) :]

@@ -30,7 +30,7 @@ class CellPacker:
 
     def pack(self, run: str, key: str, cell: Value) -> bytes:
         """Pack a cell's new value or, with the key `INBOX`, one more waiting event."""
-        if key != INBOX:
+        if key != INBOX and (self._held or self._is_weighed):
             self.remove(run, key)
         may_split = key.startswith(_HOLDS_INPUT)
         # Most trees have nothing large, and are spared the search for it.

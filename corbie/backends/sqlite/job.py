@@ -33,7 +33,7 @@ class LocalJob(JobTracker, JobTask):
         self._tree = self.storage = run.tree
         self._policy = policy
         self.lane = run.tree.root, run.setup.machine, command.node
-        self.uses_network = may_use_network(self.layers)
+        self.uses_network = bool(command.allow) and may_use_network(self.layers)
         needs_secrets = command.allow or secrets_to_mask(
             run.tree.definition, self.layers, command.input
         )

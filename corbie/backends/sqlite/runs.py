@@ -389,9 +389,8 @@ class LocalRuns(Storage):
             self.driver.drain(seconds)
 
     def _hold_blobs(self, root: str, packed: bytes) -> None:
-        blobs = self.store.blobs(self.tenant)
         for blob in blobs_packed(packed):
-            if blobs.size_of(blob.hash) != blob.size:
+            if self.store.blobs(self.tenant).size_of(blob.hash) != blob.size:
                 raise UsageError(f"the blob {blob.hash} does not have {blob.size} bytes")
             self.store.hold(self.tenant, root, blob.hash, blob.size)
 

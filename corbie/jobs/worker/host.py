@@ -12,6 +12,7 @@ from corbie.core.encoding import unpack
 from corbie.core.errors import BadInput, CallError, Denied, Failed, JobStopped
 from corbie.core.jsontext import quote
 from corbie.core.media import BYTES_TYPE
+from corbie.core.units import format_size
 from corbie.core.values import Blob, Value
 from corbie.jobs import protocol
 from corbie.jobs.model import Cost, Outcome
@@ -161,6 +162,7 @@ class JobHost:
         text = _truncate(text)
         self._logged_bytes += len(text) + limits.RECORD_ENTRY_BYTES
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
+            most = format_size(limits.JOB_LOG_BYTES_MAX)
             text = f"(the log exceeded {most}; the rest is left out)"
         self._pool.send(protocol.Logged(text))
 
