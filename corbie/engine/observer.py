@@ -11,11 +11,11 @@ class Observer:
         return fresh
 
     def beginning(self, run: LiveRun, job: Job) -> Job:
-        """What the worker is sent."""
+        """The job to send to the worker in place of `job`."""
         return job
 
     def on_event(self, job: JobTracker, event: JobEvent) -> None:
-        """Before the job's tracker has it."""
+        """Called before the tracker applies the event."""
 
     def evaluated(self, run: LiveRun, computation: Computation, computed: Computed) -> Computed:
         return computed

@@ -13,6 +13,7 @@ from corbie.engine.handled import handled_in, with_child
 from corbie.engine.layers import child_layers
 from corbie.engine.model import Run
 from corbie.engine.quotas import step_bytes_max
+from corbie.engine.retry.claims import assign_claims, claimed_by
 from corbie.engine.retry.past import fingerprint, without_attempt
 from corbie.engine.summaries import ended_run, job_finished, new_run, outcome_of
 from corbie.engine.tree import R, Setup
@@ -37,7 +38,7 @@ from corbie.machines.step import step
 
 
 class Steps(ABC, Generic[R]):
-    """Steps at one moment. A driver's subclass supplies chance, and keeps what they make."""
+    """The steps taken at one time. A driver's subclass makes IDs and seeds, and stores children."""
 
     def __init__(self, now_ms: int, values: dict[str, str], policy: Policy) -> None:
         self.now_ms = now_ms
@@ -47,8 +48,7 @@ class Steps(ABC, Generic[R]):
         self.ended: list[str] = []
 
     @abstractmethod
-    def child_id(self, setup: Setup) -> str:
-        """An ID that no run has."""
+    def child_id(self, setup: Setup) -> str: ...
 
     @abstractmethod
     def child_seed(self, id: str) -> bytes: ...
@@ -74,7 +74,7 @@ class Steps(ABC, Generic[R]):
         commands = step(
             definition, machine, run.state, events, self.now_ms, bytes_max=self._bytes_max
         )
-        run.tree.history.assign(run, commands)
+        assign_claims(run, commands)
         for command in commands:
             self._carry_out(run, command)
 
@@ -136,7 +136,7 @@ class Steps(ABC, Generic[R]):
         tree.new_bytes += RECORD_CHILD_BYTES
         run.requests[command.id] = command
         run.children[command.id] = child
-        past = tree.history.claimed_by(run, command)
+        past = claimed_by(run, command)
         started = entries.JobStarted(
             command.name, command.node, command.id, child.id, request=past.request if past else None
         )

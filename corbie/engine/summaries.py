@@ -13,13 +13,13 @@ from corbie.machines.messages import End, RunScript, Start, StartChild
 SEED_BYTES = 32
 
 
-def start_event(root: str, order: StartRequest) -> Start:
+def start_event(root: str, request: StartRequest) -> Start:
     return Start(
         run=root,
-        input=order.input,
-        values=order.values,
+        input=request.input,
+        values=request.values,
         seed=os.urandom(SEED_BYTES),
-        timeout_ms=order.timeout_ms,
+        timeout_ms=request.timeout_ms,
     )
 
 
@@ -52,7 +52,7 @@ def ended_run(run: Run, end: End, at_ms: int) -> Run:
 
 
 def outcome_of(end: End) -> Outcome:
-    """How a child's end reads to its parent."""
+    """A child's end, as the outcome of its parent's job."""
     if end.status == "cancelled":
         return Outcome("cancelled", error=end.error or "the run was cancelled")
     return Outcome(end.failure or "ok", end.output, end.error, refusal=end.refusal)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from corbie.engine.layers import job_layers
+from corbie.engine.retry.claims import claimed_by, request_of
 from corbie.engine.retry.past import fingerprint
 from corbie.engine.summaries import job_finished
 from corbie.engine.tree import LiveRun
@@ -17,10 +18,9 @@ class JobTracker:
     """One attempt of a job, on either driver."""
 
     def __init__(self, run: LiveRun, command: RunScript, policy: Policy) -> None:
-        history = run.tree.history
-        request = history.request_of(run, command)
+        request = request_of(run, command)
         self._inherited = request if request != command.request else None
-        self._past = history.claimed_by(run, command)
+        self._past = claimed_by(run, command)
         self.run = run
         self.command = replace(command, request=request) if self._inherited else command
         self.layers = job_layers(run.machine, run.setup.layers, command, policy.ceiling)
@@ -35,8 +35,8 @@ class JobTracker:
         if not past or past.status != "finished":
             return False
         self._begin(is_kept=True)
-        for entry in past.used:
-            self.apply(protocol.Used(entry))
+        for rule in past.used:
+            self.apply(protocol.Used(rule))
         for key, (name, value) in past.emits.items():
             self.apply(protocol.Emit(name, value, key.decode()))
         self.apply(Outcome("ok", past.output))
@@ -90,7 +90,7 @@ class JobTracker:
 
     def _record_end(self, outcome: Outcome) -> None:
         cost = outcome.cost or Cost()
-        if self.command.is_helper:  # Its rows would fill the record. Its failure is its stage's.
+        if self.command.is_helper:  # Corbie's own job: only its cost is recorded.
             return self.run.add_cost(replace(cost, jobs=0))
         self.run.add_cost(cost)
         self.run.note(job_finished(self.command, outcome, self.used, self.emit_count))

@@ -53,7 +53,7 @@ class LiveRun:
         """Those that have arrived since its last step."""
         self.requests: dict[int, Request] = {}
         self.cancels: dict[int, Callable[[], None]] = {}
-        """For each request that has been acted on, how to take it back."""
+        """For each request that has been acted on, the function that cancels it."""
         self.children: dict[int, LiveRun] = {}
         self._used: set[str] = set()
 
@@ -75,12 +75,12 @@ class LiveRun:
             self.requests.pop(event.id, None)
             self.cancels.pop(event.id, None)
 
-    def add_used(self, entry: str) -> None:
-        if entry not in self._used:
-            self._used.add(entry)
-            self.tree.new_used.append((self.id, entry))
+    def add_used(self, rule: str) -> None:
+        if rule not in self._used:
+            self._used.add(rule)
+            self.tree.new_used.append((self.id, rule))
             if self.parent:
-                self.parent.add_used(entry)
+                self.parent.add_used(rule)
 
     def add_cost(self, cost: Cost) -> None:
         self.cost += cost
@@ -122,13 +122,13 @@ class LiveTree(Generic[R]):
         self.changed: dict[str, R] = {}
 
     def add(self, run: R) -> None:
-        """A run that has been loaded, after its parent."""
+        """Add a run that was loaded from storage. Its parent must have been added."""
         self.runs[run.id] = run
         if run.parent and run.setup.request is not None:
             run.parent.children[run.setup.request] = run
 
     def fail(self, error: str) -> None:
-        """End the top run in its next step, and spend nothing on the events that are waiting."""
+        """End the top run in its next step, and drop the events that are waiting."""
         if not self.is_failing and self.root in self.runs:
             self.is_failing = True
             for run in self.ready.values():

@@ -20,6 +20,7 @@ from corbie.core.units import format_size
 from corbie.core.values import Blob
 from corbie.engine import quotas
 from corbie.engine.model import Run, StartRequest, now_ms
+from corbie.engine.retry.claims import assign_claims
 from corbie.engine.tree import LiveRun, LiveTree, Setup
 from corbie.jobs.model import Cost
 from corbie.jobs.policy import Policy
@@ -203,7 +204,7 @@ class Tree(LiveTree[LocalRun]):
                 self.resumed += [(run, request) for request in run.requests.values()]
             self.add(run)
             if self.order.retry_of and not self.order.origin:  # Format 1 stored no claims.
-                self.history.assign(run, run.requests.values())
+                assign_claims(run, run.requests.values())
         sql = "SELECT run, body FROM inbox WHERE root = ? AND is_held = 1 ORDER BY number"
         for id, body in self._store.query(sql, self.root) if self.entry_count else ():
             if id in self.runs:

@@ -11,17 +11,17 @@ from typing import Literal
 
 from blake3 import blake3
 
-from corbie.core.encoding import Stored, pack, tagged, unpack
+from corbie.core.encoding import Stored, pack, tagged
 from corbie.core.values import Value
 from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
 from corbie.engine.model import Row
 from corbie.jobs.protocol import OWN_KEY_PREFIX
+from corbie.machines.entries import JobEmit, JobFinished, JobStarted, RetryStopped
 from corbie.machines.messages import RunScript, StartChild
 from corbie.permissions.layers import Layer
 
 DIGEST_BYTES = 16
-STOPPED = "retry_stopped"
-"""The kind of entry that a retry leaves when it refuses to repeat a job."""
+_KINDS_READ = ("job_started", "emit", "job_ended", "retry_stopped")
 
 
 @tagged("PastJob")
@@ -134,8 +134,8 @@ def past_jobs(
     """`inherited`, brought up to date with the record of the tree `root`. Oldest first."""
     reader = _Reader(root, cache(partial(script_at, definition)), inherited)
     for row in rows:
-        if row.kind in ("job_started", "emit", "job_ended", STOPPED):
-            reader.read(row, unpack(row.fields))
+        if row.kind in _KINDS_READ:
+            reader.read(row)
     return reader.result()
 
 
@@ -146,7 +146,7 @@ class _Reader:
         self._script_at = script_at
         self._jobs = {job.request: job for job in inherited}
         self._children = {job.path: job for job in self._jobs.values() if job.status == "child"}
-        self._runs = {root: ("", "")}  # By ID: what its jobs have as `run`, and before their names.
+        self._runs = {root: ("", "")}  # By ID: its jobs' `run`, and the prefix of their `path`.
         self._open: dict[tuple[str, int], PastJob] = {}
         self._emit_counts: dict[tuple[str, int], int] = {}
         self._disputed: set[str] = set()
@@ -157,52 +157,45 @@ class _Reader:
             job.is_disputed |= bool(self._disputed) and job.stage in self._disputed
         return list(self._jobs.values())
 
-    def read(self, row: Row, fields: dict[str, Value]) -> None:
-        key = row.run, fields.get("id", 0)
-        if row.kind == STOPPED:
-            self._disputed.add(fields["stage"])
-        elif row.kind == "job_started":
-            if row.run in self._runs:
-                self._started(key, row, fields)
-        elif not (job := self._open.get(key)):
-            return
-        elif row.kind == "emit":
-            self._emit_counts[key] += 1
-            emit_key = row.fingerprint or b"%d" % self._emit_counts[key]  # Format 1 kept none.
-            job.emits.setdefault(emit_key, (fields["name"], fields["value"]))
-        else:
-            self._ended(self._open.pop(key), self._emit_counts.pop(key), row, fields)
+    def read(self, row: Row) -> None:
+        match entry := row.details:
+            case RetryStopped():
+                self._disputed.add(entry.stage)
+            case JobStarted() if row.run in self._runs:
+                self._started(row, entry)
+            case JobEmit() if job := self._open.get(key := (row.run, entry.id)):
+                self._emit_counts[key] += 1
+                emit_key = row.fingerprint or b"%d" % self._emit_counts[key]  # Format 1 kept none.
+                job.emits.setdefault(emit_key, (entry.name, entry.value))
+            case JobFinished() if job := self._open.pop(key := (row.run, entry.id), None):
+                emit_count = self._emit_counts.pop(key)
+                if entry.status == "ok":
+                    job.fingerprint, job.used = row.fingerprint or job.fingerprint, entry.used or []
+                    if emit_count < (entry.emits or 0):
+                        job.status, job.emits = "removed", {}
+                    else:
+                        job.status, job.output = "finished", entry.output
 
-    def _started(self, key: tuple[str, int], row: Row, fields: dict[str, Value]) -> None:
+    def _started(self, row: Row, entry: JobStarted) -> None:
         run, above = self._runs[row.run]
-        name = without_attempt(fields["job"])
+        name = without_attempt(entry.job)
         job = PastJob(
-            request=fields.get("request") or fields.get("child") or f"{row.run}/{name}",
+            request=entry.request or entry.child or f"{row.run}/{name}",
             run=run,
             path=above + name,
             fingerprint=row.fingerprint or b"",
         )
-        if "child" in fields:
+        if entry.child:
             if not row.fingerprint and job.path in self._children:  # Format 1 did not link them.
                 job.request = self._children[job.path].request
             job.status = "child"
             self._children[job.path] = job
-            self._runs[fields["child"]] = job.request, f"{job.path}/"
+            self._runs[entry.child] = job.request, f"{job.path}/"
         else:
             job.script = self._script_at(job.stage)
-            self._open[key], self._emit_counts[key] = job, 0
+            self._open[row.run, entry.id], self._emit_counts[row.run, entry.id] = job, 0
         earlier = self._jobs.pop(job.request, None)
         if earlier and row.fingerprint:  # It runs again, and an emit with a key is not repeated.
             own = OWN_KEY_PREFIX.encode()
             job.emits = {key: emit for key, emit in earlier.emits.items() if key.startswith(own)}
         self._jobs[job.request] = job
-
-    def _ended(self, job: PastJob, emit_count: int, row: Row, fields: dict[str, Value]) -> None:
-        if fields["status"] != "ok":
-            return
-        job.fingerprint = row.fingerprint or job.fingerprint
-        job.used = fields.get("used", [])
-        if emit_count < fields.get("emits", 0):
-            job.status, job.emits = "removed", {}
-        else:
-            job.status, job.output = "finished", fields.get("output")

@@ -11,18 +11,18 @@ from corbie.engine.model import StartRequest
 from corbie.engine.retry.past import PastJob, block_at, blocks_of, is_item, script_at
 
 
-def apply_choices(jobs: list[PastJob], definition: Definition, order: StartRequest) -> None:
-    """Mark what the order keeps and redoes. `UsageError` if any effect would be repeated unasked.
+def apply_choices(jobs: list[PastJob], definition: Definition, request: StartRequest) -> None:
+    """Mark what a retry keeps and redoes. `UsageError` if any effect would be repeated unasked.
 
     This sees changed scripts. A changed input or permission shows only as the retry runs.
     """
-    _check_names(jobs, definition, order)
+    _check_names(jobs, definition, request)
     for job in jobs:
-        if _is_named(job, order.redo):
+        if _is_named(job, request.redo):
             if job.status in ("finished", "removed"):
                 job.status, job.output, job.used = "discarded", None, []
             job.emits = {}
-        elif job.status == "finished" and _is_named(job, order.keep):
+        elif job.status == "finished" and _is_named(job, request.keep):
             # An item with a new input may be new work, so it takes a second choice to skip it.
             job.keep = "name" if job.is_disputed or not is_item(job.path) else "input"
     _check_renamed(jobs, definition)
@@ -57,8 +57,10 @@ def would_repeat(stage: str, count: int, why: str, *, can_keep: bool = True) -> 
 
 
 def check_secrets(exposed: Sequence[str], available: Sequence[str]) -> None:
-    """What an earlier run sent somewhere has to be masked in its retry, which takes the value."""
-    names = {key for key in exposed if not key.startswith("blob:")}  # See corbie.plugin.exposures.
+    """What an earlier run sent somewhere has to be masked in its retry, so that needs the value."""
+    names = {
+        key for key in exposed if not key.startswith("blob:")
+    }  # The rest are blobs that hold one.
     if missing := sorted(names - set(available)):
         raise UsageError(
             f"the earlier run used the secret {missing[0]}, which was erased when it ended;"
@@ -85,11 +87,11 @@ def _is_named(job: PastJob, names: list[str]) -> bool:
     return any(f"/{name}/" in f"/{job.stage}/" for name in names)
 
 
-def _check_names(jobs: list[PastJob], definition: Definition, order: StartRequest) -> None:
-    if both := set(order.keep) & set(order.redo):
+def _check_names(jobs: list[PastJob], definition: Definition, request: StartRequest) -> None:
+    if both := set(request.keep) & set(request.redo):
         raise UsageError(f"{quote(min(both))} cannot be both kept and redone")
     written = {name for machine in definition.machines.values() for name in blocks_of(machine)}
-    for name in (*order.keep, *order.redo):
+    for name in (*request.keep, *request.redo):
         if name not in written and not any(_is_named(job, [name]) for job in jobs):
             known = ", ".join(sorted(written))
             raise UsageError(f"there is no stage {quote(name)}; the stages are {known}")
