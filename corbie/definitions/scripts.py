@@ -9,7 +9,6 @@ from corbie.definitions.context import LoadContext
 from corbie.definitions.files import Unreadable
 from corbie.formats.yaml.reader import YamlError, parse_json_file, parse_yaml
 from corbie.modules.script import Script, is_data
-from corbie.modules.script import is_script as is_script
 from corbie.sandbox.host import BUILT_IN
 
 

@@ -14,11 +14,11 @@ from corbie.core.errors import BadInput, UsageError
 from corbie.core.jsontext import parse_json, quote
 from corbie.core.values import Value
 from corbie.definitions.model import Definition
-from corbie.definitions.scripts import is_script
 from corbie.engine import starting
 from corbie.engine.model import StartRequest
 from corbie.hosting.machines import loaded_definition
 from corbie.jobs.model import LoadFiles
+from corbie.modules.script import is_script
 from corbie.permissions.rules import check_rules
 from corbie.server.call import TenantContext
 from corbie.server.errors import Rejected
