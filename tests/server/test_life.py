@@ -87,7 +87,7 @@ def test_a_drain_has_an_end_and_the_next_start_collects(tmp_path):
 def test_it_does_not_start_without_a_wall_unless_told_to(server, tmp_path):
     assert server.announced["walls"] == ["landlock", "seccomp", "limits"]
     old_kernel = (
-        "import corbie.permissions.landlock as landlock, corbie.__main__ as command;"
+        "import corbie.platform.landlock as landlock, corbie.__main__ as command;"
         " landlock.version = lambda: 0; command.main()"
     )
     command = [sys.executable, "-c", old_kernel, "serve", "--listen", "127.0.0.1:0"]

@@ -119,6 +119,7 @@ def test_a_removal_that_fails_says_so_and_is_not_final(tmp_path, monkeypatch):
     with closing(Store(tmp_path)) as store:
         tenants = Tenants(store)
         id = tenants.add("acme", lambda tenant: tenant).id
+        LocalRuns(store, None, id).put_blob([b"to be removed"], "")
         with monkeypatch.context() as patch:
             patch.setattr("corbie.blobs.store.remove_tree", refusing)
             with pytest.raises(corbie.CorbieError, match="locked out, but cannot remove the blobs"):
