@@ -43,6 +43,10 @@ export-patches directory:
 docs:
     {{bin}}/python -m corbie.authoring.plugin_pages docs/plugins
 
+# Save runs in the middle of their work on Temporal, for later versions' tests. Do so at each release.
+save-histories name:
+    {{bin}}/python tests/backends/temporal/saved.py "$1"
+
 # Install the peers, and time Corbie beside them.
 bench *arguments:
     {{bin}}/pip install --quiet --editable ".[bench]"

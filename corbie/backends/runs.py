@@ -199,6 +199,10 @@ class Runs(ABC):
     def is_driven(self, id: str) -> bool:
         """Whether some process is driving the run, or is about to."""
 
+    def why_stuck(self, id: str) -> str | None:
+        """Why a live run would not go on even with a driver of this version, if that is known."""
+        return None
+
     @abstractmethod
     def cancel(self, id: str) -> None:
         """Cancel the run and everything below it. A run that has ended stays as it is."""

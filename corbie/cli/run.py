@@ -229,4 +229,7 @@ def reply(
 def _say_if_undriven(runs: Runs, id: str, backend: Backend) -> None:
     if runs.show(id).is_live and not runs.is_driven(id):
         command = backend.command("worker" if backend.temporal else f"run resume {id}")
-        tell(f"Nothing is driving this run. This will: {command}")
+        if why := runs.why_stuck(id):
+            tell(f"This run cannot go on: {why}")
+        else:
+            tell(f"Nothing is driving this run. This will: {command}")

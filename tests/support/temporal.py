@@ -134,12 +134,15 @@ def s3_server(directory, bucket):
 
 
 @contextmanager
-def worker(address, store, *flags, env=None):
-    """`corbie worker`, once it is ready. Its `log` is the file with its standard error."""
+def worker(address, store, *flags, env=None, cwd=None):
+    """`corbie worker`, once it is ready. Its `log` is the file with its standard error.
+
+    A package `corbie` in `cwd` runs in place of the installed one.
+    """
     log = Path(store).with_name(f"worker-{os.urandom(4).hex()}.log")
     command = [*COMMAND, "worker", "--temporal", address, "--store", store, "--json", *flags]
     with running(
-        command, log, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}
+        command, log, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, cwd=cwd
     ) as process:
         assert json.loads(process.stdout.readline() or "null"), log.read_text()
         process.log = log
@@ -188,6 +191,38 @@ def replay(address, store, executions):
         await replayer.replay_workflows(each())
 
     asyncio.run(act())
+
+
+def recovered(address, store, executions):
+    """For each history, the checkpoint from which another version of Corbie would go on."""
+    from corbie.backends.temporal import cluster
+    from corbie.backends.temporal.upgrade import recover
+
+    async def act():
+        client = await cluster.connect(address, cluster.shared_store(store, None))
+        return [await recover(history, client.data_converter) for history in executions]
+
+    return asyncio.run(act())
+
+
+def check_saved_changes(address, store, executions):
+    """The changes that an execution saved add up to the checkpoint that it handed to the next."""
+    from msgspec.structs import replace
+    from temporalio.client import WorkflowHistory
+
+    def state(saved):
+        runs = [
+            replace(run, summary=replace(run.summary, used=sorted(run.summary.used)))
+            for run in saved.runs
+            if run.ended_ms is None
+        ]
+        return replace(saved, runs=runs, publication=None, unpublished=[])
+
+    starts = [WorkflowHistory(later.workflow_id, later.events[:1]) for later in executions[:-1]]
+    for saved, handed in zip(
+        recovered(address, store, executions[1:]), recovered(address, store, starts), strict=True
+    ):
+        assert state(saved) == state(handed), f"{state(saved)}\nis not\n{state(handed)}"
 
 
 def fields_of(runs, id, kind):

@@ -38,7 +38,7 @@ from corbie.jobs.policy import Policy
 from corbie.jobs.protocol import Job
 
 BEAT_S = 2
-_ORPHANED_S = 30  # A batch that no workflow has asked after for this long is stopped.
+_ORPHANED_S = 30  # A batch that no workflow has polled for this long is stopped.
 _DEFINITIONS_CACHED = 64
 _STORE_PAUSE_S = 1
 _HANDING_BACK_PAUSE_S = 0.02
@@ -68,51 +68,57 @@ class Activities:
         self._pools: dict[tuple[str, bytes], Pool] = {}
         self._batches: dict[str, Batch] = {}
         self._meter: Callable[[str], StoredBytes] = cache(
-            lambda tenant: StoredBytes(self._shelf(tenant))
+            lambda tenant: StoredBytes(self._store_of(tenant))
         )
         self._is_closed = False
         self._definition: Callable[[str, str], Definition] = lru_cache(_DEFINITIONS_CACHED)(
-            lambda tenant, digest: self._shelf(tenant).definition(digest)
+            lambda tenant, digest: self._store_of(tenant).definition(digest)
         )
 
     @activity.defn
     async def take(self, assignment: Assignment) -> RawValue:
-        # To give up halfway would lose the news of jobs that have run, and it takes only moments.
+        # To give up halfway would lose the events of jobs that have run, and it takes only moments.
         return await _with_heartbeat(self._take(assignment), is_cancellable=False)
 
     @activity.defn
-    async def follow(self, inquiry: PollBatch) -> RawValue:
-        key = inquiry.key
+    async def follow(self, poll: PollBatch) -> RawValue:
+        key = poll.key
         if not (batch := self._batches.get(key)):
-            tree = inquiry.tenant, inquiry.root
-            return await _encoded(BatchUpdate(*tree, worker=self._queue, key=key, news=[], held=[]))
-        bulletin = await _with_heartbeat(batch.follow(inquiry), on_beat=batch.note_asked)
+            tree = poll.tenant, poll.root
+            return await _encoded(
+                BatchUpdate(*tree, worker=self._queue, key=key, events=[], held=[])
+            )
+        update = await _with_heartbeat(batch.follow(poll), on_beat=batch.note_asked)
         # The SDK would upload it without heartbeats, and on a slow link the worker would seem lost.
-        return await _with_heartbeat(_encoded(bulletin), on_beat=batch.note_asked)
+        return await _with_heartbeat(_encoded(update), on_beat=batch.note_asked)
 
     @activity.defn
-    async def compute(self, questions: EvaluateRequest) -> EvaluateResult:
-        pool, loop = self._pool(questions.tenant, questions.policy), asyncio.get_running_loop()
+    async def compute(self, request: EvaluateRequest) -> EvaluateResult:
+        pool, loop = self._pool(request.tenant, request.policy), asyncio.get_running_loop()
         answers: list[asyncio.Future[Computed]] = []
         tasks = []
-        for computation in questions.computations:
+        for computation in request.computations:
             answers.append(loop.create_future())
             tasks.append(ComputeTask(computation, answers[-1].set_result))
             pool.submit(tasks[-1])
         try:
-            await _with_heartbeat(asyncio.wait(answers, timeout=questions.patience_s))
+            await _with_heartbeat(asyncio.wait(answers, timeout=request.timeout_s))
         finally:
             for task, answer in zip(tasks, answers, strict=True):
                 if not answer.done():
                     pool.cancel(task)
         computed = [answer.result() if answer.done() else None for answer in answers]
-        return EvaluateResult(questions.tenant, questions.root, computed)
+        return EvaluateResult(request.tenant, request.root, computed)
 
     @activity.defn
     async def publish(self, publication: Publication) -> None:
         await _with_heartbeat(
-            asyncio.to_thread(self._shelf(publication.tenant).publish, publication)
+            asyncio.to_thread(self._store_of(publication.tenant).publish, publication)
         )
+
+    @property
+    def has_batches(self) -> bool:
+        return bool(self._batches)
 
     def load(self) -> dict[str, int]:
         """How many jobs are running here, for each tenant that has some."""
@@ -127,7 +133,7 @@ class Activities:
                 self._batches.pop(batch.key).abandon()
 
     def close(self) -> None:
-        """Stop every job. Whoever is asking learns at once that it must find another worker."""
+        """Stop every job. Workflows that poll their batches get the jobs back at once."""
         self._is_closed = True
         for batch in self._batches.values():
             batch.abandon()
@@ -135,45 +141,45 @@ class Activities:
             pool.close()
 
     async def handed_back(self) -> None:
-        """After `close`, wait until every workflow has fetched the last news of its jobs."""
-        while not all(batch.is_told for batch in self._batches.values()):
+        """After `close`, wait until every workflow has fetched the last events of its jobs."""
+        while not all(batch.is_drained for batch in self._batches.values()):
             await asyncio.sleep(_HANDING_BACK_PAUSE_S)
 
     async def _take(self, assignment: Assignment) -> RawValue:
         lane, jobs = await asyncio.to_thread(self._build_jobs, assignment)
         tenant = assignment.tenant
-        pool = self._pool(tenant, assignment.charter.policy)
-        batch = Batch(assignment, self._shelf(tenant), self._meter(tenant), pool, self._queue)
+        pool = self._pool(tenant, assignment.context.policy)
+        batch = Batch(assignment, self._store_of(tenant), self._meter(tenant), pool, self._queue)
         self._batches[batch.key] = batch
-        bulletin = await batch.start(lane, jobs)
-        if not (bulletin and bulletin.held):
+        update = await batch.start(lane, jobs)
+        if not (update and update.held):
             del self._batches[batch.key]
-        if not bulletin:
+        if not update:
             raise _not_now("no process is free")
-        # Left to the SDK, a failure to store the news would have Temporal run these jobs again.
+        # Left to the SDK, a failure to store the events would have Temporal run these jobs again.
         while True:
             batch.note_asked()
             try:
-                return await _encoded(bulletin)
+                return await _encoded(update)
             except Unreachable as error:
                 activity.logger.warning("", exc_info=error)
                 await asyncio.sleep(_STORE_PAUSE_S)
 
     def _build_jobs(self, assignment: Assignment) -> tuple[object, list[Job | Outcome]]:
-        charter, shelf = assignment.charter, self._shelf(assignment.tenant)
+        context, store = assignment.context, self._store_of(assignment.tenant)
         ceilings = [self._own.ceiling] if self._own.ceiling else []
         run_secrets = cache(
-            lambda: shelf.run_secrets(assignment.root) if charter.has_secrets else {}
+            lambda: store.run_secrets(assignment.root) if context.has_secrets else {}
         )
-        stored_secret, jobs = cache(shelf.secret), []
+        stored_secret, jobs = cache(store.secret), []
         for run, layers, command in assignment.jobs:
             try:
                 job = build_job(
                     command,
                     run=run,
-                    definition=self._definition(assignment.tenant, charter.definition),
+                    definition=self._definition(assignment.tenant, context.definition),
                     layers=layers + ceilings,
-                    policy=charter.policy,
+                    policy=context.policy,
                     run_secrets=run_secrets(),
                     stored_secret=stored_secret,
                 )
@@ -184,7 +190,7 @@ class Activities:
             jobs.append(job)
         return (assignment.machine, command.node), jobs
 
-    def _shelf(self, tenant: str) -> TenantStore:
+    def _store_of(self, tenant: str) -> TenantStore:
         return TenantStore(self._store, self._vault, tenant)
 
     def _pool(self, tenant: str, policy: Policy) -> Pool:
@@ -211,9 +217,9 @@ class Activities:
         return self._pools[key]
 
 
-async def _encoded(bulletin: BatchUpdate) -> RawValue:
-    """A large one is stored in the shared store."""
-    (payload,) = await activity.client().data_converter.encode([bulletin])
+async def _encoded(update: BatchUpdate) -> RawValue:
+    """Encode it as the SDK would, which uploads a large one to the shared store."""
+    (payload,) = await activity.client().data_converter.encode([update])
     return RawValue(payload)
 
 
@@ -225,7 +231,7 @@ def _not_now(why: str) -> ApplicationError:
 async def _with_heartbeat(
     work: Awaitable[_T], *, is_cancellable: bool = True, on_beat: Callable[[], None] = lambda: None
 ) -> _T:
-    """Do `work`, and let Temporal hear from this worker meanwhile."""
+    """Await `work`, and send Temporal a heartbeat every `BEAT_S` meanwhile."""
     task = asyncio.ensure_future(work)
     while True:
         on_beat()

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from blake3 import blake3
 from temporalio.api.common.v1 import Payload
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import RawValue
@@ -15,6 +18,7 @@ from temporalio.converter import DataConverter, PayloadCodec, PayloadConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from corbie.backends.sqlite.store import FORMAT_VERSION
 from corbie.backends.temporal.messages import TreeCheckpoint, TreeMessage
 from corbie.backends.temporal.tenant_store import (
     HEARTBEATS,
@@ -31,13 +35,18 @@ from corbie.core.limits import KIB
 from corbie.engine.parts import Parts
 
 WORKFLOW = "corbie"
+CHANGES = "changes"  # The key of the memo that puts each `TreeChanges` in history.
+REPUBLISH = "republish"  # The ID of the activity that repeats a moved run's last publication.
 _PART = "part-"  # Before a part's hash, in a payload's metadata and in the store.
 HEARTBEAT_S = 10
+RPC_TIMEOUT = timedelta(seconds=8)
+_CELLS_A_SECOND = 20_000  # That even a slow worker loads and saves again.
+_TASK_S_MIN, _TASK_S_MAX = 10, 120  # Temporal's default and its limit.
 _CONNECT_S = 5
 _CONNECT_PAUSE_S = 0.2
 # A workflow task may schedule a thousand activities, and Temporal takes 4 MB in one request.
 _INLINE_BYTES_MAX = 3 * KIB
-# For what the SDK reports as a dump of its native error.
+# Only for wording: the SDK reports a failed connection as a dump of its native error.
 _CAUSES = {
     "Connection refused": "nothing listens there",
     "InvalidCertificate": "its certificate is not trusted for this name; check"
@@ -45,15 +54,38 @@ _CAUSES = {
     "InvalidContentType": "it does not speak TLS; set TEMPORAL_TLS=false",
     "transport error": "the connection broke; if the cluster needs TLS, set TEMPORAL_TLS=true",
 }
+_T = TypeVar("_T")
 
 
 def shared_store(store: Path, blobs: str | None) -> SharedStore:
     return SharedStore(blobs or str(store.absolute() / "shared"))
 
 
-def main_queue(store: SharedStore) -> str:
-    """Named after the shared store, so that no worker takes a run whose blobs it cannot reach."""
+@cache
+def version() -> str:
+    """The stored format and a digest of Corbie's source, so that any change is a new version."""
+    package, digest = Path(__file__).parents[2], blake3()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(pack([str(path.relative_to(package)), path.read_bytes()]))
+    return f"{FORMAT_VERSION}-{digest.hexdigest(8)}"
+
+
+def base_queue(store: SharedStore) -> str:
+    """Named after the shared store, so that no worker takes a run whose blobs it cannot reach.
+
+    Only workers of format 1, which had no versions, poll this queue itself.
+    """
     return f"corbie-{store.id}"
+
+
+def main_queue(store: SharedStore) -> str:
+    return f"{base_queue(store)}/{version()}"
+
+
+def check_format(main: str) -> None:
+    """Raises unless this version can read what the workers of that queue store."""
+    if (stored := int(main.rpartition("/")[2].partition("-")[0])) > FORMAT_VERSION:
+        raise StoreError(f"it has format {stored}, which this Corbie cannot read; upgrade Corbie")
 
 
 def jobs_queue(main: str, tags: Iterable[str]) -> str:
@@ -73,16 +105,28 @@ def heartbeat_key(identity: str) -> str:
 
     The cluster keeps its list of workers only in memory, so that is empty after a restart.
     """
-    return f"{HEARTBEATS}/{key_of(identity)}"
+    return f"{HEARTBEATS}/{version()}.{key_of(identity)}"
 
 
 def recent_heartbeats(store: SharedStore, within_s: float) -> Iterator[str]:
     """The keys of those that were written lately, by workers that have not stopped since."""
     since_ms = (time.time() - within_s) * 1000
-    for name in set(store.names(HEARTBEATS)).difference(store.names(STOPPED_WORKERS)):
-        found = store.stat(key := f"{HEARTBEATS}/{name}")
+    stopped = set(store.names(STOPPED_WORKERS))
+    for name in store.names(HEARTBEATS):
+        found = name.rpartition(".")[2] not in stopped and store.stat(key := f"{HEARTBEATS}/{name}")
         if found and found.modified_ms > since_ms:
             yield key
+
+
+def running_versions(store: SharedStore, within_s: float) -> list[str]:
+    """The version of each worker that has written a heartbeat lately."""
+    return [Path(key).stem for key in recent_heartbeats(store, within_s)]
+
+
+def task_timeout(saved: TreeCheckpoint) -> timedelta:
+    """For the workflow tasks of an execution that starts from this checkpoint."""
+    cells = sum(len(run.cells) for run in saved.runs)
+    return timedelta(seconds=min(_TASK_S_MIN + cells / _CELLS_A_SECOND, _TASK_S_MAX))
 
 
 async def connect(address: str, store: SharedStore) -> Client:
@@ -114,6 +158,18 @@ def cluster_error(address: str, error: BaseException | None) -> StoreError:
     if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
         cause += " Name another in TEMPORAL_NAMESPACE."
     return StoreError(f"cannot use the Temporal cluster at {address}: {cause}")
+
+
+async def or_if_absent(call: Awaitable[_T], otherwise: _T) -> _T:
+    """`otherwise` if the cluster lacks the workflow, or the call needs it running and it is not."""
+    try:
+        return await call
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND or any(
+            detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in error.grpc_status.details
+        ):
+            raise
+        return otherwise
 
 
 def _payload_of(value: object) -> Payload:
@@ -151,12 +207,12 @@ class _LargePayloadCodec(PayloadCodec):
         self._store = store
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._post(one) if "folder" in one.metadata else one for one in payloads]
+        return [await self._upload(one) if "folder" in one.metadata else one for one in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._fetch(one) if "parcel" in one.metadata else one for one in payloads]
+        return [await self._download(one) if "parcel" in one.metadata else one for one in payloads]
 
-    async def _post(self, payload: Payload) -> Payload:
+    async def _upload(self, payload: Payload) -> Payload:
         folder, name = payload.metadata["folder"].decode(), blake3(payload.data).hexdigest()
         parts = {name: body for name, body in payload.metadata.items() if name.startswith(_PART)}
         objects = [
@@ -166,7 +222,7 @@ class _LargePayloadCodec(PayloadCodec):
         metadata = {"encoding": b"binary/null", "parcel": f"{folder}/{name}".encode()}
         return Payload(metadata=metadata | dict.fromkeys(parts, b""))
 
-    async def _fetch(self, payload: Payload) -> Payload:
+    async def _download(self, payload: Payload) -> Payload:
         folder, _, own = payload.metadata["parcel"].decode().rpartition("/")
         names = [own, *(name for name in payload.metadata if name.startswith(_PART))]
         bodies = await asyncio.to_thread(

@@ -1,8 +1,8 @@
 """A tree's script jobs, from the workflow's side.
 
 Jobs go out in batches. The activity `take` starts a batch on some worker, and returns within
-moments: with the news so far, and without the jobs that found no free process. If any still run,
-`follow` fetches more news from that worker's own queue, again and again. So every emit and result
+moments: with the jobs' events so far, and without the jobs that found no free process. While any
+still run, `follow` long-polls that worker's own queue for more events. So every emit and result
 reaches history once and soon, and a job belongs to no activity: the next execution of the workflow
 just follows it further.
 
@@ -41,14 +41,14 @@ from corbie.jobs.model import Outcome
 from corbie.machines.messages import RunScript
 
 SILENCE = timedelta(seconds=10)
-"""A worker that owes an answer and has not been heard from for this long is lost."""
+"""A worker that sends no heartbeat for this long during an activity counts as lost."""
 NO_DEADLINE = timedelta(days=3650)
 KEEP_TRYING = RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
 
 _SUSPICIOUS_SILENCE = SILENCE / 2
 _UNTIL_LOST = RetryPolicy(non_retryable_error_types=["TemporalTimeout:Heartbeat"])
 _FIRST_BATCH_JOBS = 8
-_BATCH_JOBS_MAX = 128  # Half a stage's default window, so that one half runs while the other flies.
+_BATCH_JOBS_MAX = 128  # Half a stage's default window: one half runs while the other is in transit.
 _BATCH_BYTES_MAX = 4 * MIB
 _BATCHES_MAX = 1000  # Each has one pending activity, and Temporal allows 2,000.
 _LANE_TAKES_MAX = 16  # Few, so that one stage's items do not queue up before another stage's job.
@@ -72,7 +72,7 @@ class _Lane:
 
     @property
     def has_batch(self) -> bool:
-        """A batch that is not full waits for those that are on their way."""
+        """While a `take` is pending, the lane waits until it can fill a whole batch."""
         wanted = self.batch_jobs if self.takes else 1
         return len(self.waiting) >= wanted and self.takes < _LANE_TAKES_MAX
 
@@ -105,8 +105,8 @@ class Dispatcher:
         self._lanes: dict[tuple[str, ...], _Lane] = {}
         self._batches: dict[_Batch, None] = {}
         self._due: dict[_Batch, None] = {}
-        """Those whose worker must be asked or told something."""
-        self.news_count = 0
+        """The batches that need a new `follow`, or whose `take` must be cancelled."""
+        self.event_count = 0
         for batch in saved:
             self._adopt(batch)
 
@@ -122,7 +122,7 @@ class Dispatcher:
         return waiting + sum(not job.is_cancelled for job in sent)
 
     def submit(self, run: LiveRun, command: RunScript) -> None:
-        job = _Job(run, command, self._tree.charter.policy)
+        job = _Job(run, command, self._tree.policy)
         if job.take_past_result():
             return
         run.cancels[command.id] = partial(self._cancel, job)
@@ -138,7 +138,7 @@ class Dispatcher:
                 self._take(lane)
 
     def settle(self) -> list[SavedBatch] | None:
-        """Work towards a state that the next execution can take over; give it once it is there."""
+        """The batches for the next execution, or None while some must still be settled."""
         unsettled = [batch for batch in self._batches if not batch.is_settled]
         self._poll_batches([batch for batch in unsettled if batch in self._due or not batch.worker])
         if unsettled:
@@ -150,14 +150,8 @@ class Dispatcher:
                 batch.cursor,
                 batch.heard_ms,
                 {
-                    number: SavedJob(
-                        job.run.id,
-                        job.command.id,
-                        job.began_ms,
-                        job.used,
-                        job.emit_count,
-                    )
-                    for number, job in batch.jobs.items()
+                    n: SavedJob(job.run.id, job.command.id, job.began_ms, job.used, job.emit_count)
+                    for n, job in batch.jobs.items()
                 },
             )
             for batch in self._batches
@@ -169,7 +163,7 @@ class Dispatcher:
             run = self._tree.runs[known.run]
             command = run.requests[known.request]
             assert isinstance(command, RunScript)
-            job = jobs[number] = _Job(run, command, self._tree.charter.policy)
+            job = jobs[number] = _Job(run, command, self._tree.policy)
             job.began_ms = known.began_ms
             job.used, job.emit_count = known.used, known.emit_count
             run.cancels[command.id] = partial(self._cancel, job)
@@ -203,7 +197,7 @@ class Dispatcher:
         tree, batch = self._tree, _Batch(dict(enumerate(jobs)))
         batch.activity = workflow.start_activity(
             "take",
-            Assignment(tree.tenant, tree.root, tree.charter, lane.machine, assigned),
+            Assignment(tree.tenant, tree.root, tree.fixed.context, lane.machine, assigned),
             task_queue=lane.queue,
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=SILENCE,
@@ -229,7 +223,7 @@ class Dispatcher:
             if batch.worker:
                 self._follow(batch)
             elif batch.activity and not batch.is_recalled:
-                # A `take` that has begun still returns its news. One that has not, never begins.
+                # A `take` that has begun still returns its events. One that has not is dropped.
                 batch.is_recalled = True
                 batch.activity.cancel()
 
@@ -250,7 +244,7 @@ class Dispatcher:
         self._watch(batch.activity, partial(self._followed, batch, batch.activity))
 
     def _followed(self, batch: _Batch, activity: "asyncio.Future[BatchUpdate]") -> None:
-        if activity is not batch.activity:  # Its successor brings the same news.
+        if activity is not batch.activity:  # A later `follow` brings the same events.
             return
         if activity.exception() and not batch.is_in_doubt:
             batch.activity, batch.is_in_doubt = None, True
@@ -259,15 +253,15 @@ class Dispatcher:
             self._answered(batch, activity)
 
     def _answered(self, batch: _Batch, activity: "asyncio.Future[BatchUpdate]") -> int:
-        """Take in the news, and queue the jobs that the worker no longer has; count those."""
+        """Apply the events. Queue again the jobs that the worker no longer has, and count them."""
         batch.activity, held = None, set()
         if not activity.cancelled() and not activity.exception():
-            bulletin = activity.result()
-            batch.worker, batch.key, held = bulletin.worker, bulletin.key, set(bulletin.held)
+            update = activity.result()
+            batch.worker, batch.key, held = update.worker, update.key, set(update.held)
             batch.heard_ms, batch.is_in_doubt = now_ms(), False
-            batch.cursor += len(bulletin.news)
-            self.news_count += len(bulletin.news)
-            for number, event in map(unpack, bulletin.news):
+            batch.cursor += len(update.events)
+            self.event_count += len(update.events)
+            for number, event in map(unpack, update.events):
                 if job := batch.jobs.get(number):
                     job.apply(event)
                     if isinstance(event, Outcome):

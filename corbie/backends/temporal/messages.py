@@ -1,11 +1,15 @@
 """What passes between clients, a tree's workflow and its activities.
 
 A *tree* is a top run with all the runs below it. It is one workflow.
+
+Checkpoints, changes, mail and publications are read by other versions of Corbie too, so they follow
+the rules of stored records. The messages about jobs and computations stay within one version.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import field
 from msgspec.structs import replace
 
 from corbie.core.encoding import Stored, tagged
@@ -47,8 +51,8 @@ class JobContext(Stored, frozen=True, kw_only=True):
 class StoredStart(Stored, frozen=True):
     """What a tree was started with."""
 
-    charter: JobContext
-    order: StartRequest
+    context: JobContext = field(name="charter")
+    request: StartRequest = field(name="order")
     key: str | None
     """Its idempotency key."""
 
@@ -63,6 +67,7 @@ class SavedRun(Stored, frozen=True, kw_only=True):
     step: int = 0
     cells: dict[str, Any] = {}
     events: list[Event] = []
+    ended_ms: int | None = None
 
 
 @tagged("SavedJob")
@@ -83,26 +88,23 @@ class SavedBatch(Stored, frozen=True):
     jobs: dict[int, SavedJob]
 
 
-@tagged("TreeCheckpoint")
-class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
-    charter: JobContext
-    definition: Definition
-    """Without its scripts, which no step reads."""
-    values: dict[str, str]
-    seed: bytes
+@tagged("TreeChanges")
+class TreeChanges(TreeMessage, frozen=True, kw_only=True):
+    """What one turn of a workflow changed. It is saved in history with the turn's actions."""
+
     runs: list[SavedRun]
-    """The live ones, each after its parent."""
-    kept: dict[bytes, Any] = {}
-    """What format 1 had in place of `past`."""
-    origin: str | None = None
+    """Each after its parent, with only its changed cells (None if removed) and its new `used`."""
     past: list[PastJob] = []
-    batches: list[SavedBatch] = []
+    rows: list[Row] = []
+    """Entries that no publication has yet."""
     entry_count: int = 0
     record_bytes: int = 0
     record_use: RecordUse = {}
     child_count: int = 0
+    mail_count: int = 0
+    """How many signals this execution has read."""
 
-    def with_parts(self, split: Split) -> "TreeCheckpoint":
+    def with_parts(self, split: Split) -> "TreeChanges":
         runs = [
             replace(
                 run,
@@ -112,6 +114,24 @@ class TreeCheckpoint(TreeMessage, frozen=True, kw_only=True):
             for run in self.runs
         ]
         return replace(self, runs=runs)
+
+
+@tagged("TreeCheckpoint")
+class TreeCheckpoint(TreeChanges, frozen=True, kw_only=True):
+    """A tree's whole state, from which an execution starts."""
+
+    context: JobContext = field(name="charter")
+    definition: Definition
+    """Without its scripts, which no step reads."""
+    values: dict[str, str]
+    seed: bytes
+    origin: str | None = None
+    batches: list[SavedBatch] = []
+    # Only after a move from another version:
+    publication: "Publication | None" = None
+    """The last one, which may not have been written."""
+    unpublished: list[str] = []
+    """The runs that have changed since."""
 
 
 @tagged("TreeMail")
@@ -127,7 +147,7 @@ class TreeMail(TreeMessage, frozen=True):
 class Assignment(TreeMessage, frozen=True):
     """A batch of one lane's jobs, for any worker with their tags."""
 
-    charter: JobContext
+    context: JobContext
     machine: str
     jobs: list[tuple[str, list[Layer], RunScript]]
     """Each with its run's ID. Its position here is its number."""
@@ -138,13 +158,13 @@ class Assignment(TreeMessage, frozen=True):
 
 @tagged("Inquiry")
 class PollBatch(TreeMessage, frozen=True):
-    """Asks the worker that took a batch for the news after `cursor`. It may be asked twice."""
+    """Asks the worker that took a batch for its events after `cursor`. It may be asked twice."""
 
     key: str
     cursor: int
     cancelled: list[int]
     is_urgent: bool
-    """The answer comes at once, with news or without."""
+    """The answer comes at once, with events or without."""
 
 
 @tagged("Bulletin")
@@ -152,10 +172,10 @@ class BatchUpdate(TreeMessage, frozen=True, kw_only=True):
     worker: str
     """The queue that only this worker polls."""
     key: str
-    news: list[bytes]
+    events: list[bytes]
     """Each is a job's number and a `JobEvent`, packed."""
     held: list[int]
-    """The jobs of which there will be more news. Any other that has not ended is handed back."""
+    """The jobs of which there will be more events. Any other that has not ended is handed back."""
 
 
 # Computations
@@ -165,13 +185,13 @@ class BatchUpdate(TreeMessage, frozen=True, kw_only=True):
 class EvaluateRequest(TreeMessage, frozen=True):
     policy: Policy
     computations: list[Computation]
-    patience_s: float | None
+    timeout_s: float | None
 
 
 @tagged("Solutions")
 class EvaluateResult(TreeMessage, frozen=True):
     computed: list[Computed | None]
-    """None for one that outlasted the patience."""
+    """None for one that took longer than `timeout_s`."""
 
 
 # What readers see
@@ -181,7 +201,7 @@ class EvaluateResult(TreeMessage, frozen=True):
 class OpenTicket(Stored, frozen=True):
     ticket: Ticket
     above: list[str]
-    """Its run, and those above it."""
+    """The IDs of its run and of that run's ancestors."""
 
 
 @tagged("RunView")

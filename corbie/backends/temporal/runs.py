@@ -251,7 +251,7 @@ class TemporalRuns(Storage):
         if (known := store.find(root)) and (known.step or not known.run.is_live):
             return False
         stored = self._stored_start(root)
-        request, definition = stored.order, store.definition(stored.charter.definition)
+        request, definition = stored.request, store.definition(stored.context.definition)
         machine = definition.machines[definition.top]
         run = new_run(root, machine, now_ms(), parent=None, labels=request.labels)
         run = known.run if known else replace(run, status="waiting", waiting_on=["a worker"])
@@ -265,7 +265,7 @@ class TemporalRuns(Storage):
             TreeCheckpoint(
                 self.tenant,
                 root,
-                charter=stored.charter,
+                context=stored.context,
                 definition=replace(definition, scripts={}),
                 values=request.values,
                 seed=os.urandom(SEED_BYTES),
@@ -277,7 +277,7 @@ class TemporalRuns(Storage):
 
     def request_of(self, id: str) -> tuple[Definition, StartRequest]:
         stored = self._stored_start(self._store.view(id).root)
-        return self._store.definition(stored.charter.definition), stored.order
+        return self._store.definition(stored.context.definition), stored.request
 
     def _stored_start(self, root: str) -> StoredStart:
         stored: StoredStart | None = self._store.get(f"trees/{root}/commission")
@@ -378,14 +378,16 @@ class TemporalRuns(Storage):
         return [view.run.id for view in views]
 
     def is_driven(self, id: str) -> bool:
-        self._store.view(id)
-        return self._cluster.has_worker()
+        return self._cluster.has_worker(self.tenant, self._store.view(id).root)
+
+    def why_stuck(self, id: str) -> str | None:
+        return self._trouble(self._store.view(id).root)
 
     def cancel(self, id: str) -> None:
         view = self._store.view(id)
         if not view.run.is_live:
             return
-        if not view.run.parent and not self._cluster.has_worker():
+        if not view.run.parent and not self._cluster.has_worker(self.tenant, view.root):
             self._cluster.terminate(self.tenant, view.root)
         elif self._post(view, CancelRun()):
             return

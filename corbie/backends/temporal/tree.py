@@ -3,7 +3,7 @@
 import heapq
 
 from blake3 import blake3
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from temporalio import workflow
 
 from corbie.backends.temporal.messages import (
@@ -12,12 +12,14 @@ from corbie.backends.temporal.messages import (
     RunView,
     SavedBatch,
     SavedRun,
+    TreeChanges,
     TreeCheckpoint,
 )
 from corbie.core.limits import RECORD_CHILD_BYTES, RECORD_ENTRY_BYTES
 from corbie.engine import quotas
-from corbie.engine.model import Run, Ticket, format_time
+from corbie.engine.model import Row, Run, Ticket, format_time
 from corbie.engine.retry.history import History
+from corbie.engine.retry.past import PastJob
 from corbie.engine.steps import Steps
 from corbie.engine.tree import LiveRun, LiveTree, Setup
 from corbie.machines import view
@@ -25,7 +27,7 @@ from corbie.machines.entries import Details
 from corbie.machines.state import State
 from corbie.machines.step import outstanding
 
-_LIVE_USED_MAX = 1000  # A live run's view is written again and again. Its last one has them all.
+_LIVE_USED_MAX = 1000  # A live run's view is rewritten often. Its final view has all of `used`.
 
 
 def now_ms() -> int:
@@ -38,7 +40,8 @@ class WorkflowRun(LiveRun):
         super().__init__(tree, parent, saved.setup, replace(saved.summary, used=[]))
         self._tree = tree
         self._used = set(saved.summary.used)
-        self.step = saved.step
+        self._unsaved_used: list[str] = []
+        self.step, self.ended_ms = saved.step, saved.ended_ms
         self.state = State(saved.cells)
         self.requests = {request.id: request for request in outstanding(self.state)}
         for event in saved.events:
@@ -50,20 +53,27 @@ class WorkflowRun(LiveRun):
 
     def add_used(self, entry: str) -> None:
         self._tree.changed[self.id] = self
+        if entry not in self._used:
+            self._unsaved_used.append(entry)
         super().add_used(entry)
 
-    def saved(self) -> SavedRun:
+    def saved(self, *, is_whole: bool) -> SavedRun:
+        """All of it, or what has changed since the last call."""
+        cells, used, self._unsaved_used = self.state.take_changes(), self._unsaved_used, []
+        if is_whole:
+            cells, used = self.state.cells, sorted(self._used)
+        summary = replace(self.summary, cost=self.cost, used=used)
         return SavedRun(
             setup=self.setup,
-            summary=replace(self.summary, cost=self.cost, used=sorted(self._used)),
+            summary=summary,
             step=self.step,
-            cells=self.state.cells,
+            cells=cells,
             events=self.events,
+            ended_ms=self.ended_ms,
         )
 
     def view(self) -> RunView:
         tree, machine = self._tree, self.setup.machine
-        self.state.take_changes()  # Nobody saves cells one by one here.
         shown = _LIVE_USED_MAX if self.ended_ms is None else len(self._used)
         return RunView(
             run=replace(self.summary, cost=self.cost, used=heapq.nsmallest(shown, self._used)),
@@ -81,21 +91,28 @@ class WorkflowTree(LiveTree[WorkflowRun]):
         super().__init__(
             saved.root, saved.tenant, saved.definition, saved.entry_count, history, now_ms
         )
-        self.charter = saved.charter
-        self.values = saved.values
-        self.seed = saved.seed
-        self._record_use = saved.record_use
+        self.fixed = replace(saved, runs=[], past=[], batches=[], publication=None, unpublished=[])
+        """For what never changes, such as the tree's context and seed."""
+        self.policy = saved.context.policy
         self.child_count = saved.child_count
+        self.mail_count = 0
+        self._record_use = saved.record_use
         self._record_bytes = saved.record_bytes
-        self.has_new_tickets = False
-        for run in saved.runs:
-            self.add(WorkflowRun(self, self.runs.get(run.summary.parent or ""), run))
-        self.top = self.changed[self.root] = self.runs[self.root]
-        if saved.kept:
-            self.fail("an earlier release of Corbie started this retry; retry it again")
+        loaded: dict[str, WorkflowRun] = {}
+        for each in saved.runs:
+            run = WorkflowRun(self, loaded.get(each.summary.parent or ""), each)
+            loaded[run.id] = run
+            if run.ended_ms is None:
+                self.add(run)
+        self.top = loaded[self.root]
+        # What has been saved, but not published yet:
+        self.unpublished = {id: loaded[id] for id in (self.root, *saved.unpublished)}
+        self._unpublished_rows: list[Row] = saved.rows
+        self.unpublished_bytes = 0
+        self.has_new_tickets = any(loaded[id].summary.tickets for id in saved.unpublished)
 
     def check_quota(self) -> None:
-        most = self.charter.policy.record_bytes_max
+        most = self.policy.record_bytes_max
         if most is None or self.top.ended_ms is not None:
             return
         if self._record_bytes + self.new_bytes > most:
@@ -112,12 +129,27 @@ class WorkflowTree(LiveTree[WorkflowRun]):
             quotas.add_use(use, filler, 1, len(row.fields) + RECORD_ENTRY_BYTES)
         return use
 
+    def take_changes(self, *, with_rows: bool) -> TreeChanges:
+        """Since the last call. New rows can be left to a publication in the same workflow task."""
+        if self.policy.record_bytes_max is not None:
+            self._record_use = self._with_new_rows()
+        self._record_bytes += self.new_bytes
+        self.unpublished_bytes += self.new_bytes
+        self._unpublished_rows += self.rows
+        self.unpublished |= self.changed
+        runs = [run.saved(is_whole=False) for run in (self.changed | self.ready).values()]
+        changes = self._saved(runs, self.history.unsaved_claims, self.rows if with_rows else [])
+        self.rows, self.new_bytes, self.new_used, self.changed = [], 0, [], {}
+        self.history.unsaved_claims = []
+        return changes
+
     def take_publication(self, queued_jobs: int) -> Publication:
+        """Of all that has been saved."""
         top = self.top
         top_view = replace(
             top.view(),
             tickets=[
-                OpenTicket(Ticket(run.id, *ticket), _line_above(run))
+                OpenTicket(Ticket(run.id, *ticket), _with_ancestors(run))
                 for run in self.runs.values()
                 for ticket in run.summary.tickets.items()
             ],
@@ -125,33 +157,29 @@ class WorkflowTree(LiveTree[WorkflowRun]):
             execution_ms=round(workflow.info().workflow_start_time.timestamp() * 1000),
             queued_jobs=queued_jobs,
         )
-        children = [run.view() for run in self.changed.values() if run is not top]
-        publication = Publication(self.tenant, self.root, self.rows, children, top_view)
-        self._record_bytes += self.new_bytes
-        if self.charter.policy.record_bytes_max is not None:
-            self._record_use = self._with_new_rows()
-        self.history.unsaved_claims = []  # A checkpoint holds them with their jobs.
-        self.rows, self.new_bytes, self.new_used, self.changed = [], 0, [], {}
-        self.has_new_tickets = False
-        return publication
+        children = [run.view() for run in self.unpublished.values() if run is not top]
+        rows, self._unpublished_rows = self._unpublished_rows, []
+        self.unpublished, self.unpublished_bytes, self.has_new_tickets = {}, 0, False
+        return Publication(self.tenant, self.root, rows, children, top_view)
 
     def checkpoint(self, batches: list[SavedBatch]) -> TreeCheckpoint:
         """Once everything has been published."""
-        return TreeCheckpoint(
+        runs = [run.saved(is_whole=True) for run in self.runs.values()]
+        whole = replace(self._saved(runs, self.history.jobs, []), mail_count=0)
+        return replace(self.fixed, **asdict(whole), batches=batches)
+
+    def _saved(self, runs: list[SavedRun], past: list[PastJob], rows: list[Row]) -> TreeChanges:
+        return TreeChanges(
             self.tenant,
             self.root,
-            charter=self.charter,
-            definition=self.definition,
-            values=self.values,
-            seed=self.seed,
-            runs=[run.saved() for run in self.runs.values()],
-            origin=self.history.origin,
-            past=self.history.jobs,
-            record_use=self._record_use,
-            batches=batches,
+            runs=runs,
+            past=past,
+            rows=rows,
             entry_count=self.entry_count,
             record_bytes=self._record_bytes,
+            record_use=self._record_use,
             child_count=self.child_count,
+            mail_count=self.mail_count,
         )
 
 
@@ -159,7 +187,7 @@ class WorkflowSteps(Steps[WorkflowRun]):
     """Children's IDs and seeds derive from the tree's seed, so that a replay repeats them."""
 
     def __init__(self, tree: WorkflowTree) -> None:
-        super().__init__(now_ms(), tree.values, tree.charter.policy)
+        super().__init__(now_ms(), tree.fixed.values, tree.policy)
         self._tree = tree
 
     def take_steps(self, steps_max: int) -> int:
@@ -177,7 +205,7 @@ class WorkflowSteps(Steps[WorkflowRun]):
         return f"{second}-{self.now_ms % 1000 * 4096 // 1000:03x}{number % 16**7:07x}"
 
     def child_seed(self, id: str) -> bytes:
-        return blake3(f"child {id}".encode(), key=self._tree.seed).digest()
+        return blake3(f"child {id}".encode(), key=self._tree.fixed.seed).digest()
 
     def add_child(self, parent: LiveRun, setup: Setup, summary: Run) -> WorkflowRun:
         child = WorkflowRun(self._tree, parent, SavedRun(setup=setup, summary=summary))
@@ -188,5 +216,5 @@ class WorkflowSteps(Steps[WorkflowRun]):
         self._tree.has_new_tickets |= bool(tickets.items() - run.summary.tickets.items())
 
 
-def _line_above(run: LiveRun) -> list[str]:
-    return [run.id, *_line_above(run.parent)] if run.parent else [run.id]
+def _with_ancestors(run: LiveRun) -> list[str]:
+    return [run.id, *_with_ancestors(run.parent)] if run.parent else [run.id]

@@ -18,6 +18,7 @@ from corbie.backends.sqlite.store import OWN_TENANT
 from corbie.backends.temporal import cluster
 from corbie.backends.temporal.activities import BEAT_S, Activities
 from corbie.backends.temporal.tenant_store import TenantStore
+from corbie.backends.temporal.upgrade import Mover
 from corbie.backends.temporal.workflow import TreeWorkflow
 from corbie.backends.vault import Vault, key_file_in
 from corbie.blobs.shared import SharedStore
@@ -26,11 +27,15 @@ from corbie.core.errors import CorbieError, StoreError, UsageError
 from corbie.jobs.parent.forker import Forker
 from corbie.jobs.policy import Policy
 
+# `step` imports these when it needs them. By then an upgrade may have replaced their files.
+from corbie.machines.agent import stepper as _agent  # noqa: F401
+from corbie.machines.statechart import stepper as _statechart  # noqa: F401
+
 _TAGS_MAX = 6  # It polls a queue for every subset of them.
 _TAKES_AT_ONCE = 8  # For each queue. Few, so that what it cannot start soon is left to others.
 _FOLLOWS_AT_ONCE = 10_000
 _STICKY_S = 2  # How long a workflow's next task waits for the worker that has it in memory.
-_GOODBYE_S = 0.4  # To hand jobs back, and as long again to stop polling.
+_SHUTDOWN_S = 0.4  # For each of: handing jobs back, saving their last results, ending the polls.
 _WARNING_CHARACTERS_MAX = 300  # The SDK appends whole messages of its protocol.
 
 
@@ -66,7 +71,7 @@ async def work(
         client,
         identity=identity,
         max_heartbeat_throttle_interval=timedelta(seconds=BEAT_S / 2),
-        graceful_shutdown_timeout=timedelta(seconds=_GOODBYE_S),
+        graceful_shutdown_timeout=timedelta(seconds=_SHUTDOWN_S),
     )
     with closing(Forker()) as forker:
         activities = Activities(
@@ -98,6 +103,7 @@ async def work(
         heartbeat = _Heartbeat(shared, identity, activities.load)
         await heartbeat.write()
         beating = asyncio.ensure_future(heartbeat.keep_writing())
+        moving = asyncio.ensure_future(Mover(client, shared).keep_searching())
         running = [asyncio.ensure_future(worker.run()) for worker in workers]
         stopping = asyncio.ensure_future(stop.wait())
         on_ready(main)
@@ -109,15 +115,18 @@ async def work(
                 activities.stop_orphaned_batches()
         finally:
             beating.cancel()
+            moving.cancel()
             activities.close()
         for task in filter(asyncio.Future.done, running):
             raise cluster.cluster_error(address, task.exception())
         with suppress(TimeoutError):
-            await asyncio.wait_for(activities.handed_back(), _GOODBYE_S)
-        farewell = asyncio.to_thread(heartbeat.note_stopped)
-        leaving = asyncio.gather(farewell, *map(Worker.shutdown, workers))
+            await asyncio.wait_for(activities.handed_back(), _SHUTDOWN_S)
+        if activities.has_batches:  # The next worker may be of another version.
+            await asyncio.sleep(_SHUTDOWN_S)
+        noting = asyncio.to_thread(heartbeat.note_stopped)
+        leaving = asyncio.gather(noting, *map(Worker.shutdown, workers))
         with suppress(TimeoutError, StoreError):
-            await asyncio.wait_for(leaving, _GOODBYE_S)
+            await asyncio.wait_for(leaving, _SHUTDOWN_S)
 
 
 class _Heartbeat:
@@ -177,6 +186,7 @@ def _allow_long_steps(worker: Worker) -> None:
     """The SDK takes two seconds of work for a deadlock, and would fail a huge step for ever.
 
     Its only public switch, `debug_mode`, also moves workflows onto the loop that jobs need.
+    tests/backends/temporal/test_upgrades.py fails if this private one stops working.
     """
     assert worker._workflow_worker
     worker._workflow_worker._deadlock_timeout_seconds = None

@@ -2,23 +2,26 @@
 
 It does no I/O, and a replay of its history must schedule the same things in the same order. So
 nothing here or below may iterate over a set, or let the real clock or randomness decide.
+
+Only this version of the code ever replays that history. For later versions, each turn saves what it
+changed in the same workflow task in which it acts; see upgrade.py.
 """
 
 import asyncio
 import heapq
 from collections import deque
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from temporalio import workflow
 
-from corbie.backends.temporal.cluster import WORKFLOW
+from corbie.backends.temporal.cluster import CHANGES, REPUBLISH, WORKFLOW, task_timeout
 from corbie.backends.temporal.dispatch import KEEP_TRYING, NO_DEADLINE, SILENCE, Dispatcher
 from corbie.backends.temporal.messages import (
     EvaluateRequest,
     EvaluateResult,
+    Publication,
     TreeCheckpoint,
     TreeMail,
 )
@@ -38,15 +41,13 @@ from corbie.machines.messages import (
 # Far below Temporal's limits: a worker that takes over must replay it all in one workflow task.
 _HISTORY_EVENTS_MAX = 1500
 _ACTIVITY_EVENTS = 3
-_EXECUTION_NEWS_MAX = 40_000
+_EXECUTION_JOB_EVENTS_MAX = 40_000
 _EXECUTION_STEPS_MAX = 20_000
-_TURN_STEPS_MAX = 1000  # Parents and children can talk without end.
+_TURN_STEPS_MAX = 1000  # A parent and a child could send each other events for ever.
 _TURN_COMPUTATIONS_MAX = 50
 _UNPUBLISHED_BYTES_MAX = 16 * MIB
-_PATIENCE_S = 0.5  # For a computation inside the workflow task, which hears nothing meanwhile.
+_LOCAL_COMPUTATION_S = 0.5  # It holds up the workflow task, so a slower one goes to the queue.
 _ALARM_S_MAX = 365 * 24 * 3600
-_CELLS_A_SECOND = 20_000  # That a worker surely loads, and saves again.
-_TASK_S_MAX = 120  # Temporal's own limit.
 
 _Asked = list[tuple[LiveRun, Evaluate]]
 
@@ -71,14 +72,17 @@ class TreeWorkflow:
     @workflow.signal
     def post(self, mail: TreeMail) -> None:
         def deliver() -> None:
+            self._tree.mail_count += 1
             if run := self._tree.runs.get(mail.run):
                 run.receive(mail.event)
 
         self._arrivals.append(deliver)
 
     @workflow.run
-    async def run(self, _: TreeCheckpoint) -> None:
+    async def run(self, saved: TreeCheckpoint) -> None:
         tree = self._tree
+        if saved.publication:
+            self._start_publishing(saved.publication, REPUBLISH)
         for run in list(tree.runs.values()):
             for request in list(run.requests.values()):
                 if request.id not in run.cancels:
@@ -100,13 +104,14 @@ class TreeWorkflow:
             if not self._asked:
                 break
             await self._compute()
-        if tree.new_bytes < _UNPUBLISHED_BYTES_MAX or not tree.runs:
+        if tree.unpublished_bytes + tree.new_bytes < _UNPUBLISHED_BYTES_MAX or not tree.runs:
             self._jobs.launch()
-        self._wind_alarm()
-        if tree.top.ended_ms is None or (not tree.runs and self._jobs.is_idle):
-            self._publish()  # An end is shown only once every job has stopped.
-            if not tree.runs and not self._is_publishing:
-                return True
+        self._set_alarm()
+        # An end is shown only once every job has stopped.
+        is_over = not tree.runs and self._jobs.is_idle
+        self._save(may_publish=tree.top.ended_ms is None or is_over)
+        if is_over and not self._is_publishing:
+            return True
         if self._is_publishing or not tree.ready:
             await workflow.wait_condition(lambda: bool(self._arrivals))
         return False
@@ -152,32 +157,30 @@ class TreeWorkflow:
     async def _compute(self) -> None:
         """Most take a millisecond, so they are tried on this worker without a trip to the queue."""
         asked, self._asked = self._asked, []
-        solutions = await workflow.execute_local_activity(
+        result = await workflow.execute_local_activity(
             "compute",
-            self._questions(asked, _PATIENCE_S),
+            self._evaluation(asked, _LOCAL_COMPUTATION_S),
             start_to_close_timeout=SILENCE * 6,
             retry_policy=KEEP_TRYING,
         )
-        if slow := self._answer(asked, solutions):
+        if slow := self._answer(asked, result):
             activity = workflow.start_activity(
                 "compute",
-                self._questions(slow, None),
+                self._evaluation(slow, None),
                 start_to_close_timeout=NO_DEADLINE,
                 heartbeat_timeout=SILENCE,
                 retry_policy=KEEP_TRYING,
             )
             self._watch(activity, lambda: self._asked.extend(self._answer(slow, activity.result())))
 
-    def _questions(self, asked: _Asked, patience_s: float | None) -> EvaluateRequest:
+    def _evaluation(self, asked: _Asked, timeout_s: float | None) -> EvaluateRequest:
         tree, computations = self._tree, [request.task for _, request in asked]
-        return EvaluateRequest(
-            tree.tenant, tree.root, tree.charter.policy, [*computations], patience_s
-        )
+        return EvaluateRequest(tree.tenant, tree.root, tree.policy, [*computations], timeout_s)
 
-    def _answer(self, asked: _Asked, solutions: EvaluateResult) -> _Asked:
-        """Deliver the answers; give the questions that have none."""
+    def _answer(self, asked: _Asked, result: EvaluateResult) -> _Asked:
+        """Deliver the results, and return the requests that have none."""
         left = []
-        for (run, request), computed in zip(asked, solutions.computed, strict=True):
+        for (run, request), computed in zip(asked, result.computed, strict=True):
             if computed is None:
                 left.append((run, request))
             else:
@@ -186,7 +189,7 @@ class TreeWorkflow:
 
     # Timers
 
-    def _wind_alarm(self) -> None:
+    def _set_alarm(self) -> None:
         """One timer of Temporal's stands for all of the tree's."""
         while self._timers and not self._waiting_run(self._timers[0]):
             heapq.heappop(self._timers)
@@ -198,9 +201,9 @@ class TreeWorkflow:
         wait_s = min(max(due_ms - now_ms(), 1) / 1000, _ALARM_S_MAX)
         alarm = asyncio.ensure_future(workflow.sleep(wait_s))
         self._alarm = due_ms, alarm
-        self._watch(alarm, partial(self._ring, alarm))
+        self._watch(alarm, partial(self._on_alarm, alarm))
 
-    def _ring(self, alarm: "asyncio.Future[None]") -> None:
+    def _on_alarm(self, alarm: "asyncio.Future[None]") -> None:
         if self._alarm and self._alarm[1] is alarm:
             self._alarm = None
             while self._timers and self._timers[0][0] <= now_ms():
@@ -211,21 +214,30 @@ class TreeWorkflow:
         run = self._tree.runs.get(timer[1])
         return run if run and timer[2] in run.requests else None
 
-    # Publishing
+    # Saving and publishing
 
-    def _publish(self) -> None:
-        """In an activity, so that readers see only what history already holds. One at a time."""
-        if self._is_publishing or not self._tree.changed:
+    def _save(self, *, may_publish: bool) -> None:
+        """Save the turn's changes in history, and publish them unless a publication is pending."""
+        tree = self._tree
+        publishes = may_publish and not self._is_publishing
+        if tree.changed or tree.ready:
+            workflow.upsert_memo({CHANGES: tree.take_changes(with_rows=not publishes)})
+        if not (publishes and tree.unpublished):
             return
-        self._is_publishing = True
         if self._tree.has_new_tickets:
             self._after_this_publication, self._after_next_publication = (
                 self._after_next_publication,
                 [],
             )
+        self._start_publishing(tree.take_publication(self._jobs.queued_count))
+
+    def _start_publishing(self, publication: Publication, id: str | None = None) -> None:
+        """In an activity, so that readers see only what history already holds."""
+        self._is_publishing = True
         activity = workflow.start_activity(
             "publish",
-            self._tree.take_publication(self._jobs.queued_count),
+            publication,
+            activity_id=id,
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=SILENCE,
             retry_policy=KEEP_TRYING,
@@ -247,21 +259,19 @@ class TreeWorkflow:
         return (
             info.is_continue_as_new_suggested()
             or info.get_current_history_length() > self._events_max
-            or self._jobs.news_count > _EXECUTION_NEWS_MAX
+            or self._jobs.event_count > _EXECUTION_JOB_EVENTS_MAX
             or self._step_count > _EXECUTION_STEPS_MAX
         )
 
     async def _continue_as_new(self) -> None:
-        """No more steps are taken: what arrives meanwhile travels as the runs' waiting events."""
+        """No more steps are taken: events that arrive meanwhile go into the checkpoint."""
         while True:
             self._take_arrivals()
             batches = self._jobs.settle()
-            self._publish()
+            self._save(may_publish=True)
             if batches is not None and not self._is_publishing:
                 break
             await workflow.wait_condition(lambda: bool(self._arrivals))
-        cells = sum(len(run.state.cells) for run in self._tree.runs.values())
-        task_s = min(SILENCE.total_seconds() + cells / _CELLS_A_SECOND, _TASK_S_MAX)
-        workflow.continue_as_new(
-            self._tree.checkpoint(batches), task_timeout=timedelta(seconds=task_s)
-        )
+        saved = self._tree.checkpoint(batches)
+        # The memo would otherwise be inherited, and name a payload that gc may remove.
+        workflow.continue_as_new(saved, task_timeout=task_timeout(saved), memo={CHANGES: None})

@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import descendants, eventually, is_running
-from tests.support.temporal import WAIT, fields_of, histories, jobs_started, replay, worker
+from tests.support.temporal import (
+    WAIT,
+    check_saved_changes,
+    fields_of,
+    histories,
+    jobs_started,
+    replay,
+    worker,
+)
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -107,6 +115,7 @@ def test_nothing_is_lost_or_repeated_across_continue_as_new(cluster, address, st
     executions = histories(address, id)
     assert len(executions) > 1
     replay(address, store, executions)
+    check_saved_changes(address, store, executions)
 
 
 def test_tags_choose_workers_and_each_worker_has_its_ceiling(alone, address, write, tmp_path):

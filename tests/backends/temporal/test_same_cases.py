@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cases import CASES, start_case, two_sites
-from tests.support.temporal import histories, replay
+from tests.support.temporal import check_saved_changes, histories, replay
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -32,3 +32,8 @@ def test_their_histories_replay_in_another_process(checks, cluster, address, sto
     sample = cluster.ls()[::4]
     assert sample
     replay(address, store, [one for run in sample for one in histories(address, run.id)])
+
+
+def test_their_saved_changes_hold_their_whole_state(checks, cluster, address, store):
+    for run in cluster.ls():
+        check_saved_changes(address, store, histories(address, run.id))
