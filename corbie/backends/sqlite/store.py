@@ -20,7 +20,6 @@ from corbie.engine.model import now_ms
 from corbie.platform.disks import network_type_of
 
 FORMAT_VERSION = 2
-OWN_TENANT = ""
 CLOSED = "these runs have been closed; open them again"
 
 _APPLICATION_ID = int.from_bytes(b"Corb")

@@ -202,9 +202,9 @@ class TemporalRuns(Storage):
             store.remove_tree(id)
             id = owner
         if request.retry_of and store.claim(link := f"trees/{request.retry_of}/retry", id) != id:
-            if rival := self.retried_as(request.retry_of):
+            if other := self.retried_as(request.retry_of):
                 store.remove_tree(id)
-                raise is_being_retried(rival)
+                raise is_being_retried(other)
             store.put(link, id)
         self._launch(id)
         return id
@@ -300,7 +300,7 @@ class TemporalRuns(Storage):
         limit: int | None = None,
     ) -> list[Run]:
         store = self._store
-        if parent:
+        if parent is not None:
             above = store.view(parent)
             ids = {child for id, child in store.children(above) if id == above.run.id}
         else:

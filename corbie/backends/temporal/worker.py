@@ -14,7 +14,7 @@ from pathlib import Path
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
-from corbie.backends.sqlite.store import OWN_TENANT
+from corbie.backends.storage import OWN_TENANT
 from corbie.backends.temporal import cluster
 from corbie.backends.temporal.activities import BEAT_S, Activities
 from corbie.backends.temporal.tenant_store import TenantStore
