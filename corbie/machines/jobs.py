@@ -37,7 +37,7 @@ def duration_of(written: int | Expression | Text | None, value: Value) -> int | 
     try:
         return parse_duration(value if isinstance(value, str) else as_text(value) or "null")
     except ValueError as error:
-        raise run_error(f"{next(expressions_in(written)).place}: {error}") from None
+        raise run_error(f"{expressions_in(written)[0].place}: {error}") from None
 
 
 class JobLauncher:

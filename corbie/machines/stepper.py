@@ -130,7 +130,7 @@ class Stepper(Generic[M]):
         self, templates: list[Template], names: Scope | None = None, *, as_conditions: bool = False
     ) -> list[Value]:
         """The value of each expression in `templates`. The builder has yet to measure them."""
-        expressions = list(expressions_in(templates))
+        expressions = expressions_in(templates)
         scope = self.scope(expressions) | (names or {})
         values = [look_up(expression, scope) for expression in expressions]
         if unknown := [at for at, value in enumerate(values) if value is UNKNOWN]:

@@ -1,7 +1,6 @@
 """The expressions in templates, and reading plain paths exactly as JavaScript would."""
 
 import math
-from collections.abc import Iterator
 
 from corbie.core.jsontext import write_json
 from corbie.core.values import Blob, Value
@@ -19,20 +18,23 @@ _INHERITED = frozenset(
     | {"toLocaleString", "toString", "__proto__"}
     | {"__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__"}
 )
-_HOLDS_EXPRESSIONS = (Expression, Text, list, dict)
 
 
-def expressions_in(template: Template) -> Iterator[Expression]:
+def expressions_in(template: Template) -> list[Expression]:
     """In the order in which `build` takes their values."""
-    kind = type(template)
-    if kind is Expression:
-        yield template
-    elif kind is Text:
-        yield from expressions_in(template.pieces)
-    elif kind is list or kind is dict:
-        for part in template.values() if kind is dict else template:
-            if type(part) in _HOLDS_EXPRESSIONS:  # A generator for each leaf would be slow.
-                yield from expressions_in(part)
+    found: list[Expression] = []
+    pending = [template]
+    while pending:
+        kind = type(part := pending.pop())
+        if kind is Expression:
+            found.append(part)
+        elif kind is list:
+            pending += reversed(part)
+        elif kind is dict:
+            pending += reversed(part.values())
+        elif kind is Text:
+            pending.append(part.pieces)
+    return found
 
 
 def as_text(value: Value) -> str:

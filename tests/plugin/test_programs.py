@@ -10,7 +10,6 @@ import subprocess
 import sys
 
 import pytest
-from corbie_plugins.exec import _programs
 
 from corbie.core.errors import NotPermitted, Timeout
 from corbie.permissions.layers import Layer
@@ -123,7 +122,7 @@ def test_without_landlock_a_program_runs_only_if_the_user_says_so(tmp_path, opti
 
 
 def test_a_program_is_waited_for_on_a_kernel_without_pidfd_open(open_session, monkeypatch):
-    monkeypatch.setattr(_programs, "syscall", lambda *_: -1)
+    monkeypatch.setattr("corbie.platform.processes.syscall", lambda *_: -1)
     ended = shell(open_session("exec"), "sleep 5 & echo out; exit 3")
     assert ended == {"status": 3, "out": "out\n", "err": ""}
 

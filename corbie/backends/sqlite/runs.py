@@ -168,7 +168,9 @@ class LocalRuns(Storage):
         return rows[0][0], rows[0][1]
 
     def show(self, id: str) -> Run:
-        id = self.locate(id)[0]
+        return self._read_run(self.locate(id)[0])
+
+    def _read_run(self, id: str) -> Run:
         summary, output = self._row("SELECT summary, output FROM runs WHERE id = ?", id)
         run: Run = unpack(summary)
         used = self.store.query("SELECT entry FROM used WHERE run = ? ORDER BY entry", id)
@@ -253,7 +255,7 @@ class LocalRuns(Storage):
                 if not is_over and driver and root in driver.faults:
                     raise driver.faults[root]
                 if is_over or (left_s := until_s - time.monotonic()) <= 0:
-                    return self.show(id)
+                    return self._read_run(id)
                 if driver and owner != driver.name:
                     driver.claim(root)
                 changed.wait(min(left_s, _POLL_S))

@@ -55,7 +55,7 @@ class Items:
 
     def _analyse_job(self) -> tuple[list[Template], list[Expression], Memo]:
         templates = job_templates(self._job)
-        return templates, list(expressions_in(templates)), Memo()
+        return templates, expressions_in(templates), Memo()
 
     @property
     def _total(self) -> int:

@@ -1,7 +1,5 @@
 """How the stages of a flow bear on each other, read from its definition."""
 
-from functools import cache, partial
-
 from corbie.definitions.model import Flow, Machine, Stage, Statechart, Template
 from corbie.machines.cells import StageLinks, StageState
 from corbie.machines.jobs import job_templates
@@ -37,11 +35,12 @@ def link_stages(
     states = {name: StageState() for name in flow.stages}
     output = _reading_stages(flow.output)
     templates = list(output)
-    may_last = cache(partial(_may_last, machines))
+    children = {stage.job.machine for stage in flow.stages.values() if stage.each}
+    lasting = {key for key in children if key and _may_last(machines, key)}
     for name, stage in flow.stages.items():
         states[name].waits = len(stage.dependencies)
-        if stage.each and stage.job.machine:
-            links[name].has_lasting_items = may_last(stage.job.machine)
+        if stage.each:
+            links[name].has_lasting_items = stage.job.machine in lasting
         for needed in stage.needs:
             links[needed].dependents.append(name)
         if source := stage.source:

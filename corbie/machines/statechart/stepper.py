@@ -305,7 +305,7 @@ class ChartStepper(Stepper[Statechart]):
             try:
                 timer = parse_timer(next(values))
             except ValueError as error:
-                raise run_error(f"{next(expressions_in(written)).place}: {error}") from None
+                raise run_error(f"{expressions_in(written)[0].place}: {error}") from None
             owner = Owner(visit.state, name, visit.number, handle=f"{visit.state}.{name}")
             self.requests.set_timer(due_ms(timer, self.now_ms), owner)
 
