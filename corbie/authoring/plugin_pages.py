@@ -55,6 +55,10 @@ def _calls_table(calls: dict[str, Call]) -> str:
 
 
 def _result(call: Call) -> str:
+    return "a promise of " * call.overlaps + _value(call)
+
+
+def _value(call: Call) -> str:
     result = call.signature.result
     if "as" in call.signature.options and as_written(result) is Any:
         return "what `as` asks for"
@@ -62,7 +66,7 @@ def _result(call: Call) -> str:
 
 
 def _usage(name: str, call: Call) -> str:
-    first, options = call.signature.first, call.signature.options
+    first, options = call.signature.first, [*call.signature.options, *["signal"] * call.overlaps]
     arguments = ["..." * call.signature.is_variadic + first.name] if first else []
     if len(options) > _OPTIONS_SHOWN_MAX:
         arguments.append("options")
@@ -78,6 +82,8 @@ def _details(calls: dict[str, Call]) -> Iterator[str]:
         parameters, first = declared.parameters_of(call), call.signature.first
         is_plain = all(p is first and as_written(p.type) is str and not p.doc for p in parameters)
         rows = [] if is_plain else [_row(p, p is first) for p in parameters]
+        if call.overlaps:
+            rows.append(("`{ signal }`", "an `AbortSignal`", "", "cancels the call"))
         table = _table(("Argument", "Type", "Default", "Meaning"), rows)
         more = inspect.cleandoc(call.doc).partition("\n\n")[2]
         if text := f"{more}\n\n{table}".strip():

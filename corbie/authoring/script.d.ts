@@ -33,6 +33,8 @@ declare namespace Corbie {
   interface Require {
     /** A plugin, by name. */
     <Name extends keyof Plugins>(name: Name): Plugins[Name]
+    (name: "node:timers/promises" | "timers/promises"): typeof import("node:timers/promises")
+    (name: "node:timers" | "timers"): typeof import("node:timers")
     /** The exports of one of the job's JavaScript files, or the data of a YAML or JSON file. */
     (path: string): any
   }
@@ -91,6 +93,123 @@ declare const console: Record<
 declare const performance: { now(): number; readonly timeOrigin: number }
 
 declare function queueMicrotask(task: () => void): void
+declare function setTimeout<A extends any[]>(task: (...args: A) => void, ms?: number, ...args: A): Corbie.Timeout
+declare function setTimeout(task: (value: void) => void, ms?: number): Corbie.Timeout
+declare function setInterval<A extends any[]>(task: (...args: A) => void, ms?: number, ...args: A): Corbie.Timeout
+declare function setImmediate<A extends any[]>(task: (...args: A) => void, ...args: A): Corbie.Immediate
+declare function setImmediate(task: (value: void) => void): Corbie.Immediate
+declare function clearTimeout(timer?: Corbie.Timeout | number | string | null): void
+declare function clearInterval(timer?: Corbie.Timeout | number | string | null): void
+declare function clearImmediate(timer?: Corbie.Immediate | null): void
+
+declare namespace Corbie {
+  interface Immediate {
+    ref(): this
+    /** Lets the job end while this is pending. */
+    unref(): this
+    hasRef(): boolean
+  }
+
+  interface Timeout extends Immediate {
+    /** Starts its delay again. */
+    refresh(): this
+    close(): this
+    [Symbol.toPrimitive](): number
+  }
+
+  interface TimerOptions {
+    signal?: AbortSignal
+    ref?: boolean
+  }
+
+  interface EventOptions {
+    bubbles?: boolean
+    cancelable?: boolean
+    composed?: boolean
+  }
+
+  type Listener = ((event: any) => void) | { handleEvent(event: any): void } | null
+}
+
+declare module "node:timers/promises" {
+  export function setTimeout<T = void>(ms?: number, value?: T, options?: Corbie.TimerOptions): Promise<T>
+  export function setImmediate<T = void>(value?: T, options?: Corbie.TimerOptions): Promise<T>
+  export function setInterval<T = void>(ms?: number, value?: T, options?: Corbie.TimerOptions): AsyncGenerator<T>
+  export const scheduler: {
+    wait(ms: number, options?: Corbie.TimerOptions): Promise<void>
+    yield(): Promise<void>
+  }
+}
+
+declare module "node:timers" {
+  export const setTimeout: typeof globalThis.setTimeout
+  export const setInterval: typeof globalThis.setInterval
+  export const setImmediate: typeof globalThis.setImmediate
+  export const clearTimeout: typeof globalThis.clearTimeout
+  export const clearInterval: typeof globalThis.clearInterval
+  export const clearImmediate: typeof globalThis.clearImmediate
+  export const promises: typeof import("node:timers/promises")
+}
+
+declare module "timers/promises" {
+  export * from "node:timers/promises"
+}
+
+declare module "timers" {
+  export * from "node:timers"
+}
+
+declare class DOMException extends Error {
+  constructor(message?: string, name?: string)
+  readonly code: number
+}
+
+declare class Event {
+  constructor(type: string, options?: Corbie.EventOptions)
+  readonly type: string
+  readonly target: EventTarget | null
+  readonly currentTarget: EventTarget | null
+  readonly bubbles: boolean
+  readonly cancelable: boolean
+  readonly defaultPrevented: boolean
+  readonly isTrusted: boolean
+  readonly timeStamp: number
+  preventDefault(): void
+  stopPropagation(): void
+  stopImmediatePropagation(): void
+}
+
+declare class CustomEvent<T = any> extends Event {
+  constructor(type: string, options?: Corbie.EventOptions & { detail?: T })
+  readonly detail: T
+}
+
+declare class EventTarget {
+  addEventListener(
+    type: string,
+    listener: Corbie.Listener,
+    options?: boolean | { capture?: boolean; once?: boolean; passive?: boolean; signal?: AbortSignal },
+  ): void
+  removeEventListener(type: string, listener: Corbie.Listener, options?: boolean | { capture?: boolean }): void
+  dispatchEvent(event: Event): boolean
+}
+
+declare class AbortSignal extends EventTarget {
+  private constructor()
+  static abort(reason?: any): AbortSignal
+  static any(signals: Iterable<AbortSignal>): AbortSignal
+  static timeout(ms: number): AbortSignal
+  readonly aborted: boolean
+  readonly reason: any
+  onabort: ((event: Event) => void) | null
+  throwIfAborted(): void
+}
+
+declare class AbortController {
+  readonly signal: AbortSignal
+  abort(reason?: any): void
+}
+
 declare function atob(base64: string): string
 declare function btoa(text: string): string
 declare function structuredClone<T>(value: T): T

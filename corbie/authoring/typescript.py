@@ -90,7 +90,7 @@ class _Writer:
             yield from (*comment, *self._call(_key(name), call).splitlines())
             if call.signature.is_variadic and (first := call.signature.first):
                 values = f"...values: Array<{self._type(first.type)}>"
-                result = self._result(call.signature.result)
+                result = _promised(call, self._result(call.signature.result))
                 yield from comment
                 yield f"{_key(name)}(template: TemplateStringsArray, {values}): {result}"
 
@@ -110,7 +110,7 @@ class _Writer:
                 types[key] = f"Corbie.OneOf<{given}, {types[key]}>"
                 if key == "as" and _decides_result(option, signature.result):
                     result = f"Corbie.Formed<{given}>"
-        if signature.options:
+        if signature.options or (call.overlaps and not signature.is_variadic):
             body: list[str] = []
             for key, option in signature.options.items():
                 default = declared.default_of(option)
@@ -118,10 +118,12 @@ class _Writer:
                     "; ".join(filter(None, (option.doc, default and f"default {default}")))
                 )
                 body.append(f"{_key(key, option.is_required)}: {types[key]}")
+            if call.overlaps:
+                body += *_comment("cancels the call"), "signal?: AbortSignal"
             is_required = any(option.is_required for option in signature.options.values())
             arguments.append("\n".join(_block(f"{_key('options', is_required)}:", body)))
         generic = f"<{', '.join(generics)}>" if generics else ""
-        return f"{name}{generic}({', '.join(arguments)}): {result}"
+        return f"{name}{generic}({', '.join(arguments)}): {_promised(call, result)}"
 
     def _given(self, annotation: Any) -> str:
         """An argument that may be a list of lists may be a URLSearchParams, which gives pairs."""
@@ -149,6 +151,10 @@ class _Writer:
         if declared.is_named(written):
             return f"Corbie.{self._plugin.name}.{declared.name_of(written)}"
         return _NAMES.get(written, "any")
+
+
+def _promised(call: Call, result: str) -> str:
+    return f"Promise<{result}>" if call.overlaps else result
 
 
 def _decides_result(option: Parameter, result: Any) -> bool:

@@ -24,6 +24,13 @@ SOUND = {
         log(twice(require("./rates.yaml").a), require("./rates.json").a, fs.read("a", options).b)
         log(require("html").parse("").all("a"), new Error().code, performance.now())
     """,
+    "waits.js": """// @ts-check
+        const { setTimeout: sleep } = require("node:timers/promises")
+        const signal = AbortSignal.any([new AbortController().signal, AbortSignal.timeout(9)])
+        await new Promise((resolve) => setTimeout(resolve, 5).unref())
+        clearInterval(setInterval(log, 5, (await sleep(5, "a", { signal })).length))
+        time.sleep("1s")
+    """,
     "twice.js": "// @ts-check\nexports.twice = (n) => 2 * n",
     "rates.yaml": "a: 1",
     "rates.json": '{"a": 1}',

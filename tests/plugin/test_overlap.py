@@ -1,11 +1,19 @@
 """Overlapping calls, through an installed plugin that uses only what any author may."""
 
 import sys
+from contextlib import closing
 
 import pytest
 
 import corbie
+from corbie.backends.sqlite.driver import Driver
+from corbie.backends.sqlite.runs import LocalRuns
+from corbie.backends.sqlite.store import Store
 from corbie.core.limits import OVERLAPPING_CALLS_MAX
+from corbie.jobs.parent.forker import Forker
+from corbie.jobs.parent.probe import available_confinement
+from corbie.jobs.policy import CONFINEMENTS, Policy
+from corbie.permissions.layers import Layer
 from corbie.plugin.api import Plugin
 from tests.support import command
 from tests.support.files import lay_out
@@ -36,11 +44,11 @@ def give(job: Context, value: Value, *, after: float = 0, env: str = "", borrow:
 
 @plugin.call(overlaps=True)
 def get(
-    job: Context, url: str, *, key: Secret | None = None, timeout: float = 30, trust: str | None = None
+    job: Context, url: str, *, key: Secret | None = None, timeout: float = 30, trust: str = ""
 ) -> str:
     """A page."""
     headers = {"X-Key": key} if key else {}
-    return request(job, url, headers=headers, timeout=timeout, trust=trust)["body"]
+    return request(job, url, headers=headers, timeout=timeout, trust=trust or None)["body"]
 
 @plugin.call(overlaps=True)
 def stuck(job: Context) -> None:
@@ -226,9 +234,7 @@ def test_memory_is_released_as_results_are_taken(run):
 
 
 def test_a_timeout_does_not_count_the_time_in_which_the_script_held_a_call_up(run):
-    source = (
-        "const page = later.get(input + '/once', { timeout: 1 }); later.block(1.2); return page"
-    )
+    source = "const p = later.get(input + '/once', { timeout: 1 }); later.block(1.2); return p"
     assert run(source).output == "once"
 
 
@@ -237,6 +243,33 @@ def test_the_option_signal_cannot_be_declared():
 
     with pytest.raises(TypeError, match='"signal"'):
         Plugin("a", "").call(overlaps=True)(call)
+
+
+def test_its_page_and_its_types_say_that_it_gives_a_promise(packages, tmp_path):
+    options = {"cwd": tmp_path, "env": {"PYTHONPATH": packages}}
+    page = command.corbie("manual", "later", **options).stdout
+    assert "| `later.get(url, { key, timeout, trust, signal })` | a promise of text |" in page
+    command.corbie("init", **options)
+    types = (tmp_path / ".corbie/corbie.d.ts").read_text()
+    assert "signal?: AbortSignal\n  }): Promise<string>" in types
+
+
+@pytest.mark.skipif(available_confinement() != list(CONFINEMENTS), reason="it needs confinement")
+def test_a_confined_worker_has_room_for_every_call(packages, site, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, packages])
+    allow = [f"net:localhost:{site.port}", f"net:{site.address}"]
+    ceiling = Layer(kind="ceiling", name="the ceiling", allow=allow)
+    policy = Policy(ceiling=ceiling, memory_max=16 << 20, confinement=list(CONFINEMENTS))
+    source = """
+        const get = () => later.get(input + "/slow?seconds=1")
+        return new Set(await Promise.all(Array.from({ length: 200 }, get)))"""
+    script = lay_out(tmp_path, {"a.js": source}) / "a.js"
+    with closing(Forker()) as forker, closing(Store(tmp_path / "store")) as store:
+        driver = Driver(store, forker, policy_of=lambda _: policy)
+        with closing(driver):
+            runs = LocalRuns(store, driver, "tenant")
+            ended = runs.run(script, input=f"http://localhost:{site.port}", allow=allow)
+    assert ended.output == ["done"], ended.error
 
 
 # Recordings
@@ -248,7 +281,8 @@ RACE = """
     await Promise.all([0, 1, 2, 3, 4, 5, 6, 7].map(race))
     clearInterval(ticks)
     await later.give("missing").catch((e) => seen.push(e.code))
-    await later.give(1, { after: 60, signal: AbortSignal.timeout(20) }).catch((e) => seen.push(e.name))
+    const signal = AbortSignal.timeout(20)
+    await later.give(1, { after: 60, signal }).catch((e) => seen.push(e.name))
     return [seen, performance.now(), Date.now() - start]
 """
 
@@ -269,10 +303,7 @@ def test_a_replay_keeps_the_order_of_completion(cli):
     recorded = cli(RACE, "--record", "a.rec")
     assert cli(RACE, "--replay", "a.rec")["output"] == recorded["output"]
     changed = RACE.replace("await Promise.all([0, 1, 2, 3, 4, 5, 6, 7].map(race))", "await race(0)")
-    assert (
-        "it waits for later.give(0"
-        in cli(changed.replace("setInterval", "setTimeout"), "--replay", "a.rec", status=1)["error"]
-    )
+    assert "it waits for later.give(0" in cli(changed, "--replay", "a.rec", status=1)["error"]
 
 
 def test_a_replay_repeats_a_late_denial(cli):

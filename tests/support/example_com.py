@@ -34,6 +34,7 @@ def connect_to_loopback(link, to):
 
 socket.getaddrinfo = resolve
 socket.socket.connect = connect_to_loopback
+socket.socket.connect_ex = None  # It would get past the redirect.
 """
 
 # Python only warns of an Exception in `sitecustomize`, and the test would then reach the real site.

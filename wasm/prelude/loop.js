@@ -126,7 +126,10 @@ class Handle {
 
   constructor(caller, callback, args) {
     if (typeof callback !== "function") {
-      const instead = `write ${caller}(() => ...)`
+      const instead =
+        typeof callback === "number"
+          ? `to wait, write await new Promise((resolve) => setTimeout(resolve, ${callback}))`
+          : `write ${caller}(() => ...)`
       throw new TypeError(`${caller} takes a function, not ${typeof callback}; ${instead}`)
     }
     this.#timer = {

@@ -68,7 +68,9 @@ const requireFrom = (from) => (name) => {
     return (modules[path] ?? load(path)).exports
   }
   const advice = "a file's path starts with ./"
-  return findPlugin(name) ?? fail("not_found", `require: no plugin is named "${name}"; ${advice}`)
+  const { builtins } = corbie
+  const found = builtins[name]?.() ?? findPlugin(name) ?? builtins[`node:${name}`]?.()
+  return found ?? fail("not_found", `require: no plugin is named "${name}"; ${advice}`)
 }
 
 // The last value that the prelude rethrew, and its original stack trace.

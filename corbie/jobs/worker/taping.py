@@ -18,6 +18,8 @@ from corbie.core.values import Arguments, Handle, HostObject, Value
 from corbie.jobs.tape import CUT, Tape, TapedCall, TapedClock, TapedHandle, TapedObject, TapedWait
 
 _SHOWN_CHARACTERS_MAX = 160
+# After this many unrecorded waits, a script's timers are taken to lead to no recorded call.
+_WAITS_IN_VAIN_MAX = 10_000
 _UNNAMED = TapedCall(digest=b"", shown="")  # For the end of a call that was named at its start.
 
 
@@ -138,7 +140,7 @@ class TapePlayer(_HandleNumbering):
         self._ending = tape.ending
         self._is_paced = tape.is_paced
         self._sleep = sleep
-        self._played = 0
+        self._played = self._waits_in_vain = 0
         self._in_flight: dict[int, str] = {}  # How each overlapping call is shown, by its ID.
         self._finished = _UNNAMED
         self._classes: dict[bytes, type[HostObject]] = {}
@@ -182,7 +184,8 @@ class TapePlayer(_HandleNumbering):
                 del self._in_flight[step.id]
                 self._finished = step.ending
                 return step.id
-        if ms is None:
+        self._waits_in_vain += 1
+        if ms is None or (self._in_flight and self._waits_in_vain > _WAITS_IN_VAIN_MAX):
             awaited = next(iter(self._in_flight.values()), "a call")
             was = (
                 f"made call {self._played + 1}, {step.shown}"
@@ -217,7 +220,7 @@ class TapePlayer(_HandleNumbering):
         return steps[0] if steps else None
 
     def _advance(self) -> None:
-        step = self._steps.popleft()
+        step, self._waits_in_vain = self._steps.popleft(), 0
         if self._is_paced:
             self._sleep(max(step.at_ms - self._elapsed_ms(), 0) / 1000)
 

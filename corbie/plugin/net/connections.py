@@ -167,19 +167,21 @@ def _dial(job: Context, address: str, port: int, seconds: float) -> socket.socke
     try:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setblocking(False)
-        # Begun before the wait, because a shutdown stops only a connection that is under way.
-        if (code := sock.connect_ex((address, port))) == errno.EINPROGRESS:
-            poller = select.poll()
-            poller.register(sock, select.POLLOUT)
-            with waiting_on(job, sock):
-                is_over = poller.poll(seconds * 1000)
-            code = (
-                sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) if is_over else errno.ETIMEDOUT
-            )
-        if code:
-            raise OSError(code, os.strerror(code))
+        try:  # Begun before the wait, because a shutdown stops only a connection that is under way.
+            sock.connect((address, port))
+        except BlockingIOError:
+            _await_connection(job, sock, seconds)
         sock.settimeout(seconds)
     except BaseException:
         sock.close()
         raise
     return sock
+
+
+def _await_connection(job: Context, sock: socket.socket, seconds: float) -> None:
+    poller = select.poll()
+    poller.register(sock, select.POLLOUT)
+    with waiting_on(job, sock):
+        is_over = poller.poll(seconds * 1000)
+    if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) if is_over else errno.ETIMEDOUT:
+        raise OSError(code, os.strerror(code))
