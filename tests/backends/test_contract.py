@@ -171,6 +171,7 @@ def test_listing(runs, write):
     assert [(run.output, run.used) for run in runs.ls()] == [(None, [])] * 3
     assert runs.resume(live[-8:]) == [live]
     assert runs.is_driven(live)
+    assert runs.why_stuck(live) is None
 
 
 def test_the_record_is_read_in_pages_or_followed(runs, write):

@@ -258,7 +258,7 @@ class Driver:
         if failure:
             tree.fail(failure)
         elif top.step == 0:
-            top.receive(start_event(root, tree.order))
+            top.receive(start_event(root, tree.start))
         self._save_soon(tree, urgent=True)
 
     # Steps

@@ -19,7 +19,7 @@ from corbie.engine.tree import LiveRun, Setup
 
 class SqliteSteps(Steps[LocalRun]):
     def __init__(self, db: sqlite3.Connection, tree: Tree, observers: list[Observer]) -> None:
-        super().__init__(now_ms(), tree.order.values, tree.policy)
+        super().__init__(now_ms(), tree.start.values, tree.policy)
         self._db = db
         self._observers = observers
         self._tree = tree

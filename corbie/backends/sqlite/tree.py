@@ -48,19 +48,19 @@ class Tree(LiveTree[LocalRun]):
     ) -> None:
         self._store = store
         self._policy_of = policy_of
-        tenant, definition, sealed, order, last_entry = store.query(
+        tenant, definition, sealed, start, last_entry = store.query(
             "SELECT tenant, definition, secrets, orders.body,"
             " (SELECT max(number) FROM record WHERE root = ?1)"
             " FROM trees JOIN orders USING (root) WHERE root = ?1",
             root,
         )[0]
-        self.order: StartRequest = unpack(order)
+        self.start: StartRequest = unpack(start)
         super().__init__(
             root,
             tenant,
             stored_definition(store, definition),
             last_entry or 0,
-            past.load_history(store, root, self.order),
+            past.load_history(store, root, self.start),
             now_ms,
         )
         self._vault, self._sealed = vault, sealed
@@ -203,7 +203,7 @@ class Tree(LiveTree[LocalRun]):
                 run.requests = {request.id: request for request in outstanding(run.state)}
                 self.resumed += [(run, request) for request in run.requests.values()]
             self.add(run)
-            if self.order.retry_of and not self.order.origin:  # Format 1 stored no claims.
+            if self.start.retry_of and not self.start.origin:  # Format 1 stored no claims.
                 assign_claims(run, run.requests.values())
         sql = "SELECT run, body FROM inbox WHERE root = ? AND is_held = 1 ORDER BY number"
         for id, body in self._store.query(sql, self.root) if self.entry_count else ():
