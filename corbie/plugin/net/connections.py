@@ -18,11 +18,15 @@ from corbie.plugin.overlap import call_clock
 
 
 class Deadline:
-    """One budget of time for everything that a call does."""
+    """One budget of time for everything that a call does.
 
-    __slots__ = ("_end", "_seconds")
+    A long one can give each connection, with its TLS handshake, a shorter `connect_seconds`.
+    """
 
-    def __init__(self, seconds: float) -> None:
+    __slots__ = ("_connect_seconds", "_end", "_seconds")
+
+    def __init__(self, seconds: float, *, connect_seconds: float | None = None) -> None:
+        self._connect_seconds = connect_seconds
         self._seconds = seconds
         self._end = call_clock() + seconds
 
@@ -31,6 +35,11 @@ class Deadline:
         if (seconds := self._end - call_clock()) <= 0:
             raise self.exceeded()
         return seconds
+
+    def for_connecting(self) -> "Deadline":
+        """The budget of one connection that is opened now."""
+        seconds = self._connect_seconds
+        return Deadline(seconds) if seconds and seconds < self.left() else self
 
     def exceeded(self) -> Timeout:
         return Timeout(

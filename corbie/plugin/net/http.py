@@ -16,6 +16,7 @@ import msgspec
 
 from corbie.core.errors import BadInput, Failed, NotFound, Refused
 from corbie.core.jsontext import quote
+from corbie.core.limits import OVERLAPPING_CALLS_MAX
 from corbie.plugin.context import Context
 from corbie.plugin.net.connections import Deadline, Endpoint, cause_of, tls_context, waiting_on
 from corbie.plugin.net.urls import Url
@@ -23,7 +24,7 @@ from corbie.plugin.secrets.handles import Secret, to_bytes
 
 USER_AGENT = "corbie"
 
-_IDLE_CONNECTIONS_MAX = 16
+_IDLE_ORIGINS_MAX = 16
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _LINE_BREAKER = re.compile(r"[\0\n\v\f\r]")
 _BROKEN = (OSError, httpcore.RemoteProtocolError)
@@ -41,6 +42,7 @@ class HttpReply(msgspec.Struct, frozen=True):
     headers: dict[str, str]
     chunks: Iterator[bytes]
     fields: list[tuple[bytes, bytes]]
+    reason: bytes
 
     def lines(self, name: str) -> list[str]:
         """Each value of one header. Bytes that are not UTF-8 are kept, to be sent on unchanged."""
@@ -68,7 +70,7 @@ class OriginClient:
         self._url = url
         self._deadline = deadline
         self._trust = trust
-        self._idle = job.shared(_idle_connections)
+        self._idle = job.shared(_IdleConnections)
         self._key = (url.origin, trust)
         job.reads_from(url.destination)  # For masking: a kept connection does not ask the guard.
         self._endpoint = None
@@ -103,23 +105,17 @@ class OriginClient:
         )
         connection, response = self._exchange(request)
         try:
-            received = response.headers
-            yield HttpReply(response.status, _joined(received), self._chunks(response), received)
+            received, reason = response.headers, response.extensions["reason_phrase"]
+            chunks = self._chunks(response)
+            yield HttpReply(response.status, _joined(received), chunks, received, reason)
         finally:
             response.close()
             if connection.is_idle():
-                if kept := self._idle.pop(self._key, None):  # By a call that overlapped this one.
-                    kept.close()
-                if len(self._idle) == _IDLE_CONNECTIONS_MAX:
-                    self._idle.pop(next(iter(self._idle))).close()
-                self._idle[self._key] = connection
+                self._idle.keep(self._key, connection)
 
     def _exchange(self, request: httpcore.Request) -> tuple["_Connection", httpcore.Response]:
         try:
-            kept = self._idle.pop(self._key, None)
-            if kept and kept.has_expired():
-                kept.close()
-            elif kept:
+            if kept := self._idle.take(self._key):
                 kept.network_stream.deadline = self._deadline
                 try:
                     return kept, kept.handle_request(request)
@@ -138,7 +134,7 @@ class OriginClient:
         url = self._url
         endpoint = self._endpoint or Endpoint(self._job, url.host, url.port, self._deadline)
         tls = tls_context(self._trust) if url.scheme == "https" else None
-        return endpoint.connect(self._deadline, tls)
+        return endpoint.connect(self._deadline.for_connecting(), tls)
 
     def _chunks(self, response: httpcore.Response) -> Iterator[bytes]:
         try:
@@ -204,15 +200,44 @@ class _Connection(httpcore.HTTP11Connection):
         self.network_stream = stream
 
 
-def _idle_connections(job: Context) -> dict[object, _Connection]:
-    idle: dict[object, _Connection] = {}
+class _IdleConnections:
+    """A job's connections between requests. Calls that overlap leave several to one origin."""
 
-    def close() -> None:
-        for connection in idle.values():
+    def __init__(self, job: Context) -> None:
+        self._by_origin: dict[object, list[_Connection]] = {}  # The least recently used first.
+        self._count = 0
+        job.on_close(self._close)
+
+    def __contains__(self, origin: object) -> bool:
+        return origin in self._by_origin
+
+    def take(self, origin: object) -> _Connection | None:
+        """The most recently used connection that the server has not closed."""
+        while origin in self._by_origin:
+            if not (connection := self._pop(origin, -1)).has_expired():
+                return connection
             connection.close()
+        return None
 
-    job.on_close(close)
-    return idle
+    def keep(self, origin: object, connection: _Connection) -> None:
+        self._by_origin[origin] = [*self._by_origin.pop(origin, ()), connection]
+        self._count += 1
+        while len(self._by_origin) > _IDLE_ORIGINS_MAX or self._count > OVERLAPPING_CALLS_MAX:
+            self._close_oldest()
+
+    def _pop(self, origin: object, index: int) -> _Connection:
+        connection = self._by_origin[origin].pop(index)
+        self._count -= 1
+        if not self._by_origin[origin]:
+            del self._by_origin[origin]
+        return connection
+
+    def _close_oldest(self) -> None:
+        self._pop(next(iter(self._by_origin)), 0).close()
+
+    def _close(self) -> None:
+        while self._count:
+            self._close_oldest()
 
 
 def _field(name: str, value: str) -> tuple[bytes, bytes]:

@@ -1,5 +1,6 @@
 """Makes HTTP requests. Any status is a result: a call throws only when no whole response comes, or
-when its body cannot be read as asked.
+when its body cannot be read as asked. Each call waits for its response; for requests that overlap,
+use [`fetch`](../fetch.md).
 
 ```js
 // allow: net:example.com
@@ -113,6 +114,7 @@ from corbie.plugin.declaring import Call, Signature
 from corbie.plugin.network import Deadline, tls_context
 from corbie_plugins.http._bodies import Field, Fields, Parts, payload_of
 from corbie_plugins.http._fetch import Fetch, Response
+from corbie_plugins.http._send import send
 
 plugin = Plugin("http", __doc__)
 
@@ -156,6 +158,11 @@ def request(
     if encoding is not None:
         decode(job, b"", "text", encoding=encoding)
     return fetch.run(as_, deadline, encoding=encoding, follows=redirects, trust=trust)
+
+
+plugin.call(
+    overlaps=True, errors={BadInput: "the URL, a header or the body is not valid"}, needs=_NEEDS
+)(send)
 
 
 class _Shorthand(Call):

@@ -1,7 +1,8 @@
 """Carries one `http` call through its redirects."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, TypedDict, TypeVar
 
 from corbie.core.limits import REDIRECTS_MAX
 from corbie.plugin.api import KIB, BadInput, Context, Doc, Form, Formed, Refused, Secret
@@ -10,10 +11,12 @@ from corbie.plugin.net.urls import Url, escape_query, escape_target, parse_url, 
 from corbie.plugin.network import Deadline
 from corbie.plugin.secrets.handles import encode_text
 from corbie_plugins.http._bodies import Field, Fields, Payload, form_encoded
-from corbie_plugins.http._responses import read_body
+from corbie_plugins.http._responses import body_chunks, read_body
 
 if TYPE_CHECKING:
     from corbie_plugins.http._cookies import Jar
+
+T = TypeVar("T")
 
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding", "trailer", "connection")
 _CREDENTIAL_HEADERS = ("authorization", "cookie")
@@ -79,6 +82,19 @@ class Fetch:
         self._headers = headers | {n: v for n, v in added.items() if v and n.lower() not in given}
         self._jar: Jar | None = None
         self._set_cookies: dict[str, list[str]] = {}  # By host.
+        self.is_redirected = False
+
+    @property
+    def url(self) -> str:
+        return str(self._url)
+
+    @property
+    def is_head(self) -> bool:
+        return self._method == "HEAD"
+
+    def close_afterwards(self) -> None:
+        """Ask each server to close its connection after the response."""
+        self._headers["Connection"] = "close"
 
     def run(
         self,
@@ -89,6 +105,29 @@ class Fetch:
         follows: bool,
         trust: str | None,
     ) -> Response:
+        def read(reply: HttpReply) -> Response:
+            chunks = body_chunks(
+                self._job, reply, form, deadline, is_head=self.is_head, wants_raw=self._wants_raw
+            )
+            return {
+                "status": reply.status,
+                "headers": reply.headers,
+                "cookies": self._set_cookies[self._url.host],
+                "body": read_body(self._job, reply, chunks, form, encoding),
+                "url": self.url,
+            }
+
+        return self.send(read, deadline, follows=follows, trust=trust)
+
+    def send(
+        self,
+        read: Callable[[HttpReply], T],
+        deadline: Deadline,
+        *,
+        follows: bool,
+        trust: str | None = None,
+    ) -> T:
+        """What `read` makes of the last response, while its connection is open."""
         for _ in range(REDIRECTS_MAX + 1):
             client = OriginClient(
                 self._job, self._url, deadline, secrets=self._secrets(), trust=trust
@@ -103,13 +142,7 @@ class Fetch:
                 cookies = self._set_cookies.setdefault(self._url.host, [])
                 cookies += filter(None, reply.headers.get("set-cookie", "").split("\n"))
                 if not (follows and (url := self._redirect(reply))):
-                    return {
-                        "status": reply.status,
-                        "headers": reply.headers,
-                        "cookies": cookies,
-                        "body": self._read(reply, form, deadline, encoding),
-                        "url": str(self._url),
-                    }
+                    return read(reply)
                 _drain(reply)
             self._follow(reply, url)
         raise Refused(f"more than {REDIRECTS_MAX} redirects")
@@ -189,20 +222,7 @@ class Fetch:
             }
             if self._jar:  # Cookies cross ports and schemes, which an echoed secret must not.
                 self._jar.forget(lambda cookie: self._job.masker.text(cookie) != cookie)
-        self._url, self._headers = url, headers
-
-    def _read(
-        self, reply: HttpReply, form: Form, deadline: Deadline, encoding: str | None
-    ) -> Formed:
-        return read_body(
-            self._job,
-            reply,
-            form,
-            deadline,
-            encoding=encoding,
-            is_head=self._method == "HEAD",
-            wants_raw=self._wants_raw,
-        )
+        self._url, self._headers, self.is_redirected = url, headers, True
 
 
 def _plain_start(url: Secret) -> Url:

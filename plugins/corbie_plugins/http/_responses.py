@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from email.message import Message
 
 from corbie.plugin.api import (
@@ -25,19 +26,19 @@ from corbie.plugin.network import Deadline
 _PARTIAL_CONTENT = 206
 
 
-def read_body(
+def body_chunks(
     job: Context,
     reply: HttpReply,
-    form: Form,
+    form: Form | None,
     deadline: Deadline,
     *,
-    encoding: str | None,
     is_head: bool,
-    wants_raw: bool,
-) -> Formed:
+    wants_raw: bool = False,
+) -> Iterator[bytes]:
     """The body. The headers that describe a content coding go from `reply` once it is undone.
 
-    With `wants_raw`, bytes and blobs keep their content coding.
+    `form` is None if the script chooses it later. With `wants_raw`, bytes and blobs keep their
+    content coding.
     """
     headers, chunks = reply.headers, reply.chunks
     is_binary, is_partial = form in ("bytes", "blob"), reply.status == _PARTIAL_CONTENT
@@ -52,10 +53,16 @@ def read_body(
             chunks = decoded(chunks, codings, deadline)
             del headers["content-encoding"]
             headers.pop("content-length", None)
-        elif form != "blob":
+        elif form not in ("blob", None):
             check_whole(int(headers.get("content-length", 0)))
-    type = headers.get("content-type", "")
-    if is_binary:
+    return chunks
+
+
+def read_body(
+    job: Context, reply: HttpReply, chunks: Iterator[bytes], form: Form, encoding: str | None
+) -> Formed:
+    type = reply.headers.get("content-type", "")
+    if form in ("bytes", "blob"):
         return in_form(job, chunks, form, _blob_type(job.masker.text(type)), encoding=encoding)
     data = gather(job, chunks)
     try:

@@ -1,0 +1,200 @@
+"""The host's half of `fetch`. The other is wasm/prelude/fetch.js."""
+
+import errno
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Annotated, TypedDict
+
+from httpcore import RemoteProtocolError
+
+from corbie.plugin.api import (
+    BYTES_TYPE,
+    MIB,
+    BadInput,
+    Blob,
+    CallError,
+    Contents,
+    Context,
+    Doc,
+    Failed,
+    NotFound,
+    Refused,
+    Secret,
+    Timeout,
+    Value,
+    decode,
+)
+from corbie.plugin.net.http import HttpReply
+from corbie.plugin.network import Deadline
+from corbie.plugin.secrets.masking import overlapping
+from corbie_plugins.http._bodies import Payload
+from corbie_plugins.http._fetch import Fetch
+from corbie_plugins.http._responses import body_chunks
+
+_CONNECT_SECONDS = 10  # As in Node.
+_SECONDS_MAX = 2_000_000  # The longest that `poll` takes. A signal or the job's limit comes first.
+_HELD_BYTES_MAX = 4 * MIB  # A longer body goes to disk.
+# Node's names for OpenSSL's reasons to distrust a certificate.
+_CERTIFICATE_CODES = {
+    9: "CERT_NOT_YET_VALID",
+    10: "CERT_HAS_EXPIRED",
+    18: "DEPTH_ZERO_SELF_SIGNED_CERT",
+    19: "SELF_SIGNED_CERT_IN_CHAIN",
+    20: "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
+    21: "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
+    62: "ERR_TLS_CERT_ALTNAME_INVALID",
+    64: "ERR_TLS_CERT_ALTNAME_INVALID",
+}
+
+
+class Failure(TypedDict):
+    code: Annotated[str, Doc("Node's, such as ECONNREFUSED, or else Corbie's own")]
+    message: str
+
+
+class Sent(TypedDict, total=False):
+    status: Annotated[int, Doc("missing if no response came")]
+    statusText: str
+    headers: Annotated[list[list[str]], Doc("each `[name, value]` as it came")]
+    url: Annotated[str, Doc("the address that finally answered")]
+    redirected: bool
+    body: Annotated[bytes | Blob, Doc("a blob if it is over 4 MiB")]
+    text: Annotated[str, Doc("in place of a body that holds a secret, which is masked")]
+    json: Annotated[Value, Doc("with `text`, if that is JSON")]
+    failure: Annotated[Failure, Doc("why there is no response, or no body")]
+
+
+def send(
+    job: Context,
+    url: str | Secret,
+    *,
+    method: Annotated[str, Doc("sent as it is written")] = "GET",
+    headers: Annotated[dict[str, str | Secret] | None, Doc("text is sent as Latin-1")] = None,
+    body: Annotated[list[str | bytes | Blob | Secret] | None, Doc("pieces to join")] = None,
+    redirects: Annotated[bool, Doc("false returns a redirect instead of following it")] = True,
+) -> Sent:
+    """The call that `fetch` makes, and that a recording shows. In a script, use `fetch`."""
+    fetch = _prepared(job, method, url, headers or {}, body)
+    deadline = Deadline(_SECONDS_MAX, connect_seconds=_CONNECT_SECONDS)
+    try:
+        return fetch.send(partial(_read, job, fetch, deadline), deadline, follows=redirects)
+    except (NotFound, Refused, Timeout, Failed) as error:
+        return {"failure": _failure(error)}
+
+
+def _prepared(
+    job: Context,
+    method: str,
+    url: str | Secret,
+    given: dict[str, str | Secret],
+    body: list[str | bytes | Blob | Secret] | None,
+) -> Fetch:
+    """Node lets a script give `Connection`, and a `Content-Length` that is right."""
+    pieces = [piece if isinstance(piece, Secret) else Contents(job, piece) for piece in body or ()]
+    sizes = [piece.size for piece in pieces if isinstance(piece, Contents)]
+    headers: dict[str, str | Secret] = {}
+    closes = False
+    for name, value in given.items():
+        if isinstance(value, Secret):
+            headers[name] = value
+        elif name.lower() == "connection" and value.lower() in ("close", "keep-alive"):
+            closes = value.lower() == "close"
+        elif name.lower() == "content-length" and len(sizes) == len(pieces):
+            if value != str(sum(sizes)):
+                raise BadInput(f"the header {name} is not the body's {sum(sizes)}; leave it out")
+        else:
+            headers[name] = _as_latin_1(name, value)
+    fetch = Fetch(job, method, url, [], headers, None if body is None else Payload([*pieces], None))
+    if closes:
+        fetch.close_afterwards()
+    return fetch
+
+
+def _as_latin_1(name: str, value: str) -> str:
+    try:
+        return value.encode("latin-1").decode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise BadInput(f"the header {name} holds a character outside Latin-1") from None
+
+
+def _read(job: Context, fetch: Fetch, deadline: Deadline, reply: HttpReply) -> Sent:
+    def text(raw: bytes) -> str:  # Masked first: no mask matches a secret's UTF-8 read as Latin-1.
+        return job.masker.raw(raw).decode("latin-1")
+
+    sent: Sent = {
+        "status": reply.status,
+        "statusText": job.masker.raw(reply.reason).decode(errors="replace"),
+        "headers": [[text(name), text(value)] for name, value in reply.fields],
+        "url": fetch.url,
+        "redirected": fetch.is_redirected,
+    }
+    try:
+        chunks = body_chunks(job, reply, None, deadline, is_head=fetch.is_head)
+        return sent | _shown(job, _stored(job, chunks))
+    except (BadInput, Failed) as error:  # As in Node, only reading the body then fails.
+        return sent | {"failure": _failure(error)}
+
+
+def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
+    start = bytearray()
+    for chunk in chunks:
+        job.borrow(len(chunk))
+        start += chunk
+        if len(start) > _HELD_BYTES_MAX:
+            return job.blobs.make(chain((bytes(start),), _taking_turns(job, chunks)), BYTES_TYPE)
+    return bytes(start)
+
+
+def _taking_turns(job: Context, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Compressed data can expand for a long time with no read, and must stay open to an abort."""
+    for chunk in chunks:
+        job.sleep(0)
+        yield chunk
+
+
+def _shown(job: Context, body: bytes | Blob) -> Sent:
+    """The script has yet to choose a form, and only text and JSON can have a secret masked."""
+    if not job.provenance:
+        return {"body": body}
+    if not _holds_secret(job, body):
+        if isinstance(body, bytes):  # The script decodes it, and may pass the text to a plugin.
+            job.provenance.remember(body.decode("utf-8-sig", "replace"))
+        return {"body": body}
+    data = Contents(job, body).read()
+    shown: Sent = {"text": decode(job, data, "text", encoding="utf-8", lossy=True)}
+    with suppress(BadInput):
+        shown["json"] = decode(job, data, "json")
+    return shown
+
+
+def _holds_secret(job: Context, body: bytes | Blob) -> bool:
+    masker = job.masker
+    try:
+        masker.value(body)
+    except Failed:
+        return True
+    windows = overlapping(Contents(job, body).chunks(), masker.margin_bytes() or 1)
+    return any(masker.raw(window) != window for window in windows)  # One too short to refuse.
+
+
+def _failure(error: CallError) -> Failure:
+    return {"code": _node_code(error) or error.code, "message": str(error)}
+
+
+def _node_code(error: CallError) -> str | None:
+    """What `error.cause.code` is in Node, by which scripts decide whether to try again."""
+    cause = error.__context__
+    if isinstance(error, NotFound):
+        return "ENOTFOUND"
+    if isinstance(error, Timeout):
+        return "UND_ERR_CONNECT_TIMEOUT"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return _CERTIFICATE_CODES.get(cause.verify_code, "CERT_UNTRUSTED")
+    if isinstance(cause, ssl.SSLError):
+        return f"ERR_SSL_{cause.reason or 'ERROR'}"
+    if isinstance(cause, OSError):
+        return errno.errorcode.get(cause.errno or 0)
+    return "UND_ERR_SOCKET" if isinstance(cause, RemoteProtocolError) else None
