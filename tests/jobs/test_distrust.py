@@ -69,7 +69,7 @@ def outcome_when_the_worker_says(data, *, timeout_ms=None, then=None):
         loop, forker = asyncio.get_running_loop(), SocketForker()
         task = Listener(loop.create_future())
         loop.set_exception_handler(lambda _, fault: task.ended.set_exception(fault["exception"]))
-        worker = WorkerHandle(forker, [], Policy(), loop, lambda *_: None)
+        worker = WorkerHandle(forker, [], Policy(), loop, lambda *_: None, lambda *_: None)
         script = Script("a.js", {"a.js": ""})
         job = protocol.Job(
             name="a",

@@ -1,5 +1,6 @@
 """Overlapping calls, through an installed plugin that uses only what any author may."""
 
+import socket
 import sys
 from contextlib import closing
 
@@ -180,6 +181,18 @@ def test_a_signal_cancels_calls_whether_they_run_queue_or_have_finished(run):
         const reasons = (await Promise.allSettled(calls)).map(({ reason }) => reason.name ?? reason)
         return [new Set(reasons), await later.give({ signal: 5 })]"""
     assert run(source).output == [["enough", "TypeError", "TimeoutError"], {"signal": 5}]
+
+
+def test_a_signal_interrupts_a_connection_and_a_handshake(run):
+    # It accepts nothing, so one connection stays in its queue and the others stay half open.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf:
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        source = f"""
+            const get = () => later.get("https://{address}", {{ signal: AbortSignal.timeout(200) }})
+            const ends = await Promise.allSettled(Array.from({{ length: 5 }}, get))
+            while (later.worker().threads > 1) time.sleep(0.01)
+            return new Set(ends.map(({{ reason }}) => reason.name))"""
+        assert run(source, [f"net:{address}"]).output == ["TimeoutError"]
 
 
 @pytest.mark.parametrize("ending", ["throw 1", "env.get('HOME')", "controller.abort(); return"])

@@ -35,6 +35,10 @@ SCRIPTS = {
         return JSON.parse(JSON.stringify(rows)).length""",
         78_000_000,
     ),
+    "event loop": (
+        "for (let i = 0; i < 1000; i++) await new Promise((resolve) => setImmediate(resolve))",
+        43_700_000,
+    ),
     "plugin calls": (
         "for (let i = 0; i < 1000; i++) kit.echo({ i, list: [1.5, 'text'] })",
         22_900_000,
