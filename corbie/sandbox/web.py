@@ -1,7 +1,9 @@
-"""The host's half of `URL` and `TextDecoder`."""
+"""The host's half of `URL`, `TextDecoder` and `Intl`."""
 
 import codecs
 import contextlib
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from corbie.core.values import Value
@@ -12,6 +14,8 @@ _URL_PARTS = "href protocol username password host hostname port pathname search
 
 def answer(request: list[Value]) -> Value:
     match request:
+        case ["intl", str(key), str(method), *args]:
+            return _intl()(key, method, args)
         case ["url", str(text), str() | None as base]:
             return _parts(_parse(text, base))
         case ["url_set", str(text), str(name), str(value)] if name in _URL_PARTS.split()[:-1]:
@@ -27,6 +31,13 @@ def answer(request: list[Value]) -> Value:
             if encoding := _encoding_named(label):
                 return _decode(pending + data, encoding[1], fatal, is_last)
     raise MalformedMessage("it is not a request")
+
+
+@functools.cache
+def _intl() -> Callable[[str, str, list[Value]], Value]:
+    from corbie.sandbox import intl
+
+    return intl.answer
 
 
 def _parse(text: str, base: str | None) -> Any:

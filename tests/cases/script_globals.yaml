@@ -69,14 +69,6 @@ locale-methods-know-us-english:
   expect:
     output: ["-1,234,567.892", "1.01", "4/9/2031, 12:05:00 AM", [adam, Adam, éva, eve, Zoe], [v9, v10]]
 
-another-locale-is-refused:
-  script: return (1.5).toLocaleString("de-DE")
-  expect: { ends: error, says: [de-DE, toFixed, line 1] }
-
-a-time-zone-is-refused-with-advice:
-  script: 'return new Date().toLocaleTimeString("en-US", { timeZone: "Asia/Tokyo" })'
-  expect: { ends: error, says: [timeZone, time.clock] }
-
 a-bundled-library-loads:
   machine: |
     flow: bundle

@@ -7,7 +7,7 @@ LOCALES = (
     "es-ES es-MX es-419 it pt pt-BR pt-PT nl sv-SE nb no da fi pl cs sk hu ro ru uk bg el tr he ar "
     "ar-EG ar-SA fa hi bn ta th vi id ms ja ja-JP ko zh zh-CN zh-TW zh-Hant-HK sr-Latn lt lv cy sw "
     "my ne EN-us en-UK iw tl en-JP de-XX ca-ES-valencia en-u-nu-arab de-u-co-phonebk en-u-kn "
-    "en-u-hc-h23 fr-u-hc-h12 ja-u-ca-japanese th-u-nu-thai zh-u-ca-chinese en-u-kf-upper en_US"
+    "en-u-hc-h23 fr-u-hc-h12 ja-u-ca-japanese th-u-nu-thai zh-u-ca-chinese en-u-kf-upper"
 )
 ZONES = (
     "UTC utc GMT Etc/UTC Etc/GMT+5 America/New_York america/los_angeles America/Sao_Paulo EST "
@@ -15,7 +15,9 @@ ZONES = (
     "Europe/Kyiv Europe/Dublin Africa/Cairo Asia/Kolkata Asia/Kathmandu Asia/Tokyo Asia/Shanghai "
     "Australia/Lord_Howe Pacific/Auckland Pacific/Apia Mars/Olympus"
 )
-UNITS = "meter kilometer-per-hour byte megabyte celsius percent hour day liter-per-mile pound parsec"
+UNITS = (
+    "meter kilometer-per-hour byte megabyte celsius percent hour day liter-per-mile pound parsec"
+)
 LETTERS = [*"aAbBcChHiIzZ  -_.,'019\t\x01éÉèäÄöåñßçøıİłжЖё中日あア😀", "e\u0301", "ch", "10"]
 NAMES = "narrow short long"
 WIDTHS = "numeric 2-digit"
@@ -30,11 +32,11 @@ DIGITS = {
     "minimumSignificantDigits": (0.08, [1, 3, 5]),
     "maximumSignificantDigits": (0.12, [1, 3, 8, 21]),
     "roundingPriority": (0.05, "auto morePrecision lessPrecision"),
+}
+NUMBER = DIGITS | {
     "roundingMode": (0.15, "ceil floor expand trunc halfCeil halfFloor halfTrunc halfEven"),
     "trailingZeroDisplay": (0.08, "auto stripIfInteger"),
     "roundingIncrement": (0.03, [1, 5, 25, 50, 3]),
-}
-NUMBER = DIGITS | {
     "style": (0.7, "decimal percent currency currency unit"),
     "currency": (0.95, "USD EUR JPY GBP inr KWD CHF BRL CAD HUF XYZ"),
     "currencyDisplay": (0.3, "symbol narrowSymbol code name"),
@@ -160,4 +162,5 @@ class Cases(Random):
 
     def Locale(self):
         members = "toString baseName language script region numeric weekInfo maximize minimize"
-        return self.case(LOCALE, ("Locale", self.pick(members)))
+        kind, member, _, options, args = self.case(LOCALE, ("Locale", self.pick(members)))
+        return [kind, member, self.pick(LOCALES), options, args]

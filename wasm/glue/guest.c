@@ -41,7 +41,7 @@ static const char prelude[] = {
 #embed "../prelude/text.js" suffix(, 0,)
 #embed "../prelude/url.js" suffix(, 0,)
 #embed "../prelude/clone.js" suffix(, 0,)
-#embed "../prelude/locale.js" suffix(, 0,)
+#embed "../prelude/intl.js" suffix(, 0,)
 #embed "../prelude/script.js" suffix(, 0,)
 #embed "../prelude/expression.js" suffix(, 0,)
 };

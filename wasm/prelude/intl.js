@@ -60,8 +60,7 @@ function localeList(locales) {
 function keyOf(kind, locales, options, known = OPTIONS[kind]) {
   const tags = localeList(locales)
   let members = ""
-  if (options === null) throw new TypeError("the options are null; write undefined for none")
-  for (let i = 0; options !== undefined && i < known.length; i++) {
+  for (let i = 0; options && i < known.length; i++) {
     const value = options[known[i][0]]
     if (value === undefined) continue
     members += `${members && ","}"${known[i][0]}":${stringify(known[i][1](value))}`
@@ -105,11 +104,10 @@ function rangeOf(key, convert, first, last) {
 
 // `collate` gives ICU's order for English, for text that this does not match.
 const NOT_PRINTABLE_ASCII = /[^\t-\r -~]/
-const DEFAULT_COLLATOR = keyOf("Collator")
 const ENGLISH_COLLATORS = [undefined, "en", "en-US"].map((tag) => keyOf("Collator", tag))
 
 function compare(key, a, b) {
-  const isEnglish = key === DEFAULT_COLLATOR || ENGLISH_COLLATORS.includes(key)
+  const isEnglish = ENGLISH_COLLATORS.includes(key)
   if (isEnglish && !NOT_PRINTABLE_ASCII.test(a) && !NOT_PRINTABLE_ASCII.test(b)) return collate(a, b)
   return ask(key, "compare", a, b)
 }
@@ -304,7 +302,10 @@ replace(String.prototype, {
   },
   localeCompare(other, locales, options) {
     const own = typeof this === "string" ? this : textOf(this)
-    const isDefault = locales === undefined && options === undefined
-    return compare(isDefault ? DEFAULT_COLLATOR : keyOf("Collator", locales, options), own, `${other}`)
+    other = `${other}`
+    if (locales === undefined && options === undefined) {
+      if (!NOT_PRINTABLE_ASCII.test(own) && !NOT_PRINTABLE_ASCII.test(other)) return collate(own, other)
+    }
+    return compare(keyOf("Collator", locales, options), own, other)
   },
 })

@@ -71,7 +71,7 @@ _FIELDS = {
 
 _RELATIVE_UNITS = "year quarter month week day hour minute second"
 _RELATIVE_STYLES = "long short narrow"
-_DECIMAL, _MINIMUM_GROUPING_DIGITS, _GROUPING_AUTO, _NO_CAPITALIZATION = 1, 23, -2, 0x100
+_DECIMAL, _MINIMUM_GROUPING_DIGITS, _GROUPING_AUTO, _NO_CAPITALIZATION = 1, 22, -2, 0x100
 
 
 @cache
@@ -114,17 +114,25 @@ class DateTimeFormat:
     }
 
     def __init__(self, locales: list[str], options: Options, method: str = "") -> None:
+        unwanted = {"toLocaleDateString": "timeStyle", "toLocaleTimeString": "dateStyle"}
+        if unwanted.get(method) in options:
+            raise IntlError(
+                f"{method} takes no {unwanted[method]}; use toLocaleString", "TypeError"
+            )
         options.matcher("formatMatcher", "basic")
+        cycle = options.optional("hourCycle", HOUR_CYCLES)
+        options.pop("hourCycle", None)  # In ICU's locale it would change the styles' patterns.
         self._locale = locale = Resolved("", locales, options, "ca hc nu")
         self._id = locale.id()
         self._zone = _zone(options.get("timeZone", "UTC"))
-        self._cycle = self._hour_cycle(options)
+        self._cycle = self._hour_cycle(options.get("hour12"), cycle)
         self._styles = present(
             dateStyle=options.optional("dateStyle", _STYLES),
             timeStyle=options.optional("timeStyle", _STYLES),
         )
+        self._options = options
         if self._styles:
-            self._formatter = self._with_styles(options, method)
+            self._formatter = self._with_styles(options)
             self._has_hour = "timeStyle" in self._styles
         else:
             required, defaults = self.METHODS[method]
@@ -132,23 +140,23 @@ class DateTimeFormat:
                 options.update(dict.fromkeys(defaults.split(), "numeric"))
             self._formatter = self._with_skeleton(self._skeleton(options))
             self._has_hour = "hour" in options
-        if ("hour12" in options or "hourCycle" in options) and (
+        if ("hour12" in options or cycle) and (
             not self._has_hour or locale.shown.get("hc") != self._cycle
         ):
             locale.shown.pop("hc", None)
         calendar = self._calendar()
         self._calendar_type = icu.call("ucal_getType", calendar, result=c_char_p).decode()
-        if self._calendar_type in ("gregorian", "iso8601"):  # JavaScript has no Julian dates.
+        if self._calendar_type == "gregorian":  # JavaScript has no Julian dates.
             icu.call("ucal_setGregorianChange", calendar, icu.double(-(2**53)))
             icu.function("udat_setCalendar", None)(self._formatter, calendar)
 
-    def _hour_cycle(self, options: Options) -> str:
+    def _hour_cycle(self, hour12: bool | None, cycle: str | None) -> str:
         number = icu.call("udatpg_getDefaultHourCycle", _generator(self._id))
         default: str = HOUR_CYCLES.split()[number]
-        if "hour12" not in options:
-            return self._locale.keywords.get("hc", default)
+        if hour12 is None:
+            return cycle or self._locale.keywords.get("hc", default)
         starts_at_zero = default in ("h11", "h23")
-        return (("h24", "h12"), ("h23", "h11"))[starts_at_zero][bool(options["hour12"])]
+        return (("h24", "h12"), ("h23", "h11"))[starts_at_zero][hour12]
 
     def _skeleton(self, options: Options) -> str:
         skeleton = "S" * (options.number("fractionalSecondDigits", 1, 3) or 0)
@@ -166,13 +174,10 @@ class DateTimeFormat:
         pattern = re.sub("('[^']*')|[hHkK]", lambda found: found[1] or hour, pattern)
         return self._open(_PATTERN_STYLE, _PATTERN_STYLE, pattern)
 
-    def _with_styles(self, options: Options, method: str) -> icu.Handle:
+    def _with_styles(self, options: Options) -> icu.Handle:
         for name in (*_COMPONENTS, "fractionalSecondDigits"):
             if name in options:
                 raise IntlError(f"{name} cannot go with dateStyle or timeStyle", "TypeError")
-        unwanted = {"toLocaleDateString": "timeStyle", "toLocaleTimeString": "dateStyle"}
-        if unwanted.get(method) in self._styles:
-            raise IntlError(f"{unwanted[method]} needs toLocaleString", "TypeError")
         time, date = (
             _STYLES.split().index(self._styles[name]) if name in self._styles else _NO_STYLE
             for name in ("timeStyle", "dateStyle")
@@ -208,6 +213,8 @@ class DateTimeFormat:
         for name, values in _COMPONENTS.items():
             if name == "timeZoneName" and "S" in pattern:
                 resolved["fractionalSecondDigits"] = min(pattern.count("S"), 3)
+            if name == "era" and name not in self._options:
+                continue
             # As in Node, a letter in quoted text counts too.
             for value, symbols in values.items():
                 if any(symbol in pattern for symbol in symbols.split() if "j" not in symbol):
@@ -251,10 +258,14 @@ class RelativeTimeFormat:
         style = options.choice("style", _RELATIVE_STYLES)
         numeric = options.choice("numeric", "always auto")
         # The relative formatter takes this one over, and closes it.
-        numbers = c_void_p(icu.call("unum_open", _DECIMAL, None, 0, locale.id(), None, result=c_void_p))
+        numbers = c_void_p(
+            icu.call("unum_open", _DECIMAL, None, 0, locale.id(), None, result=c_void_p)
+        )
         icu.function("unum_setAttribute", None)(numbers, _MINIMUM_GROUPING_DIGITS, _GROUPING_AUTO)
         width = _RELATIVE_STYLES.split().index(style)
-        self._formatter = icu.new("ureldatefmt_open", locale.id(), numbers, width, _NO_CAPITALIZATION)
+        self._formatter = icu.new(
+            "ureldatefmt_open", locale.id(), numbers, width, _NO_CAPITALIZATION
+        )
         self._function = f"ureldatefmt_format{'Numeric' if numeric == 'always' else ''}ToResult"
         self._resolved = {
             "locale": locale.tag,

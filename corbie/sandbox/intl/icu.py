@@ -1,5 +1,6 @@
 """ICU's C API, in the libraries that `icu4py` ships. Its own classes give no parts or collation."""
 
+import codecs
 import ctypes
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_char_p, c_double, c_int8, c_int32, c_void_p
@@ -19,6 +20,7 @@ _LIBRARY = ctypes.PyDLL(icu4py.messageformat.__file__)
 _SUFFIX = "_" + icu4py.icu_version.partition(".")[0]
 _BUFFER_OVERFLOW = 15
 _FIRST_CAPACITY = 128
+_SmallBuffer = ctypes.c_char * (2 * _FIRST_CAPACITY)
 
 
 class Handle:
@@ -59,24 +61,24 @@ def new(name: str, *args: object, close: str = "") -> Handle:
 
 def utf16(text: str) -> tuple[bytes, int]:
     """Text as ICU takes it: a pointer and a length."""
-    encoded = text.encode("utf-16-le", "surrogatepass")
+    encoded = codecs.utf_16_le_encode(text, "surrogatepass")[0]
     return encoded, len(encoded) // 2
 
 
 def decoded(encoded: bytes) -> str:
-    return encoded.decode("utf-16-le", "surrogatepass")
+    return codecs.utf_16_le_decode(encoded, "surrogatepass", True)[0]
 
 
 def _filled(name: str, before: tuple[object, ...], after: tuple[object, ...], width: int) -> bytes:
-    capacity = _FIRST_CAPACITY
+    buffer, capacity = _SmallBuffer(), _FIRST_CAPACITY
     while True:
-        buffer, status = ctypes.create_string_buffer(capacity * width), c_int32()
+        status = c_int32()
         length = function(name)(*before, buffer, capacity, *after, byref(status))
         if status.value <= 0:
-            return buffer.raw[: length * width]
+            return bytes(buffer)[: length * width]
         if status.value != _BUFFER_OVERFLOW or length <= capacity:
             raise _error(status)
-        capacity = length
+        buffer, capacity = ctypes.create_string_buffer(length * width), length
 
 
 def text(name: str, *before: object, after: tuple[object, ...] = ()) -> str:

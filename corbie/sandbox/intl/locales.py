@@ -87,11 +87,10 @@ def _available(kind: str) -> frozenset[str]:
             for index in range(icu.function("ures_getSize")(rules))
         )
         ids = [icu.function("ures_getKey", c_char_p)(item).decode() for item in items]
+    elif kind == "Collator":
+        ids = icu.names("ucol_openAvailableLocales")
     else:
         ids = icu.names("uloc_openAvailableByType", _WITH_LEGACY_ALIASES)
-    if kind == "Collator":
-        languages = {id.partition("_")[0] for id in icu.names("ucol_openAvailableLocales")}
-        ids = [id for id in ids if id.partition("_")[0] in languages]
     tags = {id.replace("_", "-") for id in ids}
     return frozenset(tags | {re.sub(r"-[A-Z][a-z]{3}(?=-)", "", tag) for tag in tags})
 
@@ -227,7 +226,9 @@ class Locale:
         return {
             "firstDay": attribute(calendar, _FIRST_DAY_OF_WEEK) - 1 or 7,
             "weekend": [
-                day for day in range(1, 8) if icu.call("ucal_getDayOfWeekType", calendar, day % 7 + 1)
+                day
+                for day in range(1, 8)
+                if icu.call("ucal_getDayOfWeekType", calendar, day % 7 + 1)
             ],
             "minimalDays": attribute(calendar, _MINIMAL_DAYS_IN_FIRST_WEEK),
         }

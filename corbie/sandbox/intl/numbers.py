@@ -18,7 +18,7 @@ UNITS = (
 )
 NUMBER_CATEGORY = 2
 _FIELDS = (
-    "integer fraction decimal exponentSeparator exponentMinusSign exponentInteger currency group "
+    "integer fraction decimal exponentSeparator exponentMinusSign exponentInteger group currency "
     "percentSign literal sign unit compact approximatelySign"
 )
 _FRACTION_DIGITS_MAX = 100
@@ -63,6 +63,7 @@ class _Digits:
         zeros = options.choice("trailingZeroDisplay", "auto stripIfInteger")
         has_significant = any(name.endswith("SignificantDigits") for name in options)
         has_fraction = any(name.endswith("FractionDigits") for name in options)
+        most = most if increment == 1 else least
         fraction = significant = None
         if has_significant or priority != "auto":
             significant = _bounds(options, "SignificantDigits", 1, 21, 1, 21)
@@ -94,10 +95,10 @@ class _Digits:
         ]
         self.digits = present(
             minimumIntegerDigits=integer,
-            minimumFractionDigits=fraction and fraction[0],
-            maximumFractionDigits=fraction and fraction[1],
             minimumSignificantDigits=significant and significant[0],
             maximumSignificantDigits=significant and significant[1],
+            minimumFractionDigits=fraction and fraction[0],
+            maximumFractionDigits=fraction and fraction[1],
         )
         self.rounding = {
             "roundingMode": mode,
@@ -154,7 +155,9 @@ def _grouping(options: Options, is_compact: bool) -> str | bool:
     return options.choice("useGrouping", "auto always min2")
 
 
-def number_spans(result: icu.Result, number: str, is_unit: bool = False) -> list[tuple[str, int, int]]:
+def number_spans(
+    result: icu.Result, number: str, is_unit: bool = False
+) -> list[tuple[str, int, int]]:
     names = _FIELDS.split()
     special = {"sign": "minusSign" if number.startswith("-") else "plusSign"}
     if is_unit:
@@ -171,11 +174,11 @@ class _Formatter:
     def __init__(self, skeleton: list[str], locale: bytes) -> None:
         self._arguments = (*icu.utf16(" ".join(skeleton)), locale)
         self._formatter = icu.new("unumf_openForSkeletonAndLocale", *self._arguments)
+        self._result = icu.Result("unumf")
 
     def _formatted(self, number: str) -> icu.Result:
-        result, digits = icu.Result("unumf"), number.encode()
-        icu.call("unumf_formatDecimal", self._formatter, digits, len(digits), result)
-        return result
+        icu.call("unumf_formatDecimal", self._formatter, number.encode(), -1, self._result)
+        return self._result
 
 
 class NumberFormat(_Formatter):
@@ -185,6 +188,8 @@ class NumberFormat(_Formatter):
         notation = options.choice("notation", "standard scientific engineering compact")
         length = options.choice("compactDisplay", "short long")
         sign = options.choice("signDisplay", " ".join(_SIGNS))
+        if sign == "never" and "currencySign" in style:
+            style["currencySign"] = "standard"
         is_compact = notation == "compact"
         grouping = _grouping(options, is_compact)
         least, most = 0, 0 if style["style"] == "percent" else 3
@@ -229,7 +234,9 @@ class NumberFormat(_Formatter):
             *(skeleton, length, _COLLAPSE_AUTO, _IDENTITY_APPROXIMATELY, locale, None),
         )
         result = icu.Result("unumrf")
-        icu.call("unumrf_formatDecimalRange", formatter, first.encode(), -1, last.encode(), -1, result)
+        icu.call(
+            "unumrf_formatDecimalRange", formatter, first.encode(), -1, last.encode(), -1, result
+        )
         return result.text()
 
 
@@ -237,7 +244,9 @@ class PluralRules(_Formatter):
     def __init__(self, locales: list[str], options: Options) -> None:
         locale = Resolved("PluralRules", locales, options)
         type = options.choice("type", "cardinal ordinal")
-        options.choice("notation", "standard")
+        for name in ("notation", "roundingIncrement", "roundingMode", "trailingZeroDisplay"):
+            if name in options:
+                raise IntlError(f"PluralRules does not support {name}; round the number first")
         digits = _Digits(options, 0, 3)
         super().__init__(digits.skeleton, locale.id())
         self._rules = icu.new("uplrules_openForType", locale.id(), int(type == "ordinal"))
@@ -245,8 +254,7 @@ class PluralRules(_Formatter):
             "locale": locale.tag,
             "type": type,
             **digits.digits,
-            "pluralCategories": sorted(icu.names("uplrules_getKeywords", self._rules)),
-            **digits.rounding,
+            "pluralCategories": icu.names("uplrules_getKeywords", self._rules),
         }
 
     def resolved(self) -> dict[str, Any]:

@@ -19,6 +19,8 @@ _LIST_CATEGORY, _ELEMENT_FIELD = 3, 1
 
 class Collator:
     def __init__(self, locales: list[str], options: Options) -> None:
+        if options.get("collation") == "default":  # As `resolvedOptions` gives it.
+            del options["collation"]
         locale = Resolved("Collator", locales, options, "co kf kn")
         usage = options.choice("usage", "sort search")
         sensitivity = options.choice("sensitivity", " ".join(_STRENGTHS))
