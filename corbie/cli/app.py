@@ -19,7 +19,7 @@ from corbie.core.errors import CorbieError, InvalidDefinition, UsageError
 # Each is a module here, with a `group` of commands or a function of its own name. Only the one that
 # was asked for is imported.
 _COMMANDS = (
-    *("init", "check", "test", "manual", "mcp"),
+    *("init", "vendor", "check", "test", "manual", "mcp"),
     *("run", "secret", "gc"),
     *("serve", "tenant", "machine", "worker"),
 )
