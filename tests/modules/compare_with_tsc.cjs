@@ -37,6 +37,8 @@ function normalise(code) {
     if (typeof value === "bigint") return `${value}n`
     if (key === "name" && typeof value === "string") return plain(value)
     if (Array.isArray(value)) return value.filter((node) => !isEmpty(node))
+    // tsc writes (a?.b)?.c as a?.b?.c, which means the same.
+    if (key === "object" && this.optional && value.type === "ChainExpression") return value.expression
     const entries = value?.type && enumObject(value, code)
     return entries ? { entries, target: value.arguments } : value
   }, 1).replace(/^ +/gm, "")

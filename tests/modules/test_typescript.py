@@ -1,4 +1,5 @@
 import pickle
+import time
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,16 @@ def test_javascript_is_unchanged():
 def test_depth_is_not_limited_by_recursion():
     source = "return " + " + ".join(["a!"] * 5000) + ";"
     assert erase_types(source) == source.replace("!", " ")
+
+
+def test_time_grows_with_the_size():
+    def seconds(copies):
+        source = "".join(
+            f"enum E{n} {{ A }} // note\nconst a{n}: T = f<T>(x as A.B.C) > (1)\n"
+            for n in range(copies)
+        )
+        start = time.process_time()
+        erase_types(source)
+        return time.process_time() - start
+
+    assert seconds(3000) < 30 * seconds(300)

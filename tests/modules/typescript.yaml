@@ -32,7 +32,10 @@ runs:
     - |
       const o = { C: 1 }
       return [o as A.B.C, o as A.B.C.D<1>[] | E, o as typeof a.b.c[number], o satisfies A.B.C]
-    - [{ C: 1 }, { C: 1 }, { C: 1 }, { C: 1 }]
+        .concat(1 as A.B.C<A.B.C<1, A>, this>
+        , 1 as A
+        < 2 > false)
+    - [{ C: 1 }, { C: 1 }, { C: 1 }, { C: 1 }, 1, true]
   statements-without-semicolons-stay-apart:
     - |
       const seen: number[] = []
@@ -69,6 +72,7 @@ runs:
         <V>(a: V): V
       }
       let a: import("x").B<1>[], b: ReturnType<typeof make<1>>, c: (any) => void
+      type Pick<type> = 1 | (type extends 2 ? 3 : never) | (type extends 4 ? 5 : never)
       type Quoted = `\`${string}\``
       const pair = [1, 2];
       [pair[0]!, pair[1]!] = [pair[1]!, pair[0]!]

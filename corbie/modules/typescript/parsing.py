@@ -74,6 +74,8 @@ _GAPS = (
     _Gap(rb"""\b(import\(\s*["'][^"'\n]*["']\s*\))(?=\s*\.)""", b"_", _TYPES),
     # (string) => void, where `string` names a parameter
     _Gap(rb"[(,]\s*(any|boolean|number|object|string|symbol)\s*[,)]", b"_", _TYPES),
+    # (type extends A ? B : C), where `type` names a type
+    _Gap(rb"\(\s*(type)\s+extends\b", b"_", _TYPES),
     # type Quoted = `\`${string}\``
     _Gap(rb"(\\[\\`])", b"__", ("template_literal_type",)),
     # { (a: A): B \n <T>(a: T): B }, with no semicolon between the signatures
@@ -111,6 +113,7 @@ def parse(source: bytes) -> tuple[Node, list[Span]]:
         root = _tree(_masked(source, masks))
     if root.has_error:
         raise _syntax_error(root, source)
+    code = _masked(code, masks)
     for cast in _casts(root, code):
         # What is left of a type that was cut short would run as code.
         if _REST_OF_TYPE.match(code, cast.end_byte):
@@ -258,7 +261,10 @@ def _types_read_past_their_line(root: Node, source: bytes) -> Iterator[_Mask]:
             continue
         in_type = node.parent.type in ("lookup_type", "array_type", "generic_type")
         after_cast = before.type in CASTS and node.type != "<"
-        if (in_type and before.is_named) or after_cast:
+        around = (outer for outer in _ancestry(node.parent) if not outer.type.endswith("_type"))
+        if in_type and node.type == "type_arguments" and next(around).type in CASTS:
+            yield _Mask(node.start_byte, node.start_byte + 1, b"^")  # A comparison goes on.
+        elif (in_type and before.is_named) or after_cast:
             yield _Mask(before.end_byte, node.start_byte, b";")
 
 
@@ -266,7 +272,7 @@ def _syntax_error(root: Node, source: bytes) -> TypeScriptError:
     node = root
     while inner := next((child for child in node.children if child.has_error), None):
         node = inner
-    if node.is_missing:
+    if node.is_missing and node.type != "!":  # The parser recovers from much by making up a `!`.
         expected = node.type.replace("_", " ") if node.is_named else f'"{node.type}"'
         offset, cause = node.start_byte, f"syntax error: expected {expected}"
     else:
