@@ -19,6 +19,11 @@ test262 directory="build/test262" *arguments:
     [ -d "$1" ] || git clone --depth 1 https://github.com/tc39/test262 "$1"
     {{bin}}/python -m tests.sandbox.conformance "$@"
 
+# Compare type erasure with tsc on the .ts sources of npm packages.
+compare-typescript *packages="rxjs zod effect@3 immer mobx ajv @trpc/server @reduxjs/toolkit":
+    npm install --prefix build/typescript --ignore-scripts --legacy-peer-deps typescript@5 acorn {{packages}}
+    {{bin}}/python -m tests.modules.compare_with_tsc build/typescript/node_modules
+
 # Make a directory of QuickJS's source a git repository, with a commit for each patch.
 import-patches directory:
     #!/usr/bin/env bash

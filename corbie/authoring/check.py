@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -172,7 +173,8 @@ def check(
         faults_by_file.setdefault(fault.file, []).append(fault)
     for each in chosen:
         in_scripts = (faults_by_file.get(script.file, []) for script in each.scripts())
-        missing, needed = each.unresolved()
+        with closing(each.modules):
+            missing, needed = each.unresolved()
         problems = [*each.problems, *missing]
         problems += (fault for found in in_scripts for fault in found)
         report.problems += problems

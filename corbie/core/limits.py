@@ -12,6 +12,7 @@ SHARED_BYTES_MIN = KIB  # A smaller value that many items hold is not worth shar
 # Definitions
 DEFINITION_BYTES_MAX = 4 * MIB  # With its scripts and included files.
 BLOB_SCRIPT_BYTES_MAX = 16 * MIB
+PARSE_TIMEOUT_MS = 30_000  # For one script that is not parsed in a worker.
 INCLUDES_MAX = 1000
 ALIAS_GROWTH_MAX = 100  # How many times aliases may multiply a document...
 ALIAS_FREE_VALUES = 1000  # ...once it has grown past this many values.

@@ -26,9 +26,10 @@ class LoadContext:
         self.files = files
         self.contents: dict[str, bytes] = {}
         self.modules = modules or ModuleGraph()
+        self.modules.parser.is_in_worker = is_in_worker
         self.scripts: dict[str, Script] = {}
         self.script_keys: dict[tuple[str, ...], str] = {}
-        """The keys of `scripts`, by the paths of a script and its files."""
+        """The keys of `scripts`, by the paths of a script and of the files that it is given."""
         self.jobs: dict[tuple[str, str], YamlNode] = {}
         """Where each job is written, by its machine's key and its place."""
         self._documents: dict[str, YamlNode | None] = {}

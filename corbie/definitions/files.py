@@ -16,6 +16,9 @@ class Files(Protocol):
     def read(self, path: str, bytes_max: int) -> bytes:
         """At most `bytes_max` bytes from the start of a file. Raises `Unreadable`."""
 
+    def target(self, path: str) -> str | None:
+        """The path of the file that `path` leads to through its links, if there is one."""
+
     def shown(self, path: str) -> str:
         """The file's name in a message."""
 
@@ -54,6 +57,9 @@ class MemoryFiles:
             raise Unreadable("does not exist")
         return self._files[path][:bytes_max]
 
+    def target(self, path: str) -> str | None:
+        return path if path in self._files else None
+
     def shown(self, path: str) -> str:
         return path
 
@@ -88,9 +94,12 @@ class DiskFiles:
         except ValueError:
             raise Unreadable("is not a path") from None
 
-    def target(self, path: str) -> str:
-        """The path that `path` leads to through its links."""
-        return os.path.relpath(_real(self.directory / path), self.directory)
+    def target(self, path: str) -> str | None:
+        if not os.path.isfile(f"{self.directory}/{path}"):
+            return None
+        real = _real(self.directory / path)
+        is_inside = all(real.is_relative_to(top) for top in (self.directory, self._root) if top)
+        return os.path.relpath(real, self.directory) if is_inside else None
 
     def shown(self, path: str) -> str:
         if path == self.main:

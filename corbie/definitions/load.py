@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from corbie.definitions.files import DiskFiles, MemoryFiles, Unreadable
 from corbie.definitions.flows import output_of, read_flow
 from corbie.definitions.jobs import JobReader, MachineQueue
 from corbie.definitions.model import Definition, Expression, Flow, JobBlock, Machine, Stage
-from corbie.definitions.scripts import bundle, read_for_script, read_if_present
+from corbie.definitions.scripts import bundle, read_for_script
 from corbie.definitions.statecharts import read_statechart
 from corbie.modules.graph import ModuleGraph
 from corbie.modules.script import is_data
@@ -80,33 +81,29 @@ def load_script(
     root: Path | None = None,
     contents: Mapping[str, bytes] | None = None,
     modules: ModuleGraph | None = None,
+    is_in_worker: bool = False,
 ) -> Definition:
     """Wrap a script in a flow whose one stage is `script`. A bad entry is a `UsageError`.
 
-    The script may require `files`, which are paths from its directory, and each file that it
-    requires by a literal path if `may_find` accepts it. `advice` ends the error for any other.
+    The script may load `files`, which are paths from its directory, the code that it imports, and
+    each file that it requires by a literal path if `may_find` accepts it. `advice` ends the error
+    for any other.
     With `contents`, files are taken from there and the disk is not touched.
     `modules` is an empty graph to fill, for a caller that wants to inspect it.
     """
     check_rules([*allow, *deny])
     disk = DiskFiles(path, Path(), root, is_script=True) if contents is None else None
-    context = LoadContext(disk or MemoryFiles(contents or {}), modules)
+    context = LoadContext(disk or MemoryFiles(contents or {}), modules, is_in_worker=is_in_worker)
     if is_data(main := disk.main if disk else str(path)):
         context.give_up(main, 0, "", "the file is not JavaScript")
     paths = list(dict.fromkeys((main, *files)))
-    for given in paths:
-        try:
-            read_for_script(context, given)
-        except Unreadable as error:
-            context.give_up(given, 0, "", f"the file {error}")
-    if may_find:
-
-        def read(path: str) -> bool:
-            target = disk.target(path) if disk else path  # A link named a.js may lead to data.
-            return may_find(path) and may_find(target) and read_if_present(context, path)
-
-        paths = context.modules.reachable(paths, read)
-    script = bundle(context, main, paths, advice)
+    with closing(context.modules):
+        for given in paths:
+            try:
+                read_for_script(context, given)
+            except Unreadable as error:
+                context.give_up(given, 0, "", f"the file {error}")
+        script = bundle(context, main, paths, advice, may_find)
     context.raise_problems()
     job = JobBlock(
         place="stages.script.job",
@@ -133,10 +130,11 @@ def load_from(context: LoadContext, main: str) -> Definition:
         top = queue.add_file(main)
     except Unreadable as error:
         context.give_up(main, 0, "", f"the file {error}")
-    while queue.unchecked:
-        key = queue.unchecked.pop()
-        if machine := _read_machine(queue, key):
-            machines[key] = machine
+    with closing(context.modules):
+        while queue.unchecked:
+            key = queue.unchecked.pop()
+            if machine := _read_machine(queue, key):
+                machines[key] = machine
     if cycle := find_cycle(queue.children):
         text = f"these machines start each other in a cycle: {' -> '.join(cycle)}"
         queue.children[cycle[-2]][cycle[-1]].report(text)
@@ -147,7 +145,7 @@ def load_from(context: LoadContext, main: str) -> Definition:
 def _read_machine(queue: MachineQueue, key: str) -> Machine | None:
     cursor = queue.cursors[key]
     entries = cursor.entries(
-        "a mapping with flow, statechart or agent (a script's name ends in .js)"
+        "a mapping with flow, statechart or agent (a script's name ends in .js or .ts)"
     )
     types = [name for name in entries if name in fields.TYPES]
     if not types:

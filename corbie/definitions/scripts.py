@@ -1,6 +1,7 @@
-"""Scripts with the files that they may require, and the scripts of Corbie's own jobs."""
+"""Scripts with the files that they may load, and the scripts of Corbie's own jobs."""
 
 import posixpath
+from collections.abc import Callable
 
 from blake3 import blake3
 
@@ -8,7 +9,8 @@ from corbie.core.encoding import pack
 from corbie.definitions.context import LoadContext
 from corbie.definitions.files import Unreadable
 from corbie.formats.yaml.reader import YamlError, parse_json_file, parse_yaml
-from corbie.modules.script import Script, is_data
+from corbie.modules.parser import SourceError
+from corbie.modules.script import Script, is_data, is_script
 from corbie.sandbox.host import BUILT_IN
 
 
@@ -35,13 +37,16 @@ def add_script(context: LoadContext, script: Script) -> str:
 
 
 def read_for_script(context: LoadContext, path: str) -> None:
-    """Add a script, or a file that one may require, to the graph. Raises `Unreadable`."""
+    """Add a script, or a file that one may load, to the graph. Raises `Unreadable`."""
     if path in (files := context.modules.files):
         return
     contents = context.read(path)
     if not is_data(path):
-        files[path] = context.text(path)
         context.count_stored(len(contents), path)
+        try:
+            context.modules.add_code(path, context.text(path))
+        except SourceError as error:
+            _Loader(context).report(path, error)
         return
     parse = parse_json_file if path.lower().endswith(".json") else parse_yaml
     try:
@@ -53,25 +58,53 @@ def read_for_script(context: LoadContext, path: str) -> None:
     context.count_stored(len(pack(files[path]) if b"*" in contents else contents), path)
 
 
-def read_if_present(context: LoadContext, path: str) -> bool:
-    """Whether the file could be opened. One that is not text is reported, and counts as empty."""
-    try:
-        read_for_script(context, path)
-    except Unreadable as error:
-        if path in context.contents:
-            context.report(path, 0, "", f"the file {error}")
-            context.modules.files[path] = ""
-    return path in context.contents
+class _Loader:
+    """Gives the graph the files that scripts ask for. Implements `graph.Loader`."""
+
+    def __init__(self, context: LoadContext, may_find: Callable[[str], bool] | None = None) -> None:
+        self._context = context
+        self._may_find = may_find or is_script
+
+    def may_read(self, path: str, is_imported: bool) -> bool:
+        accepts = is_script if is_imported else self._may_find
+        target = accepts(path) and self._context.files.target(path)
+        return bool(target and accepts(target))  # A link named a.js may lead to data.
+
+    def read(self, path: str) -> bool:
+        """Whether the file could be opened. One that is not text is reported, and is empty."""
+        context = self._context
+        try:
+            read_for_script(context, path)
+        except Unreadable as error:
+            if path in context.contents:
+                context.report(path, 0, "", f"the file {error}")
+                context.modules.files[path] = ""
+        return path in context.contents
+
+    def report(self, path: str, error: SourceError) -> None:
+        self._context.report(path, error.line, "script", error.cause)
 
 
-def bundle(context: LoadContext, main: str, paths: list[str], advice: str | None = None) -> str:
-    """Add a script made of files that `read_for_script` has read, and give its key."""
-    names = (main, *sorted(set(paths) - {main}))
-    if names not in context.script_keys:
-        script = context.modules.script(names, advice)
+def bundle(
+    context: LoadContext,
+    main: str,
+    paths: list[str],
+    advice: str | None = None,
+    may_find: Callable[[str], bool] | None = None,
+) -> str:
+    """Add a script, and give its key.
+
+    It has `paths`, which `read_for_script` has read, the code that they import, and each file that
+    they require by a literal path if `may_find` accepts it.
+    """
+    given = (main, *sorted(set(paths) - {main}))
+    if given not in context.script_keys:
+        loader = _Loader(context, may_find)
+        found = context.modules.reachable(given, loader, follows_require=bool(may_find))
+        script = context.modules.script([main, *sorted(found[1:])], advice)
         context.count_copied(len(pack(script)), main)
-        context.script_keys[names] = add_script(context, script)
-    return context.script_keys[names]
+        context.script_keys[given] = add_script(context, script)
+    return context.script_keys[given]
 
 
 def bundle_for_blob(context: LoadContext, written_in: str, paths: list[str]) -> str:

@@ -17,7 +17,12 @@ def load_packed(upload: LoadFiles) -> bytes:
             return pack(load_files(upload.files, upload.main, is_in_worker=True))
         files = upload.files
         definition = load_script(
-            Path(upload.main), files=list(files), advice=_ADVICE, contents=files, **upload.script
+            Path(upload.main),
+            files=list(files),
+            advice=_ADVICE,
+            contents=files,
+            is_in_worker=True,
+            **upload.script,
         )
         return pack(definition)
     except InvalidDefinition as error:

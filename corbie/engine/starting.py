@@ -24,7 +24,7 @@ from corbie.modules.script import is_data, is_script
 from corbie.permissions.rules import check_rules, check_secret_name
 
 Machine = str | os.PathLike[str] | Definition
-"""The path of a definition or of a `.js` script, or a definition that is already loaded."""
+"""The path of a definition or of a script, or a definition that is already loaded."""
 
 _FILE_ADVICE = "give it to the script with --file"
 _FILES_ADVICE = "give it to the script in files="
@@ -176,7 +176,7 @@ def _given_files(script: str, files: Sequence[str | os.PathLike[str]] | None) ->
             if not is_script(path) and not is_data(path):
                 other = "--input-file" if isinstance(files, FileFlags) else "input_files"
                 raise Unreadable(
-                    "is not a .js, .cjs, .json, .yaml or .yml file, which is all that a script"
+                    "is not a JavaScript, TypeScript, JSON or YAML file, which is all that a script"
                     f" can require; pass it with {other}"
                 )
         except Unreadable as error:

@@ -1,1 +1,1 @@
-"""A script's files: which one a `require` means, and the graph that they form."""
+"""A script's files: erasing types, resolving `import` and `require`, and the graph."""

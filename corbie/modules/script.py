@@ -6,11 +6,11 @@ from corbie.core.values import Blob, Value
 
 @tagged("Script")
 class Script(Stored, frozen=True):
-    """A script and the files it may `require`, by their paths in the definition's context."""
+    """A script and the files it may load, by their paths in the definition's context."""
 
     main: str
     sources: dict[str, str]
-    """JavaScript, `main` included."""
+    """JavaScript, `main` included. A TypeScript file keeps its path, and has its types erased."""
     data: dict[str, Value] = {}
     """YAML and JSON files, already read."""
     blob: Blob | None = None
@@ -18,7 +18,11 @@ class Script(Stored, frozen=True):
 
 
 def is_script(path: str) -> bool:
-    return path.lower().endswith((".js", ".cjs"))
+    return path.lower().endswith((".js", ".cjs", ".mjs")) or is_typescript(path)
+
+
+def is_typescript(path: str) -> bool:
+    return path.lower().endswith((".ts", ".cts", ".mts"))
 
 
 def is_data(path: str) -> bool:

@@ -13,19 +13,30 @@ def parse(text: bytes) -> Node:
     return Parser(_LANGUAGE).parse(text).root_node
 
 
-def require_calls(source: str) -> Iterator[tuple[str, int, bool]]:
-    """Each `require` of a literal: its argument, its line, and whether a `catch` covers it."""
+def requests_in(source: str) -> Iterator[tuple[str, int, bool, str]]:
+    """Each literal that is required or imported, its line, whether a `catch` covers it, and how."""
+    if not re.search(r"require|import|export", source):
+        return
     root = parse(text := source.encode())
     caught_until = 0  # The end of the outermost `try` block with a `catch` so far.
-    for word in re.finditer(rb"\b(?:require|try)\b", text):
+    for word in re.finditer(rb"\b(?:require|import|export|try)\b", text):
         token = root.descendant_for_byte_range(word.start(), word.end())
-        parent = token.parent if token and token.type in ("identifier", "try") else None
-        if parent and parent.type == "try_statement" and fields(parent, "handler"):
+        if not token or token.type not in ("identifier", "import", "export", "try"):
+            continue
+        if token.parent and token.parent.type == "import":
+            token = token.parent
+        if not (parent := token.parent):
+            continue
+        literals, verb = [], "import"
+        if parent.type == "try_statement" and fields(parent, "handler"):
             caught_until = max(caught_until, fields(parent, "body")[0].end_byte)
-        elif parent and parent.type == "call_expression" and word[0] == b"require":
-            first = without_comments(fields(parent, "arguments")[0])[:1]
-            for request in filter(None, map(fixed_key, first)):
-                yield request, parent.start_point[0] + 1, word.start() < caught_until
+        elif parent.type in ("import_statement", "export_statement"):
+            literals = fields(parent, "source")
+        elif parent.type == "call_expression" and text_of(token) in ("require", "import"):
+            literals = without_comments(fields(parent, "arguments")[0])[:1]
+            verb = "require" if word[0] == b"require" else "import()"
+        for request in filter(None, map(fixed_key, literals)):
+            yield request, parent.start_point[0] + 1, word.start() < caught_until, verb
 
 
 def text_of(node: Node) -> str:

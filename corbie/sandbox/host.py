@@ -48,8 +48,8 @@ class Host(Protocol):
 
     def progress(self, done: float, total: float | None) -> None: ...
 
-    def resolve(self, from_path: str, request: str) -> str:
-        """The path of the file that a relative `require` means. Raises `NotFound`."""
+    def resolve(self, from_path: str, request: str, verb: str) -> str:
+        """The path of the file that `require`, `import` or `import()` means. Raises `NotFound`."""
 
     def load(self, path: str) -> tuple[bool, Value]:
         """`(True, JavaScript)` or `(False, data)`."""

@@ -107,8 +107,9 @@ class _Script:
                 return host.log(text)
             case ["progress", int() | float() as done, int() | float() | None as total]:
                 return host.progress(done, total)
-            case ["resolve", str(from_path), str(name)] if from_path in self.sources:
-                return host.resolve(from_path, name)
+            case ["resolve", str(from_path), str(name), "require" | "import" | "import()" as verb]:
+                if from_path in self.sources:
+                    return host.resolve(from_path, name, verb)
             case ["load", str(path)]:
                 is_code, contents = host.load(path)
                 if is_code:
@@ -171,8 +172,10 @@ def _line(source: str, number: int) -> str:
 
 
 def _advice(thrown: Thrown, source: str, line: int) -> str:
-    is_module = re.match(r"\s*(import|export)\b", _line(source, line))
-    if is_module and thrown.code == "syntax":
-        return " (a script is a function's body: use require, exports and return)"
+    is_nested = re.match(r"\s+(import|export)\b", _line(source, line))
+    if is_nested and thrown.code == "syntax":
+        return (
+            " (import and export statements belong at the top level; elsewhere use await import())"
+        )
     instead = _INSTEAD.get(thrown.code.removeprefix("missing:"))
     return f" ({instead})" if instead else ""

@@ -36,7 +36,7 @@ def test_all_problems_come_at_once_and_nothing_runs(tmp_path):
             "  c: { job: ./missing.js }\n",
             "child.yaml": "flow: child\nstages:\n  a: { job: ./b.js, when: '${1 +}' }\n",
             "a.js": "while (true) {}\nlet x = = 1\n",
-            "b.js": "\n\nimport fs from 'fs'\n",
+            "b.js": "\n{\n  import fs from 'fs'\n}",
         },
     )
     problems = corbie_json("check", "main.yaml", cwd=tmp_path, status=1)
@@ -46,7 +46,7 @@ def test_all_problems_come_at_once_and_nothing_runs(tmp_path):
     ]
     lines = corbie("check", "main.yaml", cwd=tmp_path, status=1).stdout.splitlines()
     assert lines[0].startswith("main.yaml:3: stages.a.job.alow: ")
-    assert "use require" in lines[-1]
+    assert "use await import()" in lines[-1]
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ class Sandbox:
     def progress(self, done, total):
         self.told.append((done, total))
 
-    def resolve(self, from_path, request):
+    def resolve(self, from_path, request, verb):
         if request[2:] not in self.files:
             raise NotFound(request)
         return request[2:]

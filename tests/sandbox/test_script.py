@@ -102,7 +102,7 @@ ERRORS = {
     "\n\nconst a = /(/": "at line 3",
     "\nthrow Object.assign(new Error('a'), { stack: 'b' })": "a at line 2",
     "Error = String = null\nthrow 'a'": "a at line 2",
-    "import a from 'b'": "use require",
+    "{\n  import a from 'b'\n}": "use await import()",
     "1\nPromise.reject(new Error('lost')); return 1": "lost at line 2",
     "await new Promise(() => {})": "never settles",
     "throw { get a() { throw 1 } }": "cannot be shown",
@@ -239,7 +239,7 @@ def test_freed_memory_is_used_again(sandbox):
         for (let i = 0; i < 200000; i++) { const a = { i }; a.self = a }
         return new Uint8Array(3e6).includes(1)"""
     assert sandbox.run(source, memory=8 * MIB) is False
-    assert 3e6 < sandbox.meter.peak_bytes <= 8 * MIB
+    assert 3e6 < sandbox.meter.peak_bytes - sandbox.meter.start_bytes <= 8 * MIB
 
 
 def test_a_prototype_is_freed_with_its_objects(sandbox):

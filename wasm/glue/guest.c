@@ -24,6 +24,7 @@
 #include "decode.c"
 #include "encode.c"
 #include "natives.c"
+#include "modules.c"
 
 /* QuickJS's limit on the stack. It leaves room for the frames between two of its checks. */
 #define STACK_BYTES_MAX (STACK_BYTES - 128 * 1024)
@@ -42,6 +43,7 @@ static const char prelude[] = {
 #embed "../prelude/url.js" suffix(, 0,)
 #embed "../prelude/clone.js" suffix(, 0,)
 #embed "../prelude/intl.js" suffix(, 0,)
+#embed "../prelude/modules.js" suffix(, 0,)
 #embed "../prelude/script.js" suffix(, 0,)
 #embed "../prelude/expression.js" suffix(, 0,)
 };
@@ -71,6 +73,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
     JS_SetHostPromiseRejectionTracker(rt, track_rejection, NULL);
     add_letters(ctx);
     add_natives(ctx);
+    add_modules(ctx);
 
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
     for (const char *file = prelude; file < prelude + sizeof prelude; file += strlen(file) + 1) {

@@ -1,15 +1,13 @@
-// Performs the host's tasks: here, running a script with the files it requires.
-const { attempt, compile, fail, findPlugin, isPromise, log, request, requestData, show } = corbie
+// Performs the host's tasks: here, running a script.
+const { attempt, compile, fail, isPromise, log, request, requestData, show } = corbie
 const { runJobs, seed, pluginFinder } = corbie
+const { compileFile, compileScript, runScript, scriptRequire } = corbie.modules
 const { apply, setPrototypeOf } = Reflect
 const { Error, Object, ReferenceError, SyntaxError } = globalThis
 const { then } = Promise.prototype
 const { toString } = Object.prototype
 
 const SCRIPT_NAMES = ["input", "job", "emit", "log", "progress", "require"]
-const FILE_NAMES = ["module", "exports", "require"]
-// A UMD library detects its loader like this. As in Node, it is strict only if it says "use strict".
-const UMD = /\btypeof[ (]+(module|exports|define)\b/
 
 // The key among emit's options, as text, or null.
 function keyIn(options) {
@@ -45,34 +43,6 @@ function progress(done, total) {
   request(["progress", done, total])
 }
 
-const compileFile = (source, path) => compile(source, path, FILE_NAMES, false, UMD.test(source))
-const modules = Object.create(null)
-
-function load(path) {
-  const [isCode, contents] = request(["load", path])
-  const module = (modules[path] = { exports: isCode ? {} : contents })
-  if (!isCode) return module
-  // Not try...catch, which would lose the place where a string was thrown.
-  const thrown = attempt(() => {
-    apply(compileFile(contents, path), module.exports, [module, module.exports, requireFrom(path)])
-  })
-  if (!thrown) return module
-  delete modules[path]
-  rethrow(thrown)
-}
-
-const requireFrom = (from) => (name) => {
-  if (typeof name !== "string") fail("bad_input", "require: the name must be text")
-  if (/^\.{0,2}\//.test(name)) {
-    const path = request(["resolve", from, name])
-    return (modules[path] ?? load(path)).exports
-  }
-  const advice = "a file's path starts with ./"
-  const { builtins } = corbie
-  const found = builtins[name]?.() ?? findPlugin(name) ?? builtins[`node:${name}`]?.()
-  return found ?? fail("not_found", `require: no plugin is named "${name}"; ${advice}`)
-}
-
 // The last value that the prelude rethrew, and its original stack trace.
 let rethrown
 
@@ -80,6 +50,8 @@ function rethrow(thrown) {
   if (!rethrown || rethrown[0] !== thrown[0]) rethrown = thrown
   throw thrown[0]
 }
+
+corbie.rethrow = rethrow
 
 let unhandled
 
@@ -116,12 +88,25 @@ const tasks = (corbie.tasks = {
   script(source, path, input, job, randomSeed) {
     seed(randomSeed)
     setPrototypeOf(globalThis, pluginFinder)
-    const body = compile(source, path, SCRIPT_NAMES, true)
-    return settle(body(input, job, emit, log, progress, requireFrom(path)))
+    corbie.mainPath = path
+    corbie.mainSource = source
+    let body
+    try {
+      body = compile(source, path, SCRIPT_NAMES, true)
+    } catch (error) {
+      const values = [input, job, emit, log, progress, scriptRequire]
+      return settle(runScript(error, source, path, SCRIPT_NAMES, values))
+    }
+    const output = settle(body(input, job, emit, log, progress, scriptRequire))
+    return output === undefined && corbie.exportedOutput ? settle(corbie.exportedOutput(input)) : output
   },
   check(source, path, isRequired) {
-    if (isRequired) compileFile(source, path)
-    else compile(source, path, SCRIPT_NAMES, true)
+    if (isRequired) return void compileFile(source, path)
+    try {
+      compile(source, path, SCRIPT_NAMES, true)
+    } catch (error) {
+      compileScript(error, source, path, SCRIPT_NAMES, [])
+    }
   },
 })
 

@@ -23,6 +23,7 @@ from corbie.jobs.worker.emits import EmitKeys
 from corbie.jobs.worker.ledger import RunLedger
 from corbie.jobs.worker.scratch import ScratchQuota, remove_scratch, scratch_in
 from corbie.jobs.worker.taping import ReplayDiverged, TapePlayer, TapeRecorder
+from corbie.modules.blobs import javascript_after_failure, javascript_of
 from corbie.modules.resolving import Modules
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
@@ -120,23 +121,10 @@ class JobHost:
         return msgspec.structs.replace(outcome, cost=cost)
 
     def _outcome(self) -> Outcome:
-        job = self._job
+        script = self._job.script
         try:
-            main, blob = job.script.main, job.script.blob
-            output = run_script(
-                self._source_in(blob) if blob else job.script.sources[main],
-                main,
-                input=job.input,
-                job={
-                    "name": job.name,
-                    "attempt": job.attempt,
-                    "request": job.request,
-                    "instance": job.instance,
-                },
-                host=self,
-                meter=self._meter,
-                seed=self._seed,
-            )
+            blob = script.blob
+            output = self._run_blob(blob) if blob else self._run(script.sources[script.main])
             if self._on_return:
                 self._on_return()
             return Outcome("ok", self._outgoing(output))
@@ -156,11 +144,35 @@ class JobHost:
             text = f"Corbie itself failed: {type(error).__name__}: {error}"
             return Outcome("error", error=_truncate(text))
 
-    def _source_in(self, blob: Blob) -> str:
+    def _run(self, source: str) -> Value:
+        job = self._job
+        return run_script(
+            source,
+            job.script.main,
+            input=job.input,
+            job={
+                "name": job.name,
+                "attempt": job.attempt,
+                "request": job.request,
+                "instance": job.instance,
+            },
+            host=self,
+            meter=self._meter,
+            seed=self._seed,
+        )
+
+    def _run_blob(self, blob: Blob) -> Value:
         try:
-            return self._blobs.read(blob).decode("utf-8-sig")
+            source = self._blobs.read(blob).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise BadInput("the blob given as the script is not UTF-8 text") from None
+        source = javascript_of(source, blob.type)
+        try:
+            return self._run(source)
+        except ScriptError:
+            if (erased := javascript_after_failure(source, blob.type)) is None:
+                raise
+        return self._run(erased)
 
     # What a script asks for
 

@@ -1,0 +1,55 @@
+"""The JavaScript of a script that comes in a blob, and so has no name to tell its language by."""
+
+import re
+
+from corbie.core.media import essence_of
+from corbie.modules.parser import Parser, SourceError
+from corbie.sandbox.host import ScriptError
+from corbie.sandbox.script import check_syntax
+
+# `f<T>(x)` is also valid JavaScript, with another meaning. Nothing else in TypeScript is.
+_TYPE_ARGUMENTS = r"<(?<=[\w$]<)[^;]{1,200}?(?<![=\s])>[(`]"
+
+
+def javascript_of(source: str, type: str) -> str:
+    """Erases types if the media type says TypeScript, or says nothing and it may matter."""
+    language = essence_of(type)
+    if language.endswith("typescript"):
+        try:
+            return _erased(source)
+        except SourceError as error:
+            raise _script_error(error) from None
+    if not language.endswith("javascript") and re.search(_TYPE_ARGUMENTS, source):
+        try:
+            return _erased(source)
+        except SourceError:
+            pass
+    return source
+
+
+def javascript_after_failure(source: str, type: str) -> str | None:
+    """What to run instead, if `source` never started because it is TypeScript.
+
+    Looking only now keeps the parser away from the scripts that are JavaScript.
+    """
+    if essence_of(type).endswith(("javascript", "typescript")):
+        return None
+    if not (fault := check_syntax(source, "script")):
+        return None
+    try:
+        erased = _erased(source)
+    except SourceError as error:
+        if error.line > fault[0]:  # It reads further as TypeScript.
+            raise _script_error(error) from None
+        return None
+    return erased if erased != source else None
+
+
+def _erased(source: str) -> str:
+    parser = Parser()
+    parser.is_in_worker = True
+    return parser.parse(source, is_typed=True).javascript
+
+
+def _script_error(error: SourceError) -> ScriptError:
+    return ScriptError(f"{error.cause} at line {error.line}" if error.line else error.cause)
