@@ -9,6 +9,7 @@ function run(kind, method, locale, options, args) {
   if (kind === "method") return args[0][method](...args.slice(1), locale ?? undefined, options)
   const member = new Intl[kind](locale ?? undefined, options)
   const found = typeof member[method] === "function" ? member[method](...args) : member[method]
+  if (method === "segment") return [...found, found.containing(2)]
   return found instanceof Intl.Locale ? `${found}` : found
 }
 

@@ -31,9 +31,9 @@ DIGITS = {
     "maximumFractionDigits": (0.3, [0, 1, 2, 2.5, 6, 20]),
     "minimumSignificantDigits": (0.08, [1, 3, 5]),
     "maximumSignificantDigits": (0.12, [1, 3, 8, 21]),
-    "roundingPriority": (0.05, "auto morePrecision lessPrecision"),
 }
 NUMBER = DIGITS | {
+    "roundingPriority": (0.05, "auto morePrecision lessPrecision"),
     "roundingMode": (0.15, "ceil floor expand trunc halfCeil halfFloor halfTrunc halfEven"),
     "trailingZeroDisplay": (0.08, "auto stripIfInteger"),
     "roundingIncrement": (0.03, [1, 5, 25, 50, 3]),
@@ -81,6 +81,17 @@ COLLATOR = {
 PLURAL = DIGITS | {"type": (0.5, "cardinal ordinal")}
 LIST = {"type": (0.7, "conjunction disjunction unit"), "style": (0.7, NAMES)}
 RELATIVE = {"numeric": (0.6, "always auto"), "style": (0.6, NAMES), "numberingSystem": NUMBERING}
+DISPLAY = {
+    "style": (0.4, NAMES),
+    "fallback": (0.4, "code none"),
+    "languageDisplay": (0.3, "dialect standard"),
+}
+CODES = {
+    "language": "en en-GB fr-CA zh-Hant pt-br iw xx de-XX en-u-kn",
+    "region": "US GB de 419 HK XX UK USA",
+    "script": "Latn cyrl Hans Xxxx",
+    "currency": "USD eur JPY XYZ",
+}
 LOCALE = {"region": (0.2, "US fr"), "hourCycle": (0.1, "h12 h23"), "numeric": (0.1, BOOLEAN)}
 
 
@@ -110,6 +121,9 @@ class Cases(Random):
     def word(self):
         letters = self.choice([LETTERS, [chr(code) for code in range(128)], "aAbB"])
         return "".join(self.choices(letters, k=self.randint(0, 4)))
+
+    def words(self):
+        return [self.word() for _ in range(self.randint(0, 5))]
 
     def NumberFormat(self):
         whole = self.randint(-(10**25), 10**25)
@@ -150,7 +164,7 @@ class Cases(Random):
         return self.case(PLURAL, select, select, ("PluralRules", "resolvedOptions"))
 
     def ListFormat(self):
-        items = [self.word() for _ in range(self.randint(0, 5))]
+        items = self.words()
         calls = [("ListFormat", method, items) for method in ("format", "formatToParts")]
         return self.case(LIST, *calls, ("ListFormat", "resolvedOptions"))
 
@@ -159,6 +173,18 @@ class Cases(Random):
         unit = self.pick("year quarter month weeks day days hour minute seconds decade")
         calls = [("RelativeTimeFormat", name, value, unit) for name in ("format", "formatToParts")]
         return self.case(RELATIVE, *calls, ("RelativeTimeFormat", "resolvedOptions"))
+
+    def DisplayNames(self):
+        type = self.pick([*CODES])
+        of = ("DisplayNames", "of", self.pick(CODES[type]))
+        case = self.case(DISPLAY, of, of, ("DisplayNames", "resolvedOptions"))
+        case[3]["type"] = type
+        return case
+
+    def Segmenter(self):
+        segment = ("Segmenter", "segment", self.pick([" ", ". ", ""]).join(self.words()))
+        table = {"granularity": (0.8, "grapheme word sentence")}
+        return self.case(table, segment, segment, ("Segmenter", "resolvedOptions"))
 
     def Locale(self):
         members = "toString baseName language script region numeric weekInfo maximize minimize"

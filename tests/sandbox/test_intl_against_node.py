@@ -13,7 +13,10 @@ from tests.sandbox.intl_cases import Cases
 
 COUNT = int(os.environ.get("CORBIE_TEST_INTL", 300))
 SOURCE = Path(__file__).with_name("intl_cases.js").read_text("utf-8")
-KINDS = "Collator DateTimeFormat ListFormat Locale NumberFormat PluralRules RelativeTimeFormat"
+KINDS = (
+    "Collator DateTimeFormat DisplayNames ListFormat Locale NumberFormat PluralRules "
+    "RelativeTimeFormat Segmenter"
+)
 
 
 def node(source, input=None):
@@ -40,14 +43,23 @@ def has_same_data():
 
 def was_revised(case):
     """Whether it reads locale data that changed between ICU 78.2 and 78.3."""
-    _, _, locale, options, _ = case
-    return locale in ("ko", "fr-CH") or {"hour", "timeZoneName"} <= options.keys()
+    _, method, locale, options, _ = case
+    is_hour_revised = "hour" in options and ("timeZoneName" in options or method == "resolvedOptions")
+    return locale in ("ko", "fr-CH") or is_hour_revised
+
+
+def is_bug_of_node(case):
+    """Node loses "latn" in a range, and misreports roundingPriority beside "stripIfInteger"."""
+    _, method, _, options, _ = case
+    return (method == "formatRange" and options.get("numberingSystem") == "latn") or (
+        method == "resolvedOptions" and options.get("trailingZeroDisplay") == "stripIfInteger"
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS.split())
 def test_generated_calls_give_nodes_answers(sandbox, has_same_data, kind):
     generate = getattr(Cases(kind), kind)
-    cases = [generate() for _ in range(COUNT)]
+    cases = [case for _ in range(COUNT) if not is_bug_of_node(case := generate())]
     cases = [case for case in cases if has_same_data or not was_revised(case)]
     expected = node(SOURCE, cases)
     found = sandbox.run(SOURCE, input=cases)

@@ -30,6 +30,7 @@ const OPTIONS = {
     ["fractionalSecondDigits", number],
     ["hour12", flag],
   ],
+  DisplayNames: typed(text, "localeMatcher type style fallback languageDisplay"),
   ListFormat: typed(text, "localeMatcher type style"),
   Locale: [
     ...typed(text, "language script region calendar collation hourCycle caseFirst numberingSystem"),
@@ -43,6 +44,7 @@ const OPTIONS = {
   ],
   PluralRules: [...typed(text, "localeMatcher type"), ...DIGITS],
   RelativeTimeFormat: typed(text, "localeMatcher numberingSystem style numeric"),
+  Segmenter: typed(text, "localeMatcher granularity"),
 }
 
 function localeList(locales) {
@@ -176,6 +178,8 @@ addClass("DateTimeFormat", "format", {
   formatRangeToParts: unsupported("DateTimeFormat's formatRangeToParts", "use formatRange"),
 })
 
+addClass("DisplayNames", null, { of: (key, code) => ask(key, "of", `${code}`) || undefined })
+
 addClass("ListFormat", null, {
   format: (key, list) => ask(key, "format", textsOf(list)),
   formatToParts: (key, list) => ask(key, "parts", textsOf(list)),
@@ -196,6 +200,36 @@ addClass("PluralRules", null, {
 addClass("RelativeTimeFormat", null, {
   format: (key, value, unit) => ask(key, "format", digitsOf(+value), `${unit}`),
   formatToParts: (key, value, unit) => ask(key, "parts", digitsOf(+value), `${unit}`),
+})
+
+addClass("Segmenter", null, {
+  segment(key, input) {
+    input = `${input}`
+    const ends = ask(key, "segments", input)
+    const hasWords = key.includes('"granularity":"word"')
+    function segmentAt(place) {
+      const index = Math.abs(ends[place - 1] ?? 0)
+      const found = { segment: input.slice(index, Math.abs(ends[place])), index, input }
+      return hasWords ? { ...found, isWordLike: ends[place] < 0 } : found
+    }
+    const segments = {
+      containing(index) {
+        index = Math.trunc(index) || 0
+        if (index < 0 || index >= input.length) return undefined
+        let [low, high] = [0, ends.length - 1]
+        while (low < high) {
+          const middle = (low + high) >> 1
+          if (Math.abs(ends[middle]) > index) high = middle
+          else low = middle + 1
+        }
+        return segmentAt(low)
+      },
+      *[Symbol.iterator]() {
+        for (let place = 0; place < ends.length; place++) yield segmentAt(place)
+      },
+    }
+    return create(segments)
+  },
 })
 
 class Locale {
@@ -243,8 +277,6 @@ class Locale {
 addMembers(Intl, {
   Locale,
   getCanonicalLocales: (locales) => ask(keyOf("Locales", locales), "canonical"),
-  DisplayNames: unsupported("DisplayNames", "keep the names that you need in a table"),
-  Segmenter: unsupported("Segmenter", "use [...text] for code points, or a regular expression"),
   supportedValuesOf: unsupported("supportedValuesOf", "try the value, and catch the RangeError"),
 })
 

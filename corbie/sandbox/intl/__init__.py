@@ -13,9 +13,10 @@ from typing import Any
 from corbie.core.values import Value
 from corbie.sandbox.intl.dates import DateTimeFormat, RelativeTimeFormat
 from corbie.sandbox.intl.locales import Locale, Locales
+from corbie.sandbox.intl.names import DisplayNames
 from corbie.sandbox.intl.numbers import NumberFormat, PluralRules
 from corbie.sandbox.intl.options import IntlError, Options
-from corbie.sandbox.intl.text import Collator, ListFormat
+from corbie.sandbox.intl.text import Collator, ListFormat, Segmenter
 from corbie.sandbox.wire import MalformedMessage
 
 _FORMATTERS_MAX = 256  # Each holds up to about 100 KB of ICU's memory.
@@ -23,12 +24,14 @@ _KEY_CHARACTERS_MAX = 4096
 _KINDS: dict[str, Callable[[list[str], Options], object]] = {
     "Collator": Collator,
     "DateTimeFormat": DateTimeFormat,
+    "DisplayNames": DisplayNames,
     "ListFormat": ListFormat,
     "Locale": Locale,
     "Locales": Locales,
     "NumberFormat": NumberFormat,
     "PluralRules": PluralRules,
     "RelativeTimeFormat": RelativeTimeFormat,
+    "Segmenter": Segmenter,
     **{name: partial(DateTimeFormat, method=name) for name in DateTimeFormat.METHODS},
 }
 

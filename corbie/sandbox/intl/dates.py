@@ -17,7 +17,7 @@ from corbie.sandbox.intl.options import IntlError, Options, present, quoted
 # Each value of a component, and its symbols in a pattern. The first is the one for a skeleton.
 _COMPONENTS = {
     "weekday": {"narrow": "EEEEE ccccc", "long": "EEEE cccc", "short": "E EE EEE ccc"},
-    "era": {"narrow": "GGGGG", "long": "GGGG", "short": "G GG GGG"},
+    "era": {"narrow": "GGGGG", "long": "GGGG", "short": "GGG"},
     "year": {"2-digit": "yy", "numeric": "y"},
     "month": {
         "narrow": "MMMMM LLLLL",
@@ -130,7 +130,6 @@ class DateTimeFormat:
             dateStyle=options.optional("dateStyle", _STYLES),
             timeStyle=options.optional("timeStyle", _STYLES),
         )
-        self._options = options
         if self._styles:
             self._formatter = self._with_styles(options)
             self._has_hour = "timeStyle" in self._styles
@@ -213,12 +212,15 @@ class DateTimeFormat:
         for name, values in _COMPONENTS.items():
             if name == "timeZoneName" and "S" in pattern:
                 resolved["fractionalSecondDigits"] = min(pattern.count("S"), 3)
-            if name == "era" and name not in self._options:
-                continue
-            # As in Node, a letter in quoted text counts too.
-            for value, symbols in values.items():
-                if any(symbol in pattern for symbol in symbols.split() if "j" not in symbol):
-                    resolved.setdefault(name, value)
+            # As in Node, a letter in quoted text counts too, and the letters are tried in order.
+            found = [
+                ("hHkKLcb".find(symbol[0]), value)
+                for value, symbols in values.items()
+                for symbol in symbols.split()
+                if symbol in pattern and "j" not in symbol
+            ]
+            if found:
+                resolved[name] = min(found, key=lambda item: item[0])[1]
         return resolved
 
     def format(self, ms: float) -> str:

@@ -139,7 +139,7 @@ class Resolved:
         for key in keys.split():
             if (value := options.get(_KEYS[key])) is not None:
                 self.keywords[key] = str(value).lower() if key == "kn" else value
-                if self.shown.get(key) != self.keywords[key]:
+                if self.shown.get(key) != self.keywords[key] and key not in ("kf", "kn"):
                     self.shown.pop(key, None)
         for key, value in self.keywords.items():
             Options({_KEYS[key]: value}).choice(

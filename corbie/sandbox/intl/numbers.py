@@ -228,6 +228,8 @@ class NumberFormat(_Formatter):
     def range(self, first: str, last: str) -> str:
         if "NaN" in (first, last):
             raise IntlError("a range cannot start or end with NaN")
+        if {first, last} == {"0", "-0"}:
+            last = first
         skeleton, length, locale = self._arguments
         formatter = icu.new(
             "unumrf_openForSkeletonWithCollapseAndIdentityFallback",
@@ -244,8 +246,8 @@ class PluralRules(_Formatter):
     def __init__(self, locales: list[str], options: Options) -> None:
         locale = Resolved("PluralRules", locales, options)
         type = options.choice("type", "cardinal ordinal")
-        for name in ("notation", "roundingIncrement", "roundingMode", "trailingZeroDisplay"):
-            if name in options:
+        for name in options:
+            if name.startswith(("notation", "rounding", "trailing")):
                 raise IntlError(f"PluralRules does not support {name}; round the number first")
         digits = _Digits(options, 0, 3)
         super().__init__(digits.skeleton, locale.id())

@@ -1,4 +1,4 @@
-"""`Intl.Collator` and `Intl.ListFormat`."""
+"""`Intl.Collator`, `Intl.ListFormat` and `Intl.Segmenter`."""
 
 from ctypes import c_char_p, c_int32
 from typing import Any
@@ -15,6 +15,9 @@ _CASE_ORDERS = {16: "false", 24: "lower", 25: "upper"}
 
 _LIST_TYPES, _LIST_STYLES = "conjunction disjunction unit", "long short narrow"
 _LIST_CATEGORY, _ELEMENT_FIELD = 3, 1
+
+_BREAK_TYPES = {"grapheme": 0, "word": 1, "sentence": 3}
+_WORD_STATUS_MIN = 100
 
 
 class Collator:
@@ -78,3 +81,23 @@ class ListFormat:
         result = icu.Result("ulistfmt")
         icu.call("ulistfmt_formatStringsToResult", self._formatter, texts, lengths, count, result)
         return result
+
+
+class Segmenter:
+    def __init__(self, locales: list[str], options: Options) -> None:
+        self._locale = Resolved("", locales, options)
+        self._granularity = options.choice("granularity", " ".join(_BREAK_TYPES))
+
+    def resolved(self) -> dict[str, Any]:
+        return {"locale": self._locale.tag, "granularity": self._granularity}
+
+    def segments(self, text: str) -> list[int]:
+        """Where each segment ends, negated if it is a word."""
+        encoded = icu.utf16(text)  # ICU keeps the pointer.
+        breaks = icu.new("ubrk_open", _BREAK_TYPES[self._granularity], self._locale.id(), *encoded)
+        advance, status = icu.function("ubrk_next"), icu.function("ubrk_getRuleStatus")
+        has_words = self._granularity == "word"
+        return [
+            -end if has_words and status(breaks) >= _WORD_STATUS_MIN else end
+            for end in iter(lambda: advance(breaks), -1)
+        ]
