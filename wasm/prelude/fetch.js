@@ -258,7 +258,7 @@ async function fetch(input, options) {
     sent = await send(request, source)
   } catch (error) {
     if (signal?.aborted || !error?.code) throw error
-    throw networkError("fetch failed", error)
+    throw networkError(error.code === "bad_input" ? `fetch: ${error.message}` : "fetch failed", error)
   }
   const { status, statusText, url, redirected, body, failure } = sent
   if (status === undefined) throw networkError("fetch failed", failure)

@@ -146,29 +146,49 @@ def _trusting_context(certificates: str) -> ssl.SSLContext:
     return context
 
 
-def _resolve(job: Context, name: str, deadline: Deadline) -> list[str]:
-    addresses: list[str] = []
-    is_over = threading.Event()
+class _Lookup:
+    """The system's resolver takes no timeout. A worker in which it outlives the job is replaced."""
 
-    def look_up() -> None:
+    def __init__(self, name: str) -> None:
+        self.addresses: list[str] = []
+        self.is_over = False
+        self.waiters: set[threading.Event] = set()
+        self.thread = threading.Thread(target=self._run, args=(name,), daemon=True)
+        self.thread.start()
+
+    def _run(self, name: str) -> None:
         try:
             found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-            addresses.extend(str(info[4][0]) for info in found)
+            self.addresses = [str(info[4][0]) for info in found]
         except (OSError, UnicodeError):
             pass
         finally:
-            is_over.set()
+            self.is_over = True
+            for waiter in self.waiters.copy():
+                waiter.set()
 
-    # The system's resolver takes no timeout. A worker in which this outlives the job is replaced.
-    thread = threading.Thread(target=look_up, daemon=True)
-    thread.start()
-    seconds = deadline.left()
-    with job.waiting(is_over.set):
-        is_in_time = is_over.wait(seconds)
+
+def _lookups(_: Context) -> dict[str, _Lookup]:
+    return {}
+
+
+def _resolve(job: Context, name: str, deadline: Deadline) -> list[str]:
+    """Calls that overlap share the lookup of a name while it is under way. No answer is cached."""
+    lookups, seconds = job.shared(_lookups), deadline.left()
+    if not (lookup := lookups.get(name)) or lookup.is_over:
+        lookup = lookups[name] = _Lookup(name)
+    lookup.waiters.add(waiter := threading.Event())
+    try:
+        with job.waiting(waiter.set):
+            is_in_time = lookup.is_over or waiter.wait(seconds)
+    finally:
+        lookup.waiters.remove(waiter)
     if not is_in_time:
         raise deadline.exceeded()
-    thread.join()
-    return addresses
+    lookup.thread.join()
+    if lookups.get(name) is lookup:
+        del lookups[name]
+    return lookup.addresses
 
 
 def _dial(job: Context, address: str, port: int, seconds: float) -> socket.socket:

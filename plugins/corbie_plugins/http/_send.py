@@ -5,13 +5,13 @@ import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Annotated, TypedDict
 
 from httpcore import RemoteProtocolError
 
 from corbie.plugin.api import (
     BYTES_TYPE,
+    KIB,
     MIB,
     BadInput,
     Blob,
@@ -36,7 +36,8 @@ from corbie_plugins.http._responses import body_chunks
 
 _CONNECT_SECONDS = 10  # As in Node.
 _SECONDS_MAX = 2_000_000  # The longest that `poll` takes. A signal or the job's limit comes first.
-_HELD_BYTES_MAX = 4 * MIB  # A longer body goes to disk.
+_ARRIVING_BYTES_MAX = 8 * MIB  # Of all of a job's bodies. Beyond it they go to disk,
+_SMALL_BYTES_MAX = 64 * KIB  # but for those this small.
 # Node's names for OpenSSL's reasons to distrust a certificate.
 _CERTIFICATE_CODES = {
     9: "CERT_NOT_YET_VALID",
@@ -61,7 +62,7 @@ class Sent(TypedDict, total=False):
     headers: Annotated[list[list[str]], Doc("each `[name, value]` as it came")]
     url: Annotated[str, Doc("the address that finally answered")]
     redirected: bool
-    body: Annotated[bytes | Blob, Doc("a blob if it is over 4 MiB")]
+    body: Annotated[bytes | Blob, Doc("a blob if it is large")]
     text: Annotated[str, Doc("in place of a body that holds a secret, which is masked")]
     json: Annotated[Value, Doc("with `text`, if that is JSON")]
     failure: Annotated[Failure, Doc("why there is no response, or no body")]
@@ -138,21 +139,41 @@ def _read(job: Context, fetch: Fetch, deadline: Deadline, reply: HttpReply) -> S
         return sent | {"failure": _failure(error)}
 
 
+class _Arriving:
+    """Counts the memory of a job's unfinished bodies."""
+
+    def __init__(self, job: Context) -> None:
+        self._meter = job.meter
+        self.size = 0
+
+    def add(self, size: int) -> None:
+        self._meter.hold(size)
+        self.size += size
+
+    def remove(self, size: int) -> None:
+        self._meter.release(size)
+        self.size -= size
+
+
 def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
-    start = bytearray()
-    for chunk in chunks:
-        job.borrow(len(chunk))
-        start += chunk
-        if len(start) > _HELD_BYTES_MAX:
-            return job.blobs.make(chain((bytes(start),), _taking_turns(job, chunks)), BYTES_TYPE)
-    return bytes(start)
-
-
-def _taking_turns(job: Context, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Compressed data can expand for a long time with no read, and must stay open to an abort."""
-    for chunk in chunks:
-        job.sleep(0)
-        yield chunk
+    arriving, start = job.shared(_Arriving), bytearray()
+    with job.blobs.writer() as writer:
+        try:
+            for chunk in chunks:
+                arriving.add(len(chunk))
+                start += chunk
+                if len(start) > _SMALL_BYTES_MAX and arriving.size > _ARRIVING_BYTES_MAX:
+                    break
+            else:
+                return bytes(start)
+            writer.write(start)
+        finally:
+            arriving.remove(len(start))
+            start.clear()
+        for chunk in chunks:
+            writer.write(chunk)
+            job.sleep(0)  # Lets an abort in: compressed data can expand for long with no read.
+        return writer.finish(BYTES_TYPE)
 
 
 def _shown(job: Context, body: bytes | Blob) -> Sent:
