@@ -15,6 +15,9 @@ def main() -> None:
             from corbie.jobs.parent.launch import start_early
 
             start_early()
+            from corbie.cli.quick import quicken_driver
+
+            quicken_driver()
         from corbie.cli.app import run
 
         status = run(words)

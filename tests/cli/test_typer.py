@@ -1,6 +1,8 @@
 """corbie/cli/quick.py replaces a private function of typer's. These fail if typer changes it."""
 
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,4 +51,14 @@ def test_a_short_command_imports_nothing_heavy(tmp_path):
     words = "test", "a.js", "--input", "1", "--allow", "env", "--json"
     imports = corbie(*words, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "typer.core" in imports
-    assert [name for name in ("pydantic", "httpx", "rich") if f" {name}\n" in imports] == []
+    heavy = "pydantic", "httpx", "rich", "_ssl", "email.policy"
+    assert [name for name in heavy if f" {name}\n" in imports] == []
+
+
+def test_what_a_driver_skips_can_still_be_imported():
+    program = (
+        "from corbie.cli.quick import quicken_driver; quicken_driver()\n"
+        "import ssl, email.mime.text as text\n"
+        "print(ssl.create_default_context().check_hostname, text.MIMEText('a').get_payload())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True a\n"
