@@ -1,9 +1,14 @@
 """The order of the packages is a contract in pyproject.toml. This covers single modules."""
 
 import graphlib
+import re
+from collections import Counter
+from pathlib import Path
 
 import grimp
 import pytest
+
+import corbie
 
 
 def test_no_modules_import_each_other_in_a_cycle():
@@ -16,3 +21,10 @@ def test_no_modules_import_each_other_in_a_cycle():
         graphlib.TopologicalSorter(imports).prepare()
     except graphlib.CycleError as error:
         pytest.fail(" -> ".join(reversed(error.args[1])))
+
+
+def test_no_class_name_has_two_meanings():
+    """But for two of the server's, whose names OpenAPI publishes."""
+    sources = (path.read_text() for path in Path(corbie.__file__).parent.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"(?m)^class ([A-Z]\w*)", text))
+    assert {name for name, count in names.items() if count > 1} <= {"Secret", "Start"}

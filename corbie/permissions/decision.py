@@ -1,7 +1,7 @@
 """`decide`: the one function that judges a request against a job's layers.
 
 The guard asks it during a job, `hindsight` after one, and the driver before one, to choose the
-secrets and variables that the worker gets. It knows no kind of permission: a `Request` brings the
+secrets and variables that the worker gets. It knows no kind of permission: an `Access` brings the
 tests of whether a rule covers it.
 """
 
@@ -17,8 +17,8 @@ from corbie.permissions.wildcards import matches
 RuleTest = Callable[[Rule], bool]
 
 
-class Request(msgspec.Struct):
-    """Something that a job wants to use."""
+class Access(msgspec.Struct):
+    """A request for something that a job wants to use."""
 
     kind: str
     text: str
@@ -37,7 +37,7 @@ class Objection(msgspec.Struct, frozen=True):
     is_deny: bool = False
 
 
-def decide(layers: list[ParsedLayer], request: Request) -> list[Objection]:
+def decide(layers: list[ParsedLayer], request: Access) -> list[Objection]:
     """Every objection to a request, innermost layer first. With none, it is allowed."""
     objections = []
     for parsed in layers:
@@ -55,7 +55,7 @@ def decide(layers: list[ParsedLayer], request: Request) -> list[Objection]:
     return objections
 
 
-def denies_of(layers: list[ParsedLayer], request: Request) -> list[Objection]:
+def denies_of(layers: list[ParsedLayer], request: Access) -> list[Objection]:
     """The objections that come from deny lists, for a request that needs no allow rule."""
     return [objection for objection in decide(layers, request) if objection.is_deny]
 
@@ -66,13 +66,13 @@ def denial(refused: str, objections: list[Objection], note: str = "") -> Denied:
     return Denied(Refusal(refused, objections[0].layer.name, f"{note}: {fix}" if note else fix))
 
 
-def name_request(kind: str, name: str) -> Request:
+def name_request(kind: str, name: str) -> Access:
     """A request of a kind whose scope is a pattern of names, as that of `env` is."""
 
     def covers(rule: Rule) -> bool:
         return rule.scope is None or matches(rule.scope, name)
 
-    return Request(kind, f"{kind}:{name}", covers, covers)
+    return Access(kind, f"{kind}:{name}", covers, covers)
 
 
 def secret_names(layers: list[Layer]) -> list[str]:
@@ -96,13 +96,13 @@ def visible_variables(layers: list[Layer], environ: Mapping[str, str]) -> dict[s
     return {name: environ[name] for name in names if not decide(parsed, name_request("env", name))}
 
 
-def _delivery_request(wanted: Rule) -> Request:
+def _delivery_request(wanted: Rule) -> Access:
     """A rule for any destination allows a secret's delivery; only one for `@*` denies it."""
 
     def names_it(rule: Rule) -> bool:
         return matches(rule.secret, wanted.secret)
 
-    return Request("secret", wanted.text, names_it, lambda r: r.destination == "*" and names_it(r))
+    return Access("secret", wanted.text, names_it, lambda r: r.destination == "*" and names_it(r))
 
 
 def _fix(objection: Objection) -> str:

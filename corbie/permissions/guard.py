@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 from corbie.core.errors import BadInput, Denied, NotFound, Refusal
 from corbie.core.jsontext import quote
-from corbie.permissions.decision import Request, decide, denial, denies_of, name_request
+from corbie.permissions.decision import Access, decide, denial, denies_of, name_request
 from corbie.permissions.hosts import canonical_host, is_address, reach_of, with_port
 from corbie.permissions.layers import Layer, rules_of
 from corbie.permissions.paths import TREE, PathScope, PathScopes, path_scope
@@ -30,7 +30,7 @@ from corbie.platform.realpaths import is_within, normalise, resolve
 PathKind = Literal["fs.read", "fs.write"]
 
 _PATH_CHARACTERS_MAX = 4096  # The kernel's own limit.
-_WHOLE_NETWORK = Request(
+_WHOLE_NETWORK = Access(
     "net", "network", lambda rule: not rule.host or rule.host.is_everything, lambda _: True
 )
 
@@ -95,7 +95,7 @@ class Guard:
                 return rule.may_name_path and real in scopes[rule.scope or ""].links
 
             for denied in (*PATH_KINDS, "secret"):
-                self._refuse_denied(Request(denied, request.text, goes_through, goes_through))
+                self._refuse_denied(Access(denied, request.text, goes_through, goes_through))
         self._require(request)
 
     def move(self, source: str, target: str) -> None:
@@ -192,12 +192,12 @@ class Guard:
                 self._protected.roots |= {path, os.path.realpath(path)}
         return self._scopes
 
-    def _require(self, request: Request) -> None:
+    def _require(self, request: Access) -> None:
         if objections := decide(self._layers, request):
             raise denial(request.text, objections)
         self._record(request.text)
 
-    def _refuse_denied(self, request: Request, shown_as: str = "") -> None:
+    def _refuse_denied(self, request: Access, shown_as: str = "") -> None:
         if objections := denies_of(self._layers, request):
             raise denial(shown_as or request.text, objections)
 

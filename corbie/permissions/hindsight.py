@@ -7,7 +7,7 @@ absolute scope does not cover the scratch directory.
 
 import os
 
-from corbie.permissions.decision import Request, decide, denies_of, name_request
+from corbie.permissions.decision import Access, decide, denies_of, name_request
 from corbie.permissions.hosts import canonical_host, is_address
 from corbie.permissions.layers import Layer, rules_of
 from corbie.permissions.paths import PathScopes
@@ -38,7 +38,7 @@ def covers(rule: Rule, use: Rule) -> bool:
     return is_allowed([Layer(kind="job", name="", allow=[rule.text])], use.text)
 
 
-def _request_for(use: Rule, scopes: PathScopes) -> Request:
+def _request_for(use: Rule, scopes: PathScopes) -> Access:
     kind, subject, port = use.kinds[0], use.scope or "", 0
     if use.host:
         host, _, digits = subject.rpartition(":")

@@ -1,11 +1,11 @@
-"""Builds the `Request` for a path, a program, a host or a secret: which rules cover each."""
+"""Builds the `Access` for a path, a program, a host or a secret: which rules cover each."""
 
 from typing import Literal
 
 import msgspec
 
 from corbie.core.errors import BadInput
-from corbie.permissions.decision import Request
+from corbie.permissions.decision import Access
 from corbie.permissions.hosts import canonical_host, reach_of, with_port
 from corbie.permissions.layers import Layer, ParsedLayer
 from corbie.permissions.paths import PathScopes, path_scope
@@ -40,7 +40,7 @@ def checked_host(host: str) -> str:
         raise BadInput(str(error)) from None
 
 
-def file_request(kind: str, subject: str, scopes: PathScopes) -> Request:
+def file_request(kind: str, subject: str, scopes: PathScopes) -> Access:
     """`subject` is a real path or, for `exec`, may be a program's name: one without a slash."""
     is_name = "/" not in subject
 
@@ -57,10 +57,10 @@ def file_request(kind: str, subject: str, scopes: PathScopes) -> Request:
     scratch, shown = scopes.scratch, subject
     if is_within(subject, scratch):
         shown = ("./" if kind == "exec" else "") + (subject[len(scratch) + 1 :] or ".")
-    return Request(kind, f"{kind}:{path_as_scope(shown)}", covers, lambda rule: covers(rule, True))
+    return Access(kind, f"{kind}:{path_as_scope(shown)}", covers, lambda rule: covers(rule, True))
 
 
-def host_request(name: str, port: int, address: str | None) -> Request:
+def host_request(name: str, port: int, address: str | None) -> Access:
     """A connection to a canonical host at one of its addresses, or at an unknown public one."""
 
     def covers(rule: Rule, *hosts: str | None) -> bool:
@@ -72,7 +72,7 @@ def host_request(name: str, port: int, address: str | None) -> Request:
         is_named = any(r.host and r.host.names(address, port) for r in parsed.allow["net"])
         return None if is_named else f"net:{with_port(address, port)}"
 
-    return Request(
+    return Access(
         "net",
         f"net:{with_port(name, port)}",
         lambda rule: covers(rule, name, address),
@@ -81,7 +81,7 @@ def host_request(name: str, port: int, address: str | None) -> Request:
     )
 
 
-def lookup_request(name: str, port: int) -> Request:
+def lookup_request(name: str, port: int) -> Access:
     """A DNS query can carry data out, so it needs a rule that might allow the connection."""
     by_name = host_request(name, port, None)
 
@@ -89,7 +89,7 @@ def lookup_request(name: str, port: int) -> Request:
         by_address = rule.host and rule.host.is_address_pattern and rule.host.covers_port(port)
         return by_address or by_name.is_allowed_by(rule)
 
-    return Request("net", by_name.text, might_allow, by_name.is_denied_by)
+    return Access("net", by_name.text, might_allow, by_name.is_denied_by)
 
 
 def must_name(layer: Layer, address: str) -> bool:
@@ -98,7 +98,7 @@ def must_name(layer: Layer, address: str) -> bool:
     return reach == "link-local" or (reach == "private" and layer.kind == "ceiling")
 
 
-def secret_request(name: str, to: Destination, scopes: PathScopes) -> Request:
+def secret_request(name: str, to: Destination, scopes: PathScopes) -> Access:
     """Sending a secret. A rule for `@*` covers every destination; no other covers `ANYWHERE`."""
     allowing: tuple[str, ...] = (to.kind,)
     denying = allowing
@@ -113,7 +113,7 @@ def secret_request(name: str, to: Destination, scopes: PathScopes) -> Request:
         return rule.destination in ("*", *destinations) and matches(rule.secret, name)
 
     shown = "*" if to.kind == "*" else f"{to.kind}:{place.text.partition(':')[2]}"
-    return Request(
+    return Access(
         "secret",
         f"secret:{name}@{shown}",
         lambda rule: applies(rule, allowing) and place.is_allowed_by(rule),

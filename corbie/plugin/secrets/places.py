@@ -34,8 +34,8 @@ _SECOND_NS = 10**9
 _PLAIN_WORD_CHARACTERS_MAX = 15
 
 
-class Host(msgspec.Struct, frozen=True):
-    """A canonical name or address."""
+class HostPort(msgspec.Struct, frozen=True):
+    """A host, by its canonical name or address, and a port."""
 
     host: str
     port: int
@@ -59,7 +59,7 @@ class Name(msgspec.Struct, frozen=True):
     status: os.stat_result | None
 
 
-Source: TypeAlias = Host | Program | File | Name | Reach
+Source: TypeAlias = HostPort | Program | File | Name | Reach
 
 
 def status_at(real: str) -> os.stat_result | None:
@@ -120,7 +120,7 @@ class Places:
         if "*" in self.texts:
             return True
         match source:
-            case Host(host, port):
+            case HostPort(host, port):
                 # Any page may mention a plain word, so that counts only from a host that is known.
                 is_any = "net:*" in self.texts and not is_plain_word(self.value)
                 return is_any or _site(host, str(port)) in self._hosts

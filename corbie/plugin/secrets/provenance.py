@@ -19,7 +19,7 @@ from corbie.permissions.requests import Destination
 from corbie.plugin.secrets.exposures import Exposures
 from corbie.plugin.secrets.handles import Secret, to_bytes
 from corbie.plugin.secrets.masking import in_utf16, overlapping
-from corbie.plugin.secrets.places import File, Host, Name, Program, Source, status_at
+from corbie.plugin.secrets.places import File, HostPort, Name, Program, Source, status_at
 
 _REMEMBERED_MAX = 1024  # Texts and byte arrays that a script got, whose origins are kept.
 _REMEMBERED_CHARACTERS_MIN = 16  # A shorter text may well be the script's own as well.
@@ -59,7 +59,7 @@ class Provenance:
         self._chunks_of = chunks_of
         self._blobs: dict[str, Origin] = {}
         self._remembered: dict[str | int, Origin] = {}
-        self._addresses: dict[Host, set[str]] = {}
+        self._addresses: dict[HostPort, set[str]] = {}
         self._kept: dict[str, Origin] = {}  # By plugin: the hosts and secrets it may still hold.
         self.begin("", [])
 
@@ -70,11 +70,11 @@ class Provenance:
         self._args = args
         self._origin = Origin()
         self._paths: list[str] = []  # Their status is taken only if it is needed.
-        self._hosts: set[Host] = set()
+        self._hosts: set[HostPort] = set()
         self._has_inherited = False
         self._names_its_hosts = False
         self._carried: set[str] | None = None
-        self._sent: dict[Host, set[str]] = {}
+        self._sent: dict[HostPort, set[str]] = {}
 
     def origin(self) -> Origin:
         """Where the current call's data has come from so far."""
@@ -164,9 +164,9 @@ class Provenance:
             self.exposures.add(secret, f"fs.write:{real}")
 
     def uses_host(self, name: str, port: int, addresses: list[str]) -> None:
-        host = Host(name, port)
+        host = HostPort(name, port)
         self._addresses.setdefault(host, {name}).update(addresses)
-        spellings = {Host(spelling, port) for spelling in self._addresses[host]}
+        spellings = {HostPort(spelling, port) for spelling in self._addresses[host]}
         self._hosts.add(host)
         self._origin.sources |= spellings
         self._origin.is_live = True
@@ -184,7 +184,7 @@ class Provenance:
         """Record, before it happens, that the current call sends a secret to a place."""
         self.meets([secret])
         if to.kind in ("net", "net.unencrypted"):
-            host = Host(to.subject, to.port)
+            host = HostPort(to.subject, to.port)
             self._sent.setdefault(host, set()).add(secret)
             self.uses_host(to.subject, to.port, [])
         elif to.kind == "*":
@@ -206,7 +206,7 @@ class Provenance:
             for secret in self._hidden_in(blob):
                 self.exposures.add_blob(secret, blob.hash)
 
-    def _send_to_host(self, secret: str, host: Host) -> None:
+    def _send_to_host(self, secret: str, host: HostPort) -> None:
         for spelling in self._addresses[host]:
             self.exposures.add(secret, f"net:{with_port(spelling, host.port)}")
 
