@@ -85,6 +85,19 @@ declare function progress(done: number, total?: number): void
 
 declare const require: Corbie.Require
 
+interface ImportMeta {
+  readonly url: string
+  readonly filename: string
+  readonly dirname: string
+  /** Whether this file is the job's own script. */
+  readonly main: boolean
+  resolve(specifier: string): string
+}
+
+declare module "node:module" {
+  export function createRequire(url: string | URL): Corbie.Require
+}
+
 declare const console: Record<
   "assert" | "debug" | "dir" | "error" | "info" | "log" | "table" | "warn",
   typeof log

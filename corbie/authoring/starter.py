@@ -33,11 +33,12 @@ output: ${{stages.greet.output}}
 """,
     "hello.js": """\
 // @ts-check
-// A script is the body of a function. `corbie manual scripts` says what it can use.
-const name = input.name ?? "world"
+// The job's output is what this function returns. `corbie manual scripts` says what it can use.
 
-// @ts-ignore: the editor's checker does not know that a script may return.
-return { greeting: `Hello, ${name}!` }
+/** @param {{ name?: string }} input */
+export default function (input) {
+  return { greeting: `Hello, ${input.name ?? "world"}!` }
+}
 """,
 }
 
@@ -49,8 +50,12 @@ def set_up(directory: Path) -> Iterator[tuple[Path, Literal["wrote", "kept"]]]:
     if (directory / _GENERATED).is_symlink():
         raise CorbieError(f"{directory / _GENERATED} is a link; remove it, and try again")
     (directory / _GENERATED).mkdir(parents=True, exist_ok=True)
-    # No setting allows a script's `return`, so each file asks for checking, as the starter does.
-    project = {"compilerOptions": COMPILER_OPTIONS, "include": ["**/*.js", "**/*.cjs", _TYPES]}
+    # No setting allows a `return` at the top, so each file asks for checking, as the starter does.
+    project = {
+        "compilerOptions": COMPILER_OPTIONS,
+        "include": ["**/*", _TYPES],
+        "exclude": ["**/vendor", "**/node_modules"],
+    }
     generated = {_TYPES: declarations(), _SCHEMA: _json(definition_schema())}
     for name in generated:
         (directory / name).unlink(missing_ok=True)

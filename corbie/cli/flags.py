@@ -18,7 +18,7 @@ from corbie.core.units import format_size
 from corbie.core.values import Value
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value a line, and nothing else.")]
-MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js script.")]
+MachinePath = Annotated[str, Argument(metavar="FILE", help="A definition, or a .js or .ts script.")]
 RunId = Annotated[str, Argument(metavar="ID", help="A run's ID, or any unique ending of it.")]
 StorePath = Annotated[
     Path | None,
@@ -29,7 +29,7 @@ TemporalAddress = Annotated[
 ]
 ScriptFiles = Annotated[
     list[str] | None,
-    Option("--file", metavar="PATH", help="Let a script require this JSON, YAML or .js file."),
+    Option("--file", metavar="PATH", help="Let a script require this JSON, YAML, .js or .ts file."),
 ]
 Without = Annotated[
     list[str] | None,

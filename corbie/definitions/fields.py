@@ -28,14 +28,16 @@ RESTART = Block(
 JOB = Block(
     "a job",
     {
-        "script": Field("text", "A JavaScript file, or one expression that gives a blob."),
+        "script": Field(
+            "text", "A JavaScript or TypeScript file, or one expression that gives a blob."
+        ),
         "machine": Field("child", "A definition's file, or a whole definition."),
         "input": Field("data", "What the script or the machine gets as its input."),
         "allow": Field("texts", "What the script may touch, or a limit on the machine."),
         "deny": Field("texts", "What the job may not touch, whatever is allowed."),
         "timeout": Field("duration", "The time for one attempt. A script's default is 5m."),
         "restart": Field("restart", "When to run the job again."),
-        "files": Field("texts", "The JavaScript, YAML and JSON files that the script may require."),
+        "files": Field("texts", "Files that the script may load. Imported code needs no list."),
         "memory": Field("size", "The most memory that the script may hold."),
         "fuel": Field("count", "The most computing that the script may do."),
         "tags": Field("texts", "Labels that whatever runs the script must have."),

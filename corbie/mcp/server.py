@@ -30,8 +30,8 @@ _INSTRUCTIONS = (
     " Grant each job the least that it needs, and show the user the allow lists."
 )
 _TEST = (
-    "Run a definition or a .js script to its end, as `corbie test` does. Gives its output, the"
-    " permissions that it used and its log; after a refusal, the `fix:` line says what to change."
+    "Run a definition or a .js or .ts script to its end, as `corbie test` does. Gives its output,"
+    " the permissions it used and its log; after a refusal, the `fix:` line says what to change."
     " A run here has {timeout} and no secrets. Whatever its lists allow, it reaches only public"
     " hosts and each job's empty scratch directory{more}."
 )

@@ -9,6 +9,7 @@ could be brought in.
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -19,8 +20,10 @@ from corbie.modules.resolving import ADVICE_KEY, Modules, find_module, is_path
 from corbie.modules.script import Script, is_data, is_typescript
 
 # A keyword and the literal after it, wherever they stand. A comment between them hides the literal.
+# A bundler may wrap a long line inside a string.
 _MENTION = (
-    r"""(require|import|from)(?=\s*(?:(?:\?\.\s*)?\(\s*)?(?:"([^"\n]*)"|'([^'\n]*)'|`([^`\n]*)`)"""
+    r"(require|import|from)(?=\s*(?:(?:\?\.\s*)?\(\s*)?"
+    r"""(?:"((?:[^"\n\\]++|\\\n)*+)"|'([^'\n]*)'|`([^`\n]*)`)"""
     r"|[ \t]*/\*|\s*\(\s*/[/*])"
 )
 
@@ -51,6 +54,10 @@ class ModuleGraph:
     def __init__(self) -> None:
         self.files: dict[str, Value] = {}
         """By path: a file's JavaScript, or the value of a data file."""
+        self.imported: set[str] = set()
+        """The files that an import leads to."""
+        self.packages: set[str] = set()
+        """The files that a package's name leads to, and those that they bring in."""
         self.parser = Parser()
         self._edges: dict[str, list[Dependency]] = {}
         self._mentions: dict[str, set[tuple[str, str]]] = {}
@@ -104,6 +111,9 @@ class ModuleGraph:
                 if request and (found := find(path, request, verb)) and loader.read(found[0]):
                     imported[found[0]] = found[1]
                     pending.append((found[0], not is_path(request)))
+                    if is_package or not is_path(request):
+                        self.packages.add(found[0])
+        self.imported.update(filter(imported.get, imported))
         return list(imported)
 
     def script(self, paths: Sequence[str], advice: str | None) -> Script:
@@ -118,7 +128,7 @@ class ModuleGraph:
         """Each path that leads out of the script's files, with the error that its job would get."""
         modules = Modules(script)
         for path in script.sources:
-            if all(
+            if path in self.packages or all(
                 request and (not is_path(request) or find_module(path, request, modules.has))
                 for request, _ in self._mentioned(path)
             ):
@@ -132,6 +142,18 @@ class ModuleGraph:
                     modules.resolve(edge.importer, edge.request, edge.verb)
                 except NotFound as error:
                     yield edge, error
+
+    def required_names(self, path: str) -> list[Dependency]:
+        """Each `require` of a plugin, a built-in module or a package that no `catch` covers."""
+        if all(verb != "require" or is_path(name) for name, verb in self._mentioned(path)):
+            return []
+        with suppress(SourceError):
+            self.dependencies(path)
+        edges = (edge for edge in self._edges[path] if edge.verb == "require")
+        return [edge for edge in edges if not edge.is_caught and not is_path(edge.request)]
+
+    def may_import(self, path: str) -> bool:
+        return any(verb == "import" for _, verb in self._mentioned(path))
 
     def close(self) -> None:
         """End the parser's process. Another is started if one is needed."""
@@ -152,7 +174,10 @@ class ModuleGraph:
             source = "" if is_data(path) else self.files.get(path, "")
             may_load = "require" in source or "import" in source or "export" in source
             self._mentions[path] = {
-                ("".join(literal), "require" if keyword == "require" else "import")
+                (
+                    "".join(literal).replace("\\\n", ""),
+                    "require" if keyword == "require" else "import",
+                )
                 for keyword, *literal in (re.findall(_MENTION, source) if may_load else ())
             }
         return self._mentions[path]

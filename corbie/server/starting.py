@@ -139,7 +139,7 @@ def _files_of(upload: Upload) -> LoadFiles:
         check_rules([*options.allow, *options.deny])
         script = asdict(options)
     elif upload.script:
-        raise UsageError("script applies only when main is a .js file")
+        raise UsageError("script applies only when main is a .js or .ts file")
     return LoadFiles(
         {name: text.encode() for name, text in upload.files.items()}, upload.main, script
     )

@@ -72,8 +72,12 @@ function find(from, name, verb) {
 
 // CommonJS
 
+const NEEDS_RUNNING = Symbol()
+let isOnlyChecking = false
+
 function exportsOf(unit) {
   if (!unit.module) {
+    if (isOnlyChecking) throw NEEDS_RUNNING
     const module = (unit.module = { exports: {} })
     // Not try...catch, which would lose the place where a string was thrown.
     const thrown = attempt(() => {
@@ -153,20 +157,23 @@ function filledNamespace(unit) {
   return namespace
 }
 
-// Its exports are known only once it has run, so it declares those that the importer asks for.
+const hasExport = (exports, name) =>
+  Object(exports) === exports && (hasOwn(exports, name) || (name in exports && !(name in Function.prototype)))
+
+// CommonJS has exports only once it has run, so this declares those that the importer asks for.
 function synthesize(importer, specifier, unit, names) {
   const exported = [...new Set(names)].filter((name) => name !== "*")
-  return syntheticModule(specifier, exported, (unit.namespace ??= create(null)), () => {
+  function checkedExports() {
     const exports = finishedExportsOf(unit)
+    const missing = exported.find((name) => name !== "default" && !hasExport(exports, name))
+    if (missing !== undefined) throw missingExport(importer, specifier, missing, namesIn(exports))
+    return exports
+  }
+  if (unit.isDone) checkedExports()
+  return syntheticModule(specifier, exported, (unit.namespace ??= create(null)), () => {
+    const exports = checkedExports()
     if (names.includes("*")) filledNamespace(unit)
-    return exported.map((name) => {
-      if (name === "default") return defaultOf(unit, exports)
-      const isObject = Object(exports) === exports
-      if (isObject && (hasOwn(exports, name) || (name in exports && !(name in Function.prototype)))) {
-        return exports[name]
-      }
-      throw missingExport(importer, specifier, name, namesIn(exports))
-    })
+    return exported.map((name) => (name === "default" ? defaultOf(unit, exports) : exports[name]))
   })
 }
 
@@ -345,4 +352,28 @@ function runScript(error, source, path, names, values) {
   return evaluate(unit, () => (returns ? outcomeOf(handle) : outputOf(namespaceOf(handle).default, values[0])))
 }
 
-corbie.modules = { compileFile, compileScript, runScript, scriptRequire }
+// Throws what the script would get from its import statements, or from a `require` of one of
+// `required`, which are names with their lines. No file is run.
+function checkImports(source, path, names, required) {
+  isOnlyChecking = true
+  corbie.mainPath = path
+  for (const [name, line] of required) {
+    try {
+      findProvided(name) ?? request(["resolve", path, name, "require"])
+    } catch (error) {
+      error.stack = `    at ${path}:${line}:1\n`
+      throw error
+    }
+  }
+  try {
+    compile(source, path, names, true)
+  } catch (error) {
+    try {
+      link((files[path] = compileScript(error, source, path, names, [])))
+    } catch (error) {
+      if (error !== NEEDS_RUNNING) throw error
+    }
+  }
+}
+
+corbie.modules = { checkImports, compileFile, compileScript, runScript, scriptRequire }

@@ -1,7 +1,7 @@
 // Performs the host's tasks: here, running a script.
 const { attempt, compile, fail, isPromise, log, request, requestData, show } = corbie
 const { runJobs, seed, pluginFinder } = corbie
-const { compileFile, compileScript, runScript, scriptRequire } = corbie.modules
+const { checkImports, compileFile, compileScript, runScript, scriptRequire } = corbie.modules
 const { apply, setPrototypeOf } = Reflect
 const { Error, Object, ReferenceError, SyntaxError } = globalThis
 const { then } = Promise.prototype
@@ -100,8 +100,12 @@ const tasks = (corbie.tasks = {
     const output = settle(body(input, job, emit, log, progress, scriptRequire))
     return output === undefined && corbie.exportedOutput ? settle(corbie.exportedOutput(input)) : output
   },
-  check(source, path, isRequired) {
-    if (isRequired) return void compileFile(source, path)
+  checkImports(source, path, required) {
+    setPrototypeOf(globalThis, pluginFinder)
+    checkImports(source, path, SCRIPT_NAMES, required)
+  },
+  check(source, path, isRequired, isImported) {
+    if (isRequired) return void compileFile(source, path, isImported)
     try {
       compile(source, path, SCRIPT_NAMES, true)
     } catch (error) {
