@@ -176,3 +176,9 @@ def test_every_plugin_works_when_confined(host):
     assert output == [
         *(1 << 20, "granted", 200, "piped", "a", "a", [1], "09:00:00", "http://a/b", "c", "z")
     ]
+
+
+def test_a_confined_worker_can_load_icu(host):
+    _, _, start = host
+    source = 'return new Date(0).toLocaleTimeString("de", { timeZone: "Asia/Tokyo" })'
+    assert finished(start("other", source)) == "09:00:00"

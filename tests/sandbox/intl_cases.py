@@ -7,7 +7,8 @@ LOCALES = (
     "es-ES es-MX es-419 it pt pt-BR pt-PT nl sv-SE nb no da fi pl cs sk hu ro ru uk bg el tr he ar "
     "ar-EG ar-SA fa hi bn ta th vi id ms ja ja-JP ko zh zh-CN zh-TW zh-Hant-HK sr-Latn lt lv cy sw "
     "my ne EN-us en-UK iw tl en-JP de-XX ca-ES-valencia en-u-nu-arab de-u-co-phonebk en-u-kn "
-    "en-u-hc-h23 fr-u-hc-h12 ja-u-ca-japanese th-u-nu-thai zh-u-ca-chinese en-u-kf-upper"
+    "en-u-hc-h23 fr-u-hc-h12 ja-u-ca-japanese th-u-nu-thai zh-u-ca-chinese en-u-kf-upper "
+    "default"
 )
 ZONES = (
     "UTC utc GMT Etc/UTC Etc/GMT+5 America/New_York america/los_angeles America/Sao_Paulo EST "
@@ -18,7 +19,7 @@ ZONES = (
 UNITS = (
     "meter kilometer-per-hour byte megabyte celsius percent hour day liter-per-mile pound parsec"
 )
-LETTERS = [*"aAbBcChHiIzZ  -_.,'019\t\x01éÉèäÄöåñßçøıİłжЖё中日あア😀", "e\u0301", "ch", "10"]
+LETTERS = [*"aAbBcChHiIzZ  -_.,'019\t\x01éÉèäÄöåñßçø\u0131İłжЖё中日あア😀", "e\u0301", "ch", "10"]
 NAMES = "narrow short long"
 WIDTHS = "numeric 2-digit"
 STYLES = "full long medium short"

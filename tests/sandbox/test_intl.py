@@ -21,13 +21,17 @@ def test_the_hosts_locale_and_zone_change_nothing():
         "'ä'.localeCompare('z')",
         "Intl.DateTimeFormat().resolvedOptions().timeZone",
     ]
-    shown = python(f"print(evaluate({sources}, {{}}, [{{}}], 0, 0))", LC_ALL="sv_SE", TZ="Asia/Tokyo")
+    shown = python(
+        f"print(evaluate({sources}, {{}}, [{{}}], 0, 0))", LC_ALL="sv_SE", TZ="Asia/Tokyo"
+    )
     assert shown == str([["1/1/1970, 12:00:00 AM", "1,234.5", -1, "UTC"]])
 
 
 def test_sorting_plain_text_does_not_load_icu():
     source = "['b', 'A'].sort((a, b) => a.localeCompare(b))"
-    check = f"import sys; print(evaluate([{source!r}], {{}}, [{{}}], 0, 0), 'icu4py' in sys.modules)"
+    check = (
+        f"import sys; print(evaluate([{source!r}], {{}}, [{{}}], 0, 0), 'icu4py' in sys.modules)"
+    )
     assert python(check) == "[[['A', 'b']]] False"
 
 

@@ -44,7 +44,9 @@ def has_same_data():
 def was_revised(case):
     """Whether it reads locale data that changed between ICU 78.2 and 78.3."""
     _, method, locale, options, _ = case
-    is_hour_revised = "hour" in options and ("timeZoneName" in options or method == "resolvedOptions")
+    is_hour_revised = "hour" in options and (
+        "timeZoneName" in options or method == "resolvedOptions"
+    )
     return locale in ("ko", "fr-CH") or is_hour_revised
 
 

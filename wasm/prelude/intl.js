@@ -104,13 +104,13 @@ function rangeOf(key, convert, first, last) {
   return ask(key, "range", convert(first), convert(last))
 }
 
-// `collate` gives ICU's order for English, for text that this does not match.
-const NOT_PRINTABLE_ASCII = /[^\t-\r -~]/
+// `collate` gives ICU's order for English, for plain text: printable ASCII and white space.
+const NOT_PLAIN = /[^\t-\r -~]/
 const ENGLISH_COLLATORS = [undefined, "en", "en-US"].map((tag) => keyOf("Collator", tag))
 
 function compare(key, a, b) {
   const isEnglish = ENGLISH_COLLATORS.includes(key)
-  if (isEnglish && !NOT_PRINTABLE_ASCII.test(a) && !NOT_PRINTABLE_ASCII.test(b)) return collate(a, b)
+  if (isEnglish && !NOT_PLAIN.test(a) && !NOT_PLAIN.test(b)) return collate(a, b)
   return ask(key, "compare", a, b)
 }
 
@@ -261,13 +261,15 @@ class Locale {
   }
 
   static {
-    const addGetter = (name, get) => defineProperty(this.prototype, name, { get, configurable: true })
+    const addGetter = (name, get) =>
+      defineProperty(this.prototype, name, { get, configurable: true })
     for (const [name] of [["baseName"], ...OPTIONS.Locale]) {
       addGetter(name, function () {
         return this.#members[name]
       })
     }
-    for (const name of "calendars collations hourCycles numberingSystems textInfo timeZones".split(" ")) {
+    const missing = "calendars collations hourCycles numberingSystems textInfo timeZones"
+    for (const name of missing.split(" ")) {
       addGetter(name, unsupported(`Locale's ${name}`, "keep what you need in a table"))
     }
     addTag(this.prototype, "Intl.Locale")
@@ -336,7 +338,7 @@ replace(String.prototype, {
     const own = typeof this === "string" ? this : textOf(this)
     other = `${other}`
     if (locales === undefined && options === undefined) {
-      if (!NOT_PRINTABLE_ASCII.test(own) && !NOT_PRINTABLE_ASCII.test(other)) return collate(own, other)
+      if (!NOT_PLAIN.test(own) && !NOT_PLAIN.test(other)) return collate(own, other)
     }
     return compare(keyOf("Collator", locales, options), own, other)
   },

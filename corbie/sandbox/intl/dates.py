@@ -214,7 +214,7 @@ class DateTimeFormat:
                 resolved["fractionalSecondDigits"] = min(pattern.count("S"), 3)
             # As in Node, a letter in quoted text counts too, and the letters are tried in order.
             found = [
-                ("hHkKLcb".find(symbol[0]), value)
+                ("HhkKLcb".find(symbol[0]), value)
                 for value, symbols in values.items()
                 for symbol in symbols.split()
                 if symbol in pattern and "j" not in symbol

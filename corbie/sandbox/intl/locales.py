@@ -9,6 +9,7 @@ from corbie.sandbox.intl import icu
 from corbie.sandbox.intl.options import IntlError, Options, present, quoted
 
 DEFAULT = "en-US"
+_DEFAULT_NAMES = ("default", "und")  # As in toLocaleString("default", { month: "long" }).
 HOUR_CYCLES = "h11 h12 h23 h24"
 _TAG = re.compile(
     r"([a-z]{2,3}|[a-z]{5,8})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?"
@@ -60,7 +61,7 @@ class Tag:
 
 def _alias(kind: str, code: str) -> str | None:
     found = icu.resource(None, "metadata", "alias", kind, code, "replacement")
-    return found and icu.string_at("ures_getString", found)
+    return icu.string_at("ures_getString", found) if found else None
 
 
 def _canonical_value(key: str, value: str) -> str:
@@ -131,7 +132,7 @@ class Resolved:
         options.matcher("localeMatcher", "lookup")
         tags = [Tag(text) for text in locales]
         tag = next((tag for tag in tags if _lookup(kind, tag.base)), None)
-        if tags and not tag:
+        if tags and not tag and not any(other.base in _DEFAULT_NAMES for other in tags):
             raise IntlError(f'there is no data for the locale "{tags[0]}"; add "en" to the locales')
         self.base = _lookup(kind, tag.base) if tag else DEFAULT
         self.shown = {key: tag.keywords[key] for key in keys.split() if tag and key in tag.keywords}

@@ -56,8 +56,10 @@ class DisplayNames:
         key = [b"currency"] if self._type == "currency" else []
         encoded = canonical(code[:100]).encode()
         try:
-            return icu.text(function, self._names, *key, encoded)
+            name = icu.text(function, self._names, *key, encoded)
         except IntlError:  # How ICU reports that it has no name, when it may not use the code.
             if self._resolved["fallback"] == "code":
                 raise
             return ""
+        # ICU gives the code of an unknown currency whatever it is told.
+        return "" if key and name == code and self._resolved["fallback"] == "none" else name

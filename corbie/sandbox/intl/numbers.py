@@ -228,7 +228,7 @@ class NumberFormat(_Formatter):
     def range(self, first: str, last: str) -> str:
         if "NaN" in (first, last):
             raise IntlError("a range cannot start or end with NaN")
-        if {first, last} == {"0", "-0"}:
+        if {first, last} == {"0", "-0"} and self._resolved["signDisplay"] == "never":
             last = first
         skeleton, length, locale = self._arguments
         formatter = icu.new(
