@@ -25,6 +25,7 @@ from tests.support.command import corbie, corbie_json
 from tests.support.example_com import example_com
 from tests.support.files import lay_out
 from tests.support.models import Completions, Reply
+from tests.support.npm import need_installed, npm_registry
 from tests.support.server import Server
 from tests.support.site import SiteHandler
 
@@ -65,6 +66,13 @@ def web(tmp_path_factory):
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as server:
         yield server
+
+
+@pytest.fixture
+def registry(tmp_path_factory):
+    need_installed("zod")
+    with npm_registry(tmp_path_factory.mktemp("npm")) as registry:
+        yield registry
 
 
 def comparable(text):
@@ -124,6 +132,8 @@ def test_examples_do_what_the_page_shows(page, web, tmp_path, request):
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
     }
     text = (DOCS / page).read_text()
+    if "$ corbie vendor" in text:
+        env = request.getfixturevalue("registry").env | env
     if f'open_server("{EXAMPLE_SERVER}")' in text:
         server = request.getfixturevalue("server")
         text, env["CORBIE_TOKEN"] = text.replace(EXAMPLE_SERVER, server.url), server.tenant().token

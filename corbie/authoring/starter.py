@@ -54,7 +54,7 @@ def set_up(directory: Path) -> Iterator[tuple[Path, Literal["wrote", "kept"]]]:
     project = {
         "compilerOptions": COMPILER_OPTIONS,
         "include": ["**/*", _TYPES],
-        "exclude": ["**/vendor", "**/node_modules"],
+        "exclude": ["**/vendor/**/*.js", "**/node_modules"],
     }
     generated = {_TYPES: declarations(), _SCHEMA: _json(definition_schema())}
     for name in generated:

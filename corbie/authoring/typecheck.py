@@ -9,12 +9,12 @@ Those that prove to `return` are checked again, as copies that `throw` instead.
 import json
 import os
 import re
-import shutil
-import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from corbie.authoring.programs import Programs
 from corbie.authoring.syntax import ScriptFile
 from corbie.authoring.typescript import COMPILER_OPTIONS, declarations
 from corbie.core.errors import CorbieError, Problem
@@ -39,9 +39,14 @@ class _Finding(NamedTuple):
     text: str
 
 
-def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
-    if not (compiler := shutil.which("tsc")):
-        raise CorbieError("--types needs tsc on the PATH; get it: npm install --global typescript")
+def type_problems(scripts: list[ScriptFile], directories: Sequence[Path] = ()) -> list[Problem]:
+    """No program is taken from `directories`, which are the machines', or from beside a script."""
+    programs = Programs([*directories, *(Path(script.file).parent for script in scripts)])
+    if not (compiler := programs.find("tsc")):
+        raise CorbieError(
+            "--types needs tsc on the PATH, outside the machine's directory; "
+            "get it: npm install --global typescript"
+        )
     if not scripts:
         return []
     sources = {script.file: script.source for script in scripts}
@@ -55,7 +60,7 @@ def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
                 body = re.sub("^#!", "//", _FILE_REQUIRED.sub("requireFile", source))
                 checked[file] = directory / f"{n}.js"
                 checked[file].write_text(f"{_HEAD} {{{body}\n}}", "utf-8")  # No line moves.
-        findings = _compile(compiler, directory, checked)
+        findings = _compile(programs, compiler, directory, checked)
         returns = [finding for finding in findings if finding.code == _RETURN_AT_TOP]
         for file in {finding.file for finding in returns}:
             text = checked[file].read_text("utf-8-sig")
@@ -64,7 +69,7 @@ def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
             places = [finding for finding in returns if finding.file == file]
             checked[file].write_text(_throwing(text, places), "utf-8")
         if returns:
-            findings = _compile(compiler, directory, checked)
+            findings = _compile(programs, compiler, directory, checked)
     order = {file: n for n, file in enumerate(sources)}
     return [
         Problem(finding.file, finding.line, "script", " ".join(finding.text.split()))
@@ -73,7 +78,9 @@ def type_problems(scripts: list[ScriptFile]) -> list[Problem]:
     ]
 
 
-def _compile(compiler: str, directory: Path, checked: dict[str, Path]) -> list[_Finding]:
+def _compile(
+    programs: Programs, compiler: str, directory: Path, checked: dict[str, Path]
+) -> list[_Finding]:
     """`checked` gives, for each file's name, the path that stands for it."""
     # With these roots a copy imports the files that lie beside its original.
     options = {**COMPILER_OPTIONS, "checkJs": True, "rootDirs": ["copies", "/"]}
@@ -81,7 +88,7 @@ def _compile(compiler: str, directory: Path, checked: dict[str, Path]) -> list[_
     (directory / "tsconfig.json").write_text(json.dumps(project), "utf-8")
     (directory / "corbie.d.ts").write_text(declarations(), "utf-8")
     command = [compiler, "--project", ".", "--pretty", "false"]
-    done = subprocess.run(command, cwd=directory, capture_output=True, encoding="utf-8")
+    done = programs.run(command, directory)
     found = _FINDING.findall(done.stdout)
     if done.returncode and all(Path(path).name in _OWN_FILES for path, *_ in found):
         raise CorbieError(f"tsc failed: {(done.stdout + done.stderr).strip()}")

@@ -77,7 +77,8 @@ def test_names_scopes_and_subpaths_each_become_a_file(registry, vendor, run, tmp
     assert "Keep me" in bundle and "// Free\n// to use" in bundle
     assert not any(b"127.0.0.1" in (text or b"") for text in contents(tmp_path).values())
     checked = corbie("check", ".", cwd=tmp_path, env=NO_NODE)
-    assert "vendor" not in checked.stderr and "plain" not in checked.stdout
+    assert "vendor" not in checked.stderr and "vendor/plain.js.js: script" not in checked.stdout
+    assert "packages.d.ts" not in checked.stdout
 
 
 def test_recorded_versions_stay_until_another_is_asked_for(registry, vendor, run, tmp_path):

@@ -11,6 +11,7 @@ const quote = JSON.stringify
 
 const STATUS = { evaluating: 3, waiting: 4, evaluated: 5 } // Of JSModuleStatus.
 const EXPORTS_SHOWN_MAX = 20
+const PACKAGE_FRAMES_MAX = 64 // The most that QuickJS records.
 const FILE_NAMES = ["module", "exports", "require"]
 const PATH = /^\.{0,2}\//
 // A UMD library detects its loader like this. As in Node, it is strict only if it says "use strict".
@@ -66,6 +67,8 @@ function find(from, name, verb) {
       ? compileFile(contents, path, verb !== "require", !isPath)
       : { ...ready(path, contents), isData: true }
     files[path].isPackage = !isPath
+    // An error deep in a package is reported at the script's call, so the trace must reach that.
+    if (!isPath) Reflect.set(Error, "stackTraceLimit", PACKAGE_FRAMES_MAX)
   }
   return files[path]
 }
