@@ -1,6 +1,6 @@
 """Runs test262 on both builds of the guest, and fails if they disagree or the engine traps.
 
-Each test runs once, through an indirect `eval`. Modules and Intl are left out, as in Corbie.
+Each test runs once, through an indirect `eval`. Modules and Intl are left out.
 """
 
 import argparse
