@@ -48,7 +48,11 @@ def bundled_pages() -> dict[str, str]:
 
 def _calls_table(calls: dict[str, Call]) -> str:
     rows = [
-        (f"`{_usage(name, call)}`", _result(call), inspect.cleandoc(call.doc).partition("\n\n")[0])
+        (
+            f"`{call.usage(name, _OPTIONS_SHOWN_MAX)}`",
+            _result(call),
+            inspect.cleandoc(call.doc).partition("\n\n")[0],
+        )
         for name, call in calls.items()
     ]
     return _table(("Call", "Gives", "Meaning"), rows)
@@ -63,16 +67,6 @@ def _value(call: Call) -> str:
     if "as" in call.signature.options and as_written(result) is Any:
         return "what `as` asks for"
     return declared.doc_mark(result) or _words(result)
-
-
-def _usage(name: str, call: Call) -> str:
-    first, options = call.signature.first, [*call.signature.options, *["signal"] * call.overlaps]
-    arguments = ["..." * call.signature.is_variadic + first.name] if first else []
-    if len(options) > _OPTIONS_SHOWN_MAX:
-        arguments.append("options")
-    elif options:
-        arguments.append(f"{{ {', '.join(options)} }}")
-    return f"{name}({', '.join(arguments)})"
 
 
 def _details(calls: dict[str, Call]) -> Iterator[str]:

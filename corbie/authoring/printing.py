@@ -62,8 +62,8 @@ def _description(entry: Entry) -> str:
         case entries.JobFinished(job, status=status, time_ms=time_ms, error=error):
             took = "" if time_ms is None else f" in {format_duration(time_ms)}"
             return f"{job} {status}{took}" + (f": {error}" if error else "")
-        case entries.JobLog(job, text):
-            return f"{job} log: {text}"
+        case entries.JobLog(job, text, level):
+            return f"{job} {level or 'log'}: {text}"
         case entries.JobEmit(job, name=name, value=value):
             return f"{job} emit {name}: {json_text(value)}"
         case entries.JobProgress(job, done, total):

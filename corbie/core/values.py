@@ -1,13 +1,16 @@
 """The values that pass between scripts, plugins and machines."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Value: TypeAlias = Any
 """None, bool, int, float, str, bytes, a `Blob`, or a list or text-keyed dict of these.
 
 Inside a job it may also be a `Handle` or a `HostObject`. Those two, and bytes, never leave it.
 """
+
+LogLevel = Literal["debug", "info", "warn", "error"]
+"""Of a line from that method of `console`. One from `log` or `console.log` has none."""
 
 
 class Blob:

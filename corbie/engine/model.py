@@ -41,6 +41,8 @@ class Run(Stored, frozen=True, kw_only=True):
     status: RunStatus
     failure: Literal["error", "timeout", "denied"] | None = None
     error: str | None = None
+    error_type: str | None = None
+    stack: str | None = None
     refused: str | None = None
     layer: str | None = None
     fix: str | None = None

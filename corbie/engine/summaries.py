@@ -44,6 +44,8 @@ def ended_run(run: Run, end: End, at_ms: int) -> Run:
         failure=end.failure,
         output=end.output,
         error=end.error,
+        error_type=end.error_type,
+        stack=end.stack,
         ended=format_time(at_ms),
         waiting_on=[],
         tickets={},
@@ -55,7 +57,8 @@ def outcome_of(end: End) -> Outcome:
     """A child's end, as the outcome of its parent's job."""
     if end.status == "cancelled":
         return Outcome("cancelled", error=end.error or "the run was cancelled")
-    return Outcome(end.failure or "ok", end.output, end.error, refusal=end.refusal)
+    status = end.failure or "ok"
+    return Outcome(status, end.output, end.error, end.stack, end.refusal, error_type=end.error_type)
 
 
 def job_finished(
@@ -69,6 +72,7 @@ def job_finished(
         status=outcome.status,
         output=outcome.output,
         error=outcome.error or None,
+        error_type=outcome.error_type,
         stack=outcome.stack or None,
         used=used or None,
         time_ms=cost.time_ms if cost else None,

@@ -58,7 +58,7 @@ class JobTracker:
                 self._record_end(event)
                 run.receive(JobEnded(self.command.id, replace(event, cost=None)))
             case protocol.Logged():
-                run.note(entries.JobLog(name, event.text))
+                run.note(entries.JobLog(name, event.text, event.level))
             case protocol.Progressed():
                 run.note(entries.JobProgress(name, event.done, event.total))
             case protocol.Emit():

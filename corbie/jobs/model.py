@@ -38,6 +38,8 @@ class Outcome(Stored, frozen=True):
     refusal: Refusal | None = None
     cost: Cost | None = None
     """Written to the run's record, but not shown to its machine."""
+    error_type: str | None = None
+    """The `name` of the error that a script threw."""
 
 
 @tagged("Expressions")

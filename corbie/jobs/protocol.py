@@ -16,7 +16,7 @@ from msgspec.structs import asdict, astuple, replace
 
 from corbie.core.encoding import Stored, pack, tag_of, tagged, unpack_untrusted
 from corbie.core.limits import GIB
-from corbie.core.values import Blob, Value
+from corbie.core.values import Blob, LogLevel, Value
 from corbie.jobs.model import Computed, Outcome
 from corbie.jobs.policy import Policy
 from corbie.modules.script import Script
@@ -122,6 +122,7 @@ class Used(Stored, frozen=True):
 @tagged("Logged")
 class Logged(Stored, frozen=True):
     text: str
+    level: LogLevel | None = None
 
 
 @tagged("Progressed")

@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from corbie.core.values import Value
+from corbie.core.values import LogLevel, Value
 from corbie.jobs.model import Status
 
 
@@ -65,11 +65,13 @@ class JobFinished(Details, frozen=True, tag="job_ended"):
     fuel: int | None = None
     memory_bytes: int | None = None
     emits: int | None = None
+    error_type: str | None = None
 
 
 class JobLog(Details, frozen=True, tag="log"):
     job: str
     text: str
+    level: LogLevel | None = None
 
 
 class JobProgress(Details, frozen=True, tag="progress"):

@@ -27,6 +27,8 @@ def unhandled(job: str, outcome: Outcome) -> RunOver:
             failure="denied" if outcome.status == "denied" else "error",
             error=f"{job}: {error_of(outcome)}",
             refusal=outcome.refusal,
+            error_type=outcome.error_type,
+            stack=outcome.stack,
         )
     )
 

@@ -181,6 +181,8 @@ class End(Stored, frozen=True, kw_only=True):
     output: Value = None
     error: str | None = None
     refusal: Refusal | None = None
+    error_type: str | None = None
+    stack: str | None = None
 
 
 Request: TypeAlias = RunScript | StartChild | Evaluate | SetTimer

@@ -47,6 +47,19 @@ class Call:
         with _declaring(self.label):
             return read_signature(self.function, skip=self._is_method)
 
+    def usage(self, name: str, options_max: int | None = None) -> str:
+        """How a script writes it, as in `read(path, { as })`."""
+        first, options = (
+            self.signature.first,
+            [*self.signature.options, *["signal"] * self.overlaps],
+        )
+        arguments = ["..." * self.signature.is_variadic + first.name] if first else []
+        if options_max and len(options) > options_max:
+            arguments.append("options")
+        elif options:
+            arguments.append(f"{{ {', '.join(options)} }}")
+        return f"{name}({', '.join(arguments)})"
+
     def check_declaration(self) -> None:
         """Raise `TypeError` if the call could not work, or `NameError` for an undefined type."""
         with _declaring(self.label):

@@ -34,6 +34,10 @@ class Session(Context):
         found = plugin_named(plugin)
         return {name: call.overlaps for name, call in found.calls.items()} if found else None
 
+    def usage_of(self, plugin: str, call: str) -> str:
+        found = plugin_named(plugin)
+        return found.calls[call].usage(call) if found else call
+
     def call(self, plugin: str, call: str, args: list[Value]) -> Value:
         found = plugin_named(plugin)
         declared = found.calls.get(call) if found else None

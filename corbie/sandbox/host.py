@@ -4,7 +4,7 @@ from typing import Protocol
 
 from corbie.core.errors import CorbieError, LimitExceeded
 from corbie.core.units import format_size
-from corbie.core.values import HostObject, Value
+from corbie.core.values import HostObject, LogLevel, Value
 
 BUILT_IN = "corbie:"
 """Starts the path of a script of Corbie's own. Its errors name no line, since nobody sees it."""
@@ -19,6 +19,9 @@ class Host(Protocol):
 
     def calls_of(self, plugin: str) -> dict[str, bool] | None:
         """Whether each of a plugin's calls overlaps, or None if there is no such plugin."""
+
+    def usage_of(self, plugin: str, call: str) -> str:
+        """How a script writes one of the calls that `calls_of` gave."""
 
     def call(self, plugin: str, call: str, args: list[Value]) -> Value:
         """Make a plugin call. Nothing about it has been checked."""
@@ -44,7 +47,7 @@ class Host(Protocol):
         `key` identifies the emit among those of all the attempts of one job.
         """
 
-    def log(self, text: str) -> None: ...
+    def log(self, text: str, level: LogLevel | None = None) -> None: ...
 
     def progress(self, done: float, total: float | None) -> None: ...
 
@@ -97,10 +100,11 @@ class Meter:
 class ScriptError(CorbieError):
     """A script did not end with plain data. `message` names the place where there is one."""
 
-    def __init__(self, message: str, stack: str = "") -> None:
+    def __init__(self, message: str, stack: str = "", type: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.stack = stack
+        self.type = type
 
 
 class ExpressionError(CorbieError):

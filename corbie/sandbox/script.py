@@ -5,7 +5,7 @@ import re
 from corbie.core.errors import BadInput, CallError, LimitExceeded
 from corbie.core.limits import EXPRESSION_FUEL, GIB
 from corbie.core.values import HostObject, Value
-from corbie.sandbox import web
+from corbie.sandbox import hints, web
 from corbie.sandbox.host import BUILT_IN, Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
 from corbie.sandbox.wire import MalformedMessage
@@ -19,6 +19,11 @@ _READ_AHEAD_OBJECTS_MAX = 256
 _READ_AHEAD_SIZE_MAX = 2**14  # Characters or items.
 _PRELUDE_FRAME = "(<corbie>:"
 _INSTEAD = {
+    "XMLHttpRequest": "use fetch",
+    "DOMParser": "use html.parse(text) or xml.parse(text)",
+    "document": "there is no page; html.parse(text) gives one",
+    "window": "use globalThis",
+    "__dirname": 'a file beside the script is read with require("./NAME")',
     "Buffer": "use Uint8Array, TextEncoder and TextDecoder",
     "Intl": "use toLocaleString, or the time plugin",
     "fetch": "use http.get",
@@ -103,8 +108,10 @@ class _Script:
                         "use crypto.hash to shorten it"
                     )
                 return host.emit(name, value, key)
-            case ["log", str(text)]:
-                return host.log(text)
+            case ["log", str(text), None | "debug" | "info" | "warn" | "error" as level]:
+                return host.log(text, level)
+            case ["not_callable", str(stack), [*methods], [*plugins]]:
+                return self._not_callable(stack, list(map(str, methods)), list(map(str, plugins)))
             case ["progress", int() | float() as done, int() | float() | None as total]:
                 return host.progress(done, total)
             case ["resolve", str(from_path), str(name), "require" | "import" | "import()" as verb]:
@@ -116,6 +123,16 @@ class _Script:
                     contents = self.sources[path] = _clean(contents)
                 return [is_code, contents]
         return web.answer(request)
+
+    def _not_callable(self, stack: str, methods: list[str], plugins: list[str]) -> str | None:
+        """None unless the script's own code made the call, and not a built-in function for it."""
+        caller = "".join(stack.splitlines()[1:2])
+        if not (place := _place(caller, self.sources)):
+            return None
+        path, line, column = place
+        calls = {plugin: list(self.host.calls_of(plugin) or ()) for plugin in plugins}
+        text = _line(self.sources[path], line)
+        return hints.not_callable(text, column, methods, calls, self.host.usage_of)
 
     def _read(self, number: int, member: str, count: int) -> list[Value]:
         """A property of one object, and of up to `count - 1` of its class that came after it."""
@@ -151,7 +168,9 @@ def _error(thrown: Thrown, main: str, sources: dict[str, str]) -> ScriptError:
         if path != main:
             message += f" in {path}"
     frames = [frame for frame in thrown.stack.splitlines() if _PRELUDE_FRAME not in frame]
-    return ScriptError(message, "\n".join([thrown.title, *frames])[:_MESSAGE_CHARACTERS_MAX])
+    stack = "\n".join([thrown.title, *frames])[:_MESSAGE_CHARACTERS_MAX]
+    name = thrown.title.removesuffix(f": {thrown.message}")  # Only an `Error` has such a title.
+    return ScriptError(message, stack, name if name != thrown.title else None)
 
 
 def _place(stack: str, sources: dict[str, str]) -> tuple[str, int, int] | None:

@@ -70,6 +70,9 @@ class Sandbox:
     def calls_of(self, plugin):
         return dict.fromkeys(CALLS, False) if plugin == "kit" else None
 
+    def usage_of(self, plugin, call):
+        return f"{call}()"
+
     def call(self, plugin, call, args):
         if plugin != "kit" or call not in CALLS:
             raise NotFound(call)
@@ -84,7 +87,7 @@ class Sandbox:
     def emit(self, name, value, key):
         self.told.append((name, value) if key is None else (name, value, key))
 
-    def log(self, text):
+    def log(self, text, level=None):
         self.told.append(text)
 
     def progress(self, done, total):

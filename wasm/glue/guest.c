@@ -39,6 +39,7 @@ static const char prelude[] = {
 #embed "../prelude/timers.js" suffix(, 0,)
 #embed "../prelude/data.js" suffix(, 0,)
 #embed "../prelude/log.js" suffix(, 0,)
+#embed "../prelude/hints.js" suffix(, 0,)
 #embed "../prelude/text.js" suffix(, 0,)
 #embed "../prelude/url.js" suffix(, 0,)
 #embed "../prelude/clone.js" suffix(, 0,)

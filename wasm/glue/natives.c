@@ -167,6 +167,19 @@ NATIVE(native_collate)
     return js_int32((order > 0) - (order < 0));
 }
 
+/* Throws for a call of what is not a function. The message is QuickJS's if the prelude gives none. */
+static JSValue throw_not_callable(JSContext *ctx, JSValueConst receiver)
+{
+    JSValue message = call_hook(ctx, "notCallable", 1, &receiver);
+    JS_ThrowTypeErrorNotAFunction(ctx);
+    if (JS_IsString(message) && JS_IsObject(ctx->rt->current_exception))
+        JS_DefinePropertyValue(ctx, ctx->rt->current_exception, JS_ATOM_message, message,
+                               JS_PROP_WRITABLE | JS_PROP_CONFIGURABLE);
+    else
+        JS_FreeValue(ctx, message);
+    return JS_EXCEPTION;
+}
+
 /* The global object's prototype. It finds a plugin for any global name that is not defined. */
 static int find_global(JSContext *ctx, JSPropertyDescriptor *found, JSValueConst _, JSAtom atom)
 {

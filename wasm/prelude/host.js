@@ -180,7 +180,7 @@ function callerOf(plugin, call, overlaps) {
   }
 }
 
-const plugins = create(null)
+const plugins = (corbie.plugins = create(null))
 
 function loadPlugin(name) {
   if (!(name in plugins)) {

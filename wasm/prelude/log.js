@@ -58,13 +58,53 @@ const show = (corbie.show = (value) =>
     ? (label(value) ?? toJson(value))
     : String(value))
 
-const log = (corbie.log = (...values) => {
-  request(["log", values.map(show).join(" ").slice(0, LINE_CHARACTERS_MAX)])
-})
+function writeLine(level, values) {
+  request(["log", values.map(show).join(" ").slice(0, LINE_CHARACTERS_MAX), level])
+}
 
-const assert = (holds, ...values) => void (holds || log("Assertion failed", ...values))
+corbie.log = (...values) => writeLine(null, values)
 
-const console = { assert, groupEnd() {} }
-for (const name of "debug dir error group info log table trace warn".split(" ")) console[name] = log
+const FORMATS = {
+  s: show,
+  d: (value) => (typeof value === "bigint" ? value : Number(value)),
+  i: (value) => (typeof value === "bigint" ? value : parseInt(value)),
+  f: parseFloat,
+  j: toJson,
+  o: show,
+  O: show,
+  c: () => "",
+}
+
+// `values`, with those that the first one's `%s`, `%d` and so on stand for put in their places.
+function formatted(values) {
+  if (typeof values[0] !== "string" || values.length < 2) return values
+  const rest = values.slice(1)
+  const fill = (whole, letter) => (letter === "%" ? "%" : rest.length ? FORMATS[letter](rest.shift()) : whole)
+  return [values[0].replace(/%([sdifjoOc%])/g, fill), ...rest]
+}
+
+const at = (level) => (...values) => writeLine(level, formatted(values))
+const [plain, warn] = [at(null), at("warn")]
+const counts = new Map()
+const starts = new Map()
+
+function timeLog(name = "default", ...values) {
+  if (starts.has(name)) writeLine(null, [`${name}: ${Date.now() - starts.get(name)}ms`, ...values])
+  else writeLine("warn", [`there is no timer ${name}`])
+}
+
+const console = {
+  ...{ log: plain, dir: plain, group: plain, groupCollapsed: plain, table: plain, groupEnd() {} },
+  ...{ debug: at("debug"), trace: at("debug"), info: at("info"), warn, error: at("error") },
+  assert: (holds, ...values) => void (holds || warn("Assertion failed", ...formatted(values))),
+  count: (name = "default") => writeLine(null, [`${name}:`, counts.set(name, (counts.get(name) ?? 0) + 1).get(name)]),
+  countReset: (name = "default") => void counts.delete(name),
+  time: (name = "default") => void starts.set(name, Date.now()),
+  timeLog,
+  timeEnd(name = "default") {
+    timeLog(name)
+    starts.delete(name)
+  },
+}
 
 corbie.addGlobals({ console })

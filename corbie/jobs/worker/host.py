@@ -15,7 +15,7 @@ from corbie.core.errors import BadInput, CallError, Denied, Failed, JobStopped
 from corbie.core.jsontext import quote
 from corbie.core.media import BYTES_TYPE
 from corbie.core.units import format_size
-from corbie.core.values import Blob, Value
+from corbie.core.values import Blob, LogLevel, Value
 from corbie.jobs import protocol
 from corbie.jobs.model import Cost, Outcome
 from corbie.jobs.worker.connection import PoolConnection
@@ -29,6 +29,7 @@ from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
 from corbie.sandbox.script import ScriptError, run_script
 
+_ERROR_TYPE_CHARACTERS_MAX = 100
 _PROGRESS_BURST = 100  # After this many, a job's progress is reported at most once an interval.
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -72,6 +73,7 @@ class JobHost:
             idle=self._idle,
         )
         self.calls_of = session.calls_of
+        self.usage_of = session.usage_of
         self.call: Callable[..., Value] = session.call
         self.invoke: Callable[..., Value] = session.invoke
         if (bytes_max := config.policy.scratch_bytes_max) is not None:
@@ -130,7 +132,8 @@ class JobHost:
             return Outcome("ok", self._outgoing(output))
         except ScriptError as error:
             stack = error.stack and _truncate(error.stack)
-            return Outcome("error", error=_truncate(error.message), stack=stack)
+            name = error.type and error.type[:_ERROR_TYPE_CHARACTERS_MAX]
+            return Outcome("error", None, _truncate(error.message), stack, error_type=name)
         except Denied as denied:
             return Outcome("denied", error=str(denied), refusal=denied.refusal)
         except ReplayDiverged as error:
@@ -182,7 +185,7 @@ class JobHost:
         value = self._outgoing(value)
         self._pool.send(protocol.Emit(name, value, *self._emit_keys.key_for(name, value, key)))
 
-    def log(self, text: str) -> None:
+    def log(self, text: str, level: LogLevel | None = None) -> None:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
             return
         text = _truncate(text)
@@ -190,7 +193,7 @@ class JobHost:
         if self._logged_bytes > limits.JOB_LOG_BYTES_MAX:
             most = format_size(limits.JOB_LOG_BYTES_MAX)
             text = f"(the log exceeded {most}; the rest is left out)"
-        self._pool.send(protocol.Logged(text))
+        self._pool.send(protocol.Logged(text, level))
 
     def progress(self, done: float, total: float | None) -> None:
         self._progress_count += 1

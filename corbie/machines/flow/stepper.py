@@ -281,11 +281,11 @@ class FlowStepper(Stepper[Flow]):
         if outcome.status != "ok":
             stage = self._stage(name)
             if stage.item_failure is None or index < stage.failed_item:
-                stage.item_failure, stage.failed_item = _without_bulk(outcome), index
+                stage.item_failure, stage.failed_item = replace(outcome, output=None), index
             self._fail_if_unhandled(name)
 
     def _stage_failed(self, name: str, outcome: Outcome) -> None:
-        self._stage(name).failure = _without_bulk(outcome)
+        self._stage(name).failure = replace(outcome, output=None)
         if outcome.output is not None:
             self._keep_output(name, outcome.output)
         self._settle(name, "failed")
@@ -339,7 +339,3 @@ class FlowStepper(Stepper[Flow]):
         if name not in self._items_by_stage:
             self._items_by_stage[name] = Items(self, name)
         return self._items_by_stage[name]
-
-
-def _without_bulk(outcome: Outcome) -> Outcome:
-    return replace(outcome, output=None, stack=None)

@@ -28,7 +28,7 @@ function textOf({ kind, fields }) {
   const why = fields.error ? `: ${fields.error}` : "";
   switch (kind) {
     case "log":
-      return fields.text;
+      return fields.level ? `${fields.level}: ${fields.text}` : fields.text;
     case "emit":
       return `emit ${fields.name}: ${writeJson(fields.value)}`;
     case "progress":
