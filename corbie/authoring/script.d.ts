@@ -99,7 +99,8 @@ declare module "node:module" {
 }
 
 declare const console: Record<
-  "assert" | "debug" | "dir" | "error" | "info" | "log" | "table" | "warn",
+  | "assert" | "count" | "countReset" | "debug" | "dir" | "error" | "group" | "groupCollapsed" | "groupEnd"
+  | "info" | "log" | "table" | "time" | "timeEnd" | "timeLog" | "trace" | "warn",
   typeof log
 >
 

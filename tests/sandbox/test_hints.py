@@ -37,7 +37,7 @@ def test_a_built_in_function_is_not_blamed_for_its_argument(run_script):
     ],
 )
 def test_what_a_hint_names_works(run_script, source):
-    assert run_script(source).output is True
+    assert run_script(source, allow=["fs.read:a", "fs.write:a"]).output is True
 
 
 def test_the_type_and_stack_of_an_error_reach_the_run(runs, run_script):
