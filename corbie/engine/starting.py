@@ -89,12 +89,11 @@ def request_for(machine: Machine | None, options: Options) -> StartRequest:
             )
             return StartRequest(labels=labels, source=source)
         source = Source(path=path, cwd=os.getcwd())
-    if files:
-        name = "--file" if isinstance(files, FileFlags) else "files"
-        raise UsageError(f"{name} applies only to a bare script; give each job its own files:")
-    if memory or fuel:
-        name = "memory" if memory else "fuel"
-        raise UsageError(f"{name} applies only to a bare script; give each job its own {name}:")
+    if files or memory or fuel:
+        field = "files" if files else "memory" if memory else "fuel"
+        name = "--file" if files and isinstance(files, FileFlags) else field
+        fix = f"give each job its own {field}:" if machine else "give it when you register one"
+        raise UsageError(f"{name} applies only to a bare script; {fix}")
     return StartRequest(
         values=values,
         allow=allow,

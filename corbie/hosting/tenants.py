@@ -19,7 +19,7 @@ from corbie.backends.sqlite.tables import Table
 from corbie.backends.sqlite.usage import SqliteMeter
 from corbie.backends.storage import Storage
 from corbie.blobs.store import sync_directory
-from corbie.client.http.forms import NAME_PATTERN
+from corbie.client.http.forms import NAME_PATTERN, check_name
 from corbie.core.directories import entries_in
 from corbie.core.errors import CorbieError, StoreError, UnknownName, UsageError
 from corbie.core.jsontext import quote
@@ -110,11 +110,7 @@ class Tenants:
         return (self._store.directory / CLUSTER_FILE).exists()
 
     def add(self, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
-        if not re.match(NAME_PATTERN, name):
-            raise UsageError(
-                f"{quote(name)} cannot name a tenant: use up to 64 letters, digits, _ and -,"
-                " and do not start with -"
-            )
+        check_name("tenant", name)
         tenant = change(Tenant(f"{name}.{os.urandom(6).hex()}", name, list(DEFAULT_CEILING)))
         with self._store.transaction():
             if self._select(name=name):

@@ -32,8 +32,11 @@ def declared_bytes(request: Request) -> int | None:
     return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
 
 
-async def chunks_of(call: ApiCall, bytes_max: int) -> AsyncIterator[bytes]:
-    """The body, for as long as it is neither too large nor too slow, and its token is good."""
+async def chunks_of(call: ApiCall, bytes_max: int, quota: str) -> AsyncIterator[bytes]:
+    """The body, for as long as it is neither too large nor too slow, and its token is good.
+
+    `quota` names the tenant's quota from which `bytes_max` derives.
+    """
     loop, stream = asyncio.get_running_loop(), call.request.stream()
     began_s, size, declared = loop.time(), 0, declared_bytes(call.request) or 0
     while max(size, declared) <= bytes_max:
@@ -48,13 +51,14 @@ async def chunks_of(call: ApiCall, bytes_max: int) -> AsyncIterator[bytes]:
             return
         if (size := size + len(chunk)) <= bytes_max:
             yield chunk
-    raise Rejected(413, "too_large", f"the body is larger than {format_size(bytes_max)}")
+    text = f"the body is larger than {format_size(bytes_max)}: {call.tenant.quotas.exceeded(quota)}"
+    raise Rejected(413, "too_large", text)
 
 
 async def read_form(call: ApiCall, form: type[msgspec.Struct]) -> Any:
     """The body as `form`. An empty one is an empty map."""
     input_max, allowance = call.tenant.quotas.input, call.share.large_bodies
-    text = b"".join([part async for part in chunks_of(call, _FILES_BYTES_MAX + input_max)])
+    text = b"".join([part async for part in chunks_of(call, _FILES_BYTES_MAX + input_max, "input")])
     if len(text) <= _FREE_BYTES:
         return _parsed(text, form)
     await allowance.repaid()

@@ -50,10 +50,30 @@ def test_registering_refuses_the_options_of_a_run(hosted, tmp_path):
     for name, options in (("a.js", {"input": 1}), ("f.yaml", {"allow": ["network"]})):
         with pytest.raises(corbie.UsageError, match="put takes only a script's limits"):
             hosted.machines.put(tmp_path / name, **options)
-    with pytest.raises(corbie.UsageError, match="applies only to a bare script"):
+    with pytest.raises(corbie.UsageError, match="only to a bare script; give it when you register"):
         hosted.machines.start("echo", fuel=1)
 
 
 def test_a_server_cannot_record(hosted):
     with pytest.raises(corbie.UsageError, match="open_temporary"), corbie.testing(hosted, "a", {}):
         pass
+
+
+@pytest.mark.parametrize("name", ["a b", "é", "a?b=1", "../secrets", "", "x" * 65])
+def test_a_bad_name_is_told_the_rule(hosted, name):
+    with pytest.raises(corbie.UsageError, match="cannot name a schedule: use up to 64 letters"):
+        hosted.schedules.put(name, "@daily", machine="echo")
+    for call in (hosted.machines.show, hosted.machines.remove, hosted.machines.start):
+        with pytest.raises(corbie.UnknownName, match="cannot name a machine: use up to 64"):
+            call(name)
+
+
+def test_what_is_larger_than_a_whole_quota_names_it(tmp_path):
+    lay_out(tmp_path, {"echo.js": "return input"})
+    with Server(tmp_path) as server:
+        token = server.tenant(stored="100KB", input="1KB").token
+        with corbie.open_server(server.url, token) as runs:
+            with pytest.raises(corbie.QuotaExceeded, match="quota stored, which is 100KB"):
+                runs.put_blob([bytes(200_000)], "text/plain")
+            with pytest.raises(corbie.QuotaExceeded, match="quota input, which is 1KB"):
+                runs.start(tmp_path / "echo.js", input="x" * 2000)

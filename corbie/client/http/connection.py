@@ -25,6 +25,7 @@ _ERRORS: dict[str, type[CorbieError]] = {
     "bad_request": UsageError,
     "not_found": UnknownName,
     "quota": QuotaExceeded,
+    "too_large": QuotaExceeded,
     "busy": QuotaExceeded,
 }
 

@@ -1,10 +1,13 @@
 """The JSON of machines and schedules in the HTTP API, which the client and the server share."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from corbie.core.errors import CorbieError, UsageError
+from corbie.core.jsontext import quote
 from corbie.core.limits import KIB
 from corbie.core.values import Value
 
@@ -67,3 +70,10 @@ class Schedule(Plan, kw_only=True, forbid_unknown_fields=False):
     next: str | None
     last_run: str | None
     skipped: str | None
+
+
+def check_name(kind: str, name: str, error: type[CorbieError] = UsageError) -> None:
+    """The name of a tenant, a registered machine or a schedule."""
+    if not re.match(NAME_PATTERN, name):
+        rule = "use up to 64 letters, digits, _ and -, and do not start with -"
+        raise error(f"{quote(name)} cannot name a {kind}: {rule}")

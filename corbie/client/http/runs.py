@@ -16,7 +16,7 @@ from corbie.backends.runs import PAGE_ENTRIES, Runs
 from corbie.blobs.store import checked
 from corbie.client.http.blobs import places_of, with_blobs
 from corbie.client.http.connection import ServerConnection
-from corbie.client.http.forms import Registered, Schedule, Settings
+from corbie.client.http.forms import Registered, Schedule, Settings, check_name
 from corbie.client.http.uploads import recall, remember, upload_of
 from corbie.core.encoding import unpack
 from corbie.core.errors import UnknownName, UsageError
@@ -198,10 +198,14 @@ class _Collection(Generic[_Item]):
 
     def remove(self, name: str) -> None:
         """Runs that it has started go on."""
-        self._server.ask("DELETE", _path(self._kind, name))
+        self._server.ask("DELETE", self._path("DELETE", name))
 
     def _ask(self, method: str, name: str, body: Value = None) -> _Item:
-        return msgspec.convert(self._server.ask(method, _path(self._kind, name), body), self._type)
+        return msgspec.convert(self._server.ask(method, self._path(method, name), body), self._type)
+
+    def _path(self, method: str, name: str) -> str:
+        check_name(self._kind, name, UsageError if method == "PUT" else UnknownName)
+        return f"/{self._kind}s/{name}"
 
 
 class RemoteMachines(_Collection[Registered]):
@@ -220,6 +224,7 @@ class RemoteMachines(_Collection[Registered]):
 
     def start(self, name: str, **options: Unpack[Options]) -> str:
         """Start a run of a registered machine, and give its ID."""
+        check_name("machine", name, UnknownName)
         request = starting.request_for(None, options)
         body = {"machine": name, "secrets": starting.checked_secrets(options.get("secrets"))}
         request = starting.with_input(request, options, self._runs.put_blob)
@@ -264,7 +269,7 @@ def _post_run(server: ServerConnection, path: str, body: Value, key: str) -> str
 
 
 def _path(kind: str, name: str) -> str:
-    """Where the API has one run, machine, schedule, blob or secret."""
+    """Where the API has one run, blob or secret."""
     if not re.fullmatch(r"[^./\ud800-\udfff][^/\ud800-\udfff]*", name):
         raise UnknownName(f"{quote(name)} cannot name a {kind}")
     return f"/{kind}s/{escape(name)}"

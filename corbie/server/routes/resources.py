@@ -27,7 +27,7 @@ async def upload_blob(call: ApiCall) -> BlobForm:
     is kept for a day.
     """
     type = msgspec.convert(call.request.headers.get("content-type") or _BYTES, MediaType)
-    loop, body = asyncio.get_running_loop(), chunks_of(call, call.tenant.quotas.stored)
+    loop, body = asyncio.get_running_loop(), chunks_of(call, call.tenant.quotas.stored, "stored")
 
     async def next_chunk() -> bytes:
         chunk = await anext(body, b"")
