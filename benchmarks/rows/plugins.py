@@ -25,7 +25,8 @@ class Work(msgspec.Struct, kw_only=True):
     """The same work twice. Both forms get `{ path, size, address }`."""
 
     script: str
-    python: Callable[[dict[str, Any]], Any]
+    python: Callable[[dict[str, Any]], Any] = lambda _: None
+    """Not needed where Corbie has no peer."""
     file: str = "unused"
     text: Callable[[int], str] = lambda _: ""
     """The file's contents, for a size."""
@@ -114,6 +115,12 @@ _HTTP = Work(
     script="""let sum = 0
 for (let i = 0; i < input.size; i++) sum += Number(http.get(`http://${input.address}/`).body)
 return sum""",
+)
+_FETCHES = Work(
+    server=site.serving,
+    script="""const one = async () => Number(await (await fetch(`http://${input.address}/slow`)).text())
+const counts = await Promise.all(Array.from({ length: input.size }, one))
+return counts.filter((count) => count > 0).length""",
 )
 
 
@@ -206,6 +213,18 @@ ROWS = [
         size=10_000,
         quick_size=100,
         expect=lambda calls: calls * (calls + 1) // 2,
+    ),
+    Row(
+        name="fetch",
+        title="One-second fetches from one job",
+        unit="ms",
+        counts="fetches",
+        size=200,
+        quick_size=8,
+        sides=[Side("Corbie", partial(_corbie, _FETCHES))],
+        targets=[Bound(4000)],
+        rounds=3,
+        expect=lambda fetches: fetches,
     ),
     Row(
         name="blob",

@@ -49,6 +49,7 @@ def declarations() -> str:
     by_name = (f"{each.name}: typeof {each.name}" for each in plugins)
     lines = [
         Path(__file__).with_name("script.d.ts").read_text(encoding="utf-8"),
+        Path(__file__).with_name("fetch.d.ts").read_text(encoding="utf-8"),
         *_block("declare namespace Corbie", _block("interface Plugins", by_name)),
     ]
     for plugin in plugins:

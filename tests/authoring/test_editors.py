@@ -79,6 +79,7 @@ def test_an_editor_finds_no_fault_in_scripts_and_knows_the_plugins(tsc, tmp_path
 
 def test_the_compiler_accepts_the_examples_and_the_manuals_snippets(tsc, tmp_path):
     pages = "".join(path.read_text() for path in sorted((REPOSITORY / "docs/plugins").iterdir()))
+    pages += (REPOSITORY / "docs/fetch.md").read_text()
     snippets = re.findall(r"(?ms)^```js\n(.*?)^```", pages)
     lay_out(tmp_path, SOUND)
     lay_out(tmp_path, {f"snippet{n}.js": snippet for n, snippet in enumerate(snippets)})
@@ -94,7 +95,7 @@ def test_the_compiler_rejects_mistakes_at_their_lines(tsc, tmp_path):
         "fs.read('a', { as: 'blob' }).trim()",
         "fs.move('a')",
         "require('html').parse('').fnd('a')",
-        "fetch('https://a.test')",
+        "fetch('https://a.test', { timeout: 1 })",
         "return fs.stat('a').sise",
     ]
     lay_out(tmp_path, {"wrong.js": "\n".join(mistakes)})

@@ -179,7 +179,7 @@ def test_a_table_and_values_can_be_passed(assistant):
 @pytest.mark.parametrize(
     ("script", "fails", "says"),
     [
-        ("return fetch('https://example.com')", True, "not a Node.js program"),
+        ("return new XMLHttpRequest()", True, "not a Node.js program"),
         ("return fs.read('t.csv')", True, "starts empty"),
         ("function main() { return 1 }; main()", False, "needs a `return`"),
         ("emit('row', 'seen'); return 1", False, "seen"),

@@ -93,7 +93,7 @@ ERRORS = {
     "\nnew URL('nowhere')": 'Invalid URL: "nowhere" at line 2',
     "\nJSON.parse('{')": " at line 2",
     "\nlet 1": "at line 2, column 5",
-    "fetch('a')": "fetch is not defined (use http.get) at line 1",
+    "XMLHttpRequest": "XMLHttpRequest is not defined (use fetch) at line 1",
     "const a = 'a'.repeat(2 ** 25)\nlet b = a\nfor (;;) b = b + a": "at line 3",
     "log(1)\n\nconst { a } = input": "at line 3, column 7",
     "log(1)\nlet a = 1,\n  [b] = 2": "at line 3, column 3",
@@ -369,8 +369,8 @@ def test_an_array_too_large_to_address_is_refused(sandbox, call):
 @pytest.mark.parametrize(
     "source",
     [
-        "throw new ReferenceError('fetch is not defined')",
-        "typeof fetch; nope",
+        "throw new ReferenceError('XMLHttpRequest is not defined')",
+        "typeof XMLHttpRequest; nope",
         "process; let process",
     ],
 )

@@ -102,6 +102,7 @@ class Blob {
   async arrayBuffer() { return bytesOf(this.#pieces).buffer }
   async bytes() { return bytesOf(this.#pieces) }
   async text() { return textOf(this.#pieces) }
+  [corbie.asLogged]() { return { type: this.type, size: this.size } }
   stream() { return ReadableStream.from(chunksOf(this.#pieces)) }
 
   slice(start = 0, end = this.size, type = "") {
@@ -189,6 +190,7 @@ class FormData {
   *keys() { for (const [name] of this) yield name }
   *values() { for (const [, value] of this) yield value }
   [Symbol.iterator]() { return this.entries() }
+  [corbie.asLogged]() { return this.#entries }
 }
 
 // multipart/form-data

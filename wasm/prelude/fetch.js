@@ -1,5 +1,5 @@
 // fetch, Request and Response. The host's half is the call `http.send`.
-const { secretNames, startCall, utf8 } = corbie
+const { asLogged, secretNames, startCall, utf8 } = corbie
 const { piecesOf } = corbie.blob
 const { Body, addBody, bodyFrom, gathered, toSend } = corbie.body
 const { AbortController, AbortSignal, checkSignal, onAbort } = corbie.events
@@ -127,6 +127,7 @@ class Request {
   }
 
   get destination() { return "" }
+  [asLogged]() { return { method: this.method, url: this.url, headers: this.headers } }
 
   get signal() {
     const { signal } = this.#state
@@ -190,6 +191,7 @@ class Response {
   }
 
   get ok() { return this.#state.status >= 200 && this.#state.status <= 299 }
+  [asLogged]() { return { status: this.status, url: this.url, headers: this.headers } }
 
   clone() {
     const { headers, body } = this.#state
@@ -248,6 +250,7 @@ async function fetch(input, options) {
     const cause = Object.assign(new Error(message), { code })
     const error = new TypeError(title, { cause })
     error.stack = cause.stack = place.stack
+    corbie.reasons.set(error, message)
     return error
   }
 
@@ -258,7 +261,7 @@ async function fetch(input, options) {
     sent = await send(request, source)
   } catch (error) {
     if (signal?.aborted || !error?.code) throw error
-    throw networkError(error.code === "bad_input" ? `fetch: ${error.message}` : "fetch failed", error)
+    throw networkError("fetch failed", error)
   }
   const { status, statusText, url, redirected, body, failure } = sent
   if (status === undefined) throw networkError("fetch failed", failure)

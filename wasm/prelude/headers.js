@@ -109,6 +109,7 @@ class Headers {
   *keys() { for (const [name] of this) yield name }
   *values() { for (const [, value] of this) yield value }
   [Symbol.iterator]() { return this.entries() }
+  [corbie.asLogged]() { return Object.fromEntries(Array.from(this.keys(), (key) => [key, this.get(key)])) }
 }
 
 corbie.addScriptClasses({ Headers })

@@ -6,12 +6,18 @@ const { stringify } = JSON
 // The host truncates lines to much less, but has to mask secrets in them first.
 const LINE_CHARACTERS_MAX = 2 ** 21
 
+// The method by which one of the prelude's objects gives what a line shows of it.
+const asLogged = (corbie.asLogged = Symbol("as logged"))
+// Why each error of fetch came about, which its message, being Node's, does not say.
+const reasons = (corbie.reasons = new WeakMap())
+const reasonFor = (corbie.reasonFor = (error) => (reasons.has(error) ? `: ${reasons.get(error)}` : ""))
+
 // The text for a value that JSON cannot express.
 function label(value) {
   if (secretNames.has(value)) return `[secret ${secretNames.get(value).join(" ")}]`
   if (typeof value === "function") return `[function ${value.name || "anonymous"}]`
   if (typeof value === "symbol" || value instanceof Error || value instanceof RegExp) {
-    return String(value)
+    return String(value) + reasonFor(value)
   }
   if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
     return `[${value.byteLength} bytes]`
@@ -27,7 +33,8 @@ function toJson(root) {
   let text = ""
   function write(value) {
     const name = typeof value === "string" ? value : label(value)
-    if (name === undefined && typeof value?.toJSON === "function") value = value.toJSON()
+    if (name === undefined && value?.[asLogged]) value = value[asLogged]()
+    else if (name === undefined && typeof value?.toJSON === "function") value = value.toJSON()
     if (name !== undefined) text += stringify(name)
     else if (typeof value === "number") text += String(value) // JSON would hide NaN as null.
     else if (typeof value !== "object" || value === null) text += stringify(value ?? null)

@@ -136,7 +136,9 @@ function codeOf(error, message) {
 function report([error, stack]) {
   if (rethrown && rethrown[0] === error) stack = rethrown[1]
   const isError = error instanceof Error
-  const message = isError ? show(error.message) || show(error.name) : show(error)
+  const message = isError
+    ? (show(error.message) || show(error.name)) + corbie.reasonFor(error)
+    : show(error)
   const ownStack = isError && typeof error.stack === "string" && stackOf(error)
   const title = isError ? `${show(error.name)}: ${message}` : message
   if (ownStack && ownStack.includes("    at ")) stack = ownStack
