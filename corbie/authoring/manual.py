@@ -12,7 +12,7 @@ _PAGES = Path(__file__).with_name("pages")
 _READING_ORDER = (
     *("first-machine", "list", "scripts", "fetch", "definitions", "flows", "statecharts", "agents"),
     *("permissions", "secrets", "testing", "runs", "assistants", "python", "writing-a-plugin"),
-    *("limits", "hosting", "scaling", "performance", "architecture", "guest"),
+    *("intl", "limits", "hosting", "scaling", "performance", "architecture", "guest"),
 )
 _PICTURE = re.compile(r"(?m)^!\[.*\]\(.*\)\n+")
 _START = """\
