@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from corbie.authoring.review import Review, review_of
-from corbie.authoring.syntax import ScriptFile, syntax_problems
+from corbie.authoring.syntax import Importer, ScriptFile, engine_problems
 from corbie.core.errors import InvalidDefinition, Problem, UsageError
 from corbie.core.jsontext import quote
 from corbie.core.limits import DEFINITION_BYTES_MAX
@@ -23,7 +23,7 @@ from corbie.definitions.model import Definition
 from corbie.engine.starting import FileFlags, load_source, request_for
 from corbie.formats.yaml.reader import YamlError, parse_yaml
 from corbie.modules.graph import ModuleGraph
-from corbie.modules.resolving import Modules, find_module
+from corbie.modules.resolving import VENDOR_DIRECTORY, Modules, find_module
 from corbie.modules.script import is_data, is_script
 from corbie.sandbox.host import BUILT_IN
 
@@ -31,7 +31,9 @@ _SKIPPED_SHOWN_MAX = 10
 _FOREIGN_DIRECTORIES = ("node_modules", "__pycache__", "site-packages")
 _TYPE_KEY = re.compile(rf"""(?m)(?:^|[{{,]\s*)["']?(?:{"|".join(TYPES)})["']?\s*:""")
 _INCLUDE_KEY = re.compile(r"""(?m)(?:^|[{,]\s*)["']?include["']?\s*:""")
-_MODULE_STATEMENT = re.compile(r"""(?m)^(?:import[\s{*"']|export[\s{*])""")
+_EXPORT = re.compile(r"(?m)^export[\s{*]")
+_OUTPUT = re.compile(r"(?m)^(?:export\s+default\b|export\s*=|(?:if\b.*\)\s*)?return\b)")
+_OTHER_TOOLS_FILE = re.compile(r"\.(?:config|d)\.[cm]?[jt]s$")
 
 
 class Report(msgspec.Struct):
@@ -86,24 +88,37 @@ class _Candidate(DiskFiles):
         return self
 
     def scripts(self) -> list[ScriptFile]:
+        graph = self.modules
+
+        def file(path: str, is_required: bool) -> ScriptFile:
+            is_imported = is_required and path in graph.imported
+            return ScriptFile(self.shown(path), graph.files[path], is_required, is_imported)
+
         if self.definition is None:
-            return [
-                ScriptFile(self.shown(path), text)
-                for path, text in self.texts.items()
-                if is_script(path)
-            ]
+            paths = [(path, path in graph.imported) for path in graph.files if is_script(path)]
+        else:
+            scripts = self.definition.scripts.values()
+            paths = [(path, path != script.main) for script in scripts for path in script.sources]
         return [
-            ScriptFile(self.shown(path), source, is_required=path != script.main)
-            for script in self.definition.scripts.values()
-            for path, source in script.sources.items()
-            if not path.startswith(BUILT_IN)
+            file(path, is_required)
+            for path, is_required in paths
+            if not path.startswith(BUILT_IN) and path not in graph.packages
         ]
+
+    def importers(self) -> list[Importer]:
+        """Its scripts that name a module which only the engine can look for, or look into."""
+        found = []
+        for script in self.definition.scripts.values() if self.definition else ():
+            names = [[edge.request, edge.line] for edge in self.modules.required_names(script.main)]
+            if names or self.modules.may_import(script.main):
+                found.append(Importer(script, names, self.shown))
+        return found
 
     def unresolved(self) -> tuple[list[Problem], list[str]]:
         """The files that its scripts require but lack, and those that `--file` can supply.
 
-        A missing file is a problem only in a job's own script, and only if no `catch` expects it:
-        a library may require files in code that is never called.
+        A missing file is a problem only in an import statement, or in a job's own script if no
+        `catch` expects it: a library may require files in code that is never called.
         """
         problems, needed = [], set()
         is_bare = is_script(str(self.path))
@@ -113,12 +128,13 @@ class _Candidate(DiskFiles):
                 if is_bare and (found := find_module(path, request, self._is_data_file)):
                     needed.add(found)
                     continue
+                named = f"{edge.verb.removesuffix('()')}: {quote(request)}"
                 if is_bare and find_module(path, request, self._exists):
-                    text = f"require: {quote(request)} is not a .js, JSON or YAML file"
+                    text = f"{named} is not a JavaScript, TypeScript, JSON or YAML file"
                 elif is_bare and not Modules(script).missing_extension(path, request):
                     where = "in or below the script's directory"
-                    text = f"require: {quote(request)} does not exist {where}"
-                if path == script.main and not edge.is_caught:
+                    text = f"{named} does not exist {where}"
+                if edge.verb == "import" or (path == script.main and not edge.is_caught):
                     problems.append(Problem(self.shown(path), edge.line, "script", text))
         return problems, sorted(needed)
 
@@ -134,8 +150,10 @@ class _Candidate(DiskFiles):
 
     def uses(self) -> set[str]:
         """The real paths of the other files that it is made of."""
-        read = {os.path.realpath(self.directory / path) for path in self.texts}
-        return (read | {os.path.realpath(each.file) for each in self.scripts()}) - {self.real}
+        read = {
+            os.path.realpath(self.directory / path) for path in {*self.texts, *self.modules.files}
+        }
+        return read - {self.real}
 
 
 def check(
@@ -162,7 +180,12 @@ def check(
         else:
             chosen.append(_Candidate(path, root).load(files))
     scripts = [script for each in chosen for script in each.scripts()]
-    faults = syntax_problems(scripts)
+    unresolved, importers = {}, []
+    for each in chosen:
+        with closing(each.modules):
+            unresolved[each] = each.unresolved()
+            importers.append([] if any(unresolved[each]) else each.importers())
+    faults, import_faults = engine_problems(scripts, importers)
     if types:
         from corbie.authoring.typecheck import type_problems
 
@@ -171,12 +194,12 @@ def check(
     faults_by_file: dict[str, list[Problem]] = {}
     for fault in faults:
         faults_by_file.setdefault(fault.file, []).append(fault)
-    for each in chosen:
+    for each, in_imports in zip(chosen, import_faults, strict=True):
         in_scripts = (faults_by_file.get(script.file, []) for script in each.scripts())
-        with closing(each.modules):
-            missing, needed = each.unresolved()
+        missing, needed = unresolved[each]
         problems = [*each.problems, *missing]
         problems += (fault for found in in_scripts for fault in found)
+        problems = problems or in_imports  # Those would repeat a syntax error.
         report.problems += problems
         if each.definition and not problems:
             report.reviews.append(review_of(str(each.path), each.definition, each.shown, needed))
@@ -194,6 +217,9 @@ def _is_directory(path: Path, root: Path | None) -> bool:
 def _files_in(directory: Path) -> Iterator[Path]:
     for parent, below, names in os.walk(directory):
         below[:] = sorted(d for d in below if d[0] != "." and d not in _FOREIGN_DIRECTORIES)
+        if Path(parent).name == VENDOR_DIRECTORY and "packages.json" in names:
+            below.clear()
+            continue
         for name in sorted(names):
             if name[0] != "." and (name.lower().endswith((".yaml", ".yml")) or is_script(name)):
                 yield Path(parent, name)
@@ -209,7 +235,8 @@ def _choose(files: list[_Candidate], skipped: list[str]) -> list[_Candidate]:
         if is_script(str(each.path))
         and each.real not in used
         and (text := each.own_text())
-        and not _MODULE_STATEMENT.search(text)
+        and not _OTHER_TOOLS_FILE.search(each.path.name)
+        and (not _EXPORT.search(text) or _OUTPUT.search(text))
     ]
     uses = {each.real: each.uses() for each in (*machines, *scripts)}
     # Files that require each other in a cycle are not parts of one another: each is checked.

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from corbie.core.encoding import Stored, tagged
 from corbie.core.errors import Refusal
 from corbie.core.values import Value
+from corbie.modules.script import Script
 
 Status = Literal["ok", "error", "timeout", "denied", "cancelled"]
 
@@ -74,7 +75,19 @@ class CheckSyntax(Stored, frozen=True):
 
     source: str
     is_required: bool
-    """Unlike a job's own script, a file that one requires cannot `await` at its top."""
+    """It is not a job's own script, so it can `await` at its top only if `is_imported`."""
+    is_imported: bool = False
+
+
+@tagged("CheckImports")
+class CheckImports(Stored, frozen=True):
+    """Link a script's imports without running it, and look for `names`, which it requires.
+
+    Each of `names` is `[name, line]`. The answer's `values` is empty, or `[path, line, message]`.
+    """
+
+    script: Script
+    names: list[Value]
 
 
 @tagged("LoadFiles")
@@ -89,7 +102,7 @@ class LoadFiles(Stored, frozen=True):
     script: dict[str, Value] | None = None
 
 
-Computation: TypeAlias = Expressions | Fit | CheckSyntax | LoadFiles
+Computation: TypeAlias = Expressions | Fit | CheckSyntax | CheckImports | LoadFiles
 
 
 @tagged("Computed")

@@ -10,7 +10,7 @@ from corbie.sandbox.host import BUILT_IN, Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
 from corbie.sandbox.wire import MalformedMessage
 
-__all__ = ["ScriptError", "check_syntax", "run_script", "warm"]
+__all__ = ["ScriptError", "check_imports", "check_syntax", "run_script", "warm"]
 
 EMIT_KEY_CHARACTERS_MAX = 2048  # Room for a URL. The record keeps the key of every emit.
 _MESSAGE_CHARACTERS_MAX = 2**21  # It may still hold a secret, so a shorter cut is the caller's.
@@ -54,17 +54,39 @@ def run_script(
             raise _error(thrown, path, script.sources) from None
 
 
-def check_syntax(source: str, path: str, is_required: bool = False) -> tuple[int, int, str] | None:
+def check_syntax(
+    source: str, path: str, is_required: bool = False, is_imported: bool = False
+) -> tuple[int, int, str] | None:
     """The line, column and text of the first syntax error. Nothing is run."""
     source = _clean(source)
     with Instance(Meter(GIB, 10 * EXPRESSION_FUEL), web.answer, float) as instance:
         try:
-            instance.perform("check", source, path, is_required)
+            instance.perform("check", source, path, is_required, is_imported)
         except Thrown as thrown:
             _, line, column = _place(thrown.stack, {path: source}) or (path, 1, 1)
-            return line, column, thrown.message + _advice(thrown, source, line)
+            return line, column, thrown.message + _advice(thrown, source, line, column)
         except (LimitExceeded, ScriptError) as error:
             return 1, 1, f"it cannot be compiled: {error}"
+    return None
+
+
+def check_imports(
+    source: str, path: str, names: list[Value], host: Host
+) -> tuple[str, int, str] | None:
+    """The file, line and text of the first fault in the imports, or in a `require` of `names`.
+
+    Each of `names` is `[name, line]`. Nothing is run.
+    """
+    script = _Script(host, Meter(GIB, 10 * EXPRESSION_FUEL))
+    source = script.sources[path] = _clean(source)
+    with script.instance as instance:
+        try:
+            instance.perform("checkImports", source, path, names)
+        except Thrown as thrown:
+            file, line, _ = _place(thrown.stack, script.sources) or (path, 1, 1)
+            return file, line, thrown.message
+        except (LimitExceeded, ScriptError) as error:
+            return path, 1, f"its imports cannot be linked: {error}"
     return None
 
 
@@ -164,7 +186,7 @@ def _error(thrown: Thrown, main: str, sources: dict[str, str]) -> ScriptError:
     message = thrown.message[:_MESSAGE_CHARACTERS_MAX]
     if not main.startswith(BUILT_IN) and (place := _place(thrown.stack, sources)):
         path, line, column = place
-        message += f"{_advice(thrown, sources[path], line)} at line {line}, column {column}"
+        message += f"{_advice(thrown, sources[path], line, column)} at line {line}, column {column}"
         if path != main:
             message += f" in {path}"
     frames = [frame for frame in thrown.stack.splitlines() if _PRELUDE_FRAME not in frame]
@@ -190,9 +212,9 @@ def _line(source: str, number: int) -> str:
     return lines[number - 1] if 0 < number <= len(lines) else ""
 
 
-def _advice(thrown: Thrown, source: str, line: int) -> str:
-    is_nested = re.match(r"\s+(import|export)\b", _line(source, line))
-    if is_nested and thrown.code == "syntax":
+def _advice(thrown: Thrown, source: str, line: int, column: int) -> str:
+    statement = re.match(r"\s+(?:import\b\s*|(?=export\b))", _line(source, line))
+    if statement and statement.end() == column - 1 and thrown.code == "syntax":
         return (
             " (import and export statements belong at the top level; elsewhere use await import())"
         )

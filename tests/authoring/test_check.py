@@ -241,7 +241,7 @@ def test_what_a_script_is_given_is_listed(checked):
 
 def test_a_file_that_is_not_code_is_not_compiled(checked):
     [problem] = checked({"a.js": "require('./.env')", ".env": "quince quince"}, "a.js").problems
-    assert problem.text == 'require: "./.env" is not a .js, JSON or YAML file'
+    assert problem.text == 'require: "./.env" is not a JavaScript, TypeScript, JSON or YAML file'
 
 
 @pytest.mark.parametrize(

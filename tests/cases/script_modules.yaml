@@ -74,6 +74,16 @@ a-script-may-assign-module-exports:
   input: 1
   expect: { output: 2 }
 
+a-script-may-import-and-assign-module-exports:
+  script: |
+    import { parse } from "yaml"
+    module.exports = parse("3")
+  expect: { output: 3 }
+
+typescript-in-a-js-file-is-told-to-rename-it:
+  script: "const a: number = 1"
+  expect: { ends: error, says: "this is TypeScript, so end the file's name in .ts" }
+
 a-script-is-require-main:
   script: |
     function main() { log("ran " + "once") }

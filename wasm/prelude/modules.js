@@ -352,7 +352,11 @@ function compileScript(error, source, path, names, values) {
 function runScript(error, source, path, names, values) {
   const unit = (files[path] = compileScript(error, source, path, names, values))
   const { handle, returns } = unit
-  return evaluate(unit, () => (returns ? outcomeOf(handle) : outputOf(namespaceOf(handle).default, values[0])))
+  const [input] = values
+  return evaluate(unit, () => {
+    const output = returns ? outcomeOf(handle) : outputOf(namespaceOf(handle).default, input)
+    return output === undefined && !unit.exported.length ? corbie.exportedOutput?.(input) : output
+  })
 }
 
 // Throws what the script would get from its import statements, or from a `require` of one of

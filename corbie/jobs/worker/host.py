@@ -23,7 +23,7 @@ from corbie.jobs.worker.emits import EmitKeys
 from corbie.jobs.worker.ledger import RunLedger
 from corbie.jobs.worker.scratch import ScratchQuota, remove_scratch, scratch_in
 from corbie.jobs.worker.taping import ReplayDiverged, TapePlayer, TapeRecorder
-from corbie.modules.blobs import javascript_after_failure, javascript_of
+from corbie.modules.language import javascript_after_failure, javascript_of, with_naming_advice
 from corbie.modules.resolving import Modules
 from corbie.plugin.session import Session
 from corbie.sandbox.host import Meter
@@ -123,10 +123,9 @@ class JobHost:
         return msgspec.structs.replace(outcome, cost=cost)
 
     def _outcome(self) -> Outcome:
-        script = self._job.script
+        blob = self._job.script.blob
         try:
-            blob = script.blob
-            output = self._run_blob(blob) if blob else self._run(script.sources[script.main])
+            output = self._run_blob(blob) if blob else self._run_file(self._job.script.main)
             if self._on_return:
                 self._on_return()
             return Outcome("ok", self._outgoing(output))
@@ -164,6 +163,13 @@ class JobHost:
             seed=self._seed,
         )
 
+    def _run_file(self, path: str) -> Value:
+        source = self._job.script.sources[path]
+        try:
+            return self._run(source)
+        except ScriptError as error:
+            raise with_naming_advice(error, source, path) from None
+
     def _run_blob(self, blob: Blob) -> Value:
         try:
             source = self._blobs.read(blob).decode("utf-8-sig")
@@ -172,8 +178,9 @@ class JobHost:
         source = javascript_of(source, blob.type)
         try:
             return self._run(source)
-        except ScriptError:
-            if (erased := javascript_after_failure(source, blob.type)) is None:
+        except ScriptError as error:
+            erased = error.type == "SyntaxError" and javascript_after_failure(source, blob.type)
+            if not erased:
                 raise
         return self._run(erased)
 

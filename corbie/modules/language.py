@@ -1,9 +1,11 @@
-"""The JavaScript of a script that comes in a blob, and so has no name to tell its language by."""
+"""Tells TypeScript from JavaScript where a name does not, as in a blob. For workers only."""
 
 import re
+from contextlib import suppress
 
 from corbie.core.media import essence_of
 from corbie.modules.parser import Parser, SourceError
+from corbie.modules.script import is_typescript
 from corbie.sandbox.host import ScriptError
 from corbie.sandbox.script import check_syntax
 
@@ -20,10 +22,8 @@ def javascript_of(source: str, type: str) -> str:
         except SourceError as error:
             raise _script_error(error) from None
     if not language.endswith("javascript") and re.search(_TYPE_ARGUMENTS, source):
-        try:
+        with suppress(SourceError):
             return _erased(source)
-        except SourceError:
-            pass
     return source
 
 
@@ -45,6 +45,16 @@ def javascript_after_failure(source: str, type: str) -> str | None:
     return erased if erased != source else None
 
 
+def with_naming_advice(error: ScriptError, source: str, path: str) -> ScriptError:
+    """For a script that is named as JavaScript, says so if it would compile as TypeScript."""
+    if error.type == "SyntaxError" and not is_typescript(path) and check_syntax(source, path):
+        with suppress(SourceError):
+            if not check_syntax(_erased(source), path):
+                advice = "this is TypeScript, so end the file's name in .ts"
+                return ScriptError(f"{error.message}; {advice}", error.stack, error.type)
+    return error
+
+
 def _erased(source: str) -> str:
     parser = Parser()
     parser.is_in_worker = True
@@ -52,4 +62,5 @@ def _erased(source: str) -> str:
 
 
 def _script_error(error: SourceError) -> ScriptError:
-    return ScriptError(f"{error.cause} at line {error.line}" if error.line else error.cause)
+    place = f" at line {error.line}" if error.line else ""
+    return ScriptError(error.cause + place, None, "SyntaxError")
