@@ -15,6 +15,9 @@ const sealed = crypto.encrypt({ pin: 1234 }, { key })
 return crypto.decrypt(sealed, { key, as: "json" })
 // output: {"pin": 1234}
 ```
+
+The same object has Node's `createHash`, `randomUUID`, `subtle` and more: see
+[Node's API](../node.md#crypto).
 """
 
 import binascii
@@ -47,7 +50,9 @@ _TO_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/", b"+/!!")  # The other alphabet's letters become invalid.
 
 Key = str | bytes | Secret
-Algorithm = Literal["sha256", "sha512", "sha1", "md5"]
+Algorithm = Literal[
+    "sha256", "sha512", "sha1", "md5", "sha224", "sha384", "sha3-256", "sha3-384", "sha3-512"
+]
 Digest = Annotated[Algorithm, Doc("the hash function")]
 SignedDigest = Annotated[Algorithm | None, Doc("sha256 by default; Ed25519 takes none")]
 Encoding = Annotated[
@@ -65,7 +70,7 @@ def hash(
     """The data's hash."""
     import hashlib
 
-    return _encoded(job, hashlib.new(algorithm, data.read()).digest(), as_)
+    return _encoded(job, hashlib.new(_in_hashlib(algorithm), data.read()).digest(), as_)
 
 
 @plugin.call(errors={BadInput: "the key is empty"}, needs=_KEY_NEEDS)
@@ -82,7 +87,7 @@ def hmac(
 
     if not (shared := _key_bytes(job, key)):
         raise BadInput("the key is empty")
-    return _encoded(job, digest(shared, data.read(), algorithm), as_)
+    return _encoded(job, digest(shared, data.read(), _in_hashlib(algorithm)), as_)
 
 
 @plugin.call(errors={BadInput: "the number is out of range"})
@@ -182,6 +187,10 @@ def decode(
     except binascii.Error as error:
         raise BadInput(f"the text is not {from_}: {str(error).lower()}") from None
     return contents.decode(job, data, as_, encoding=encoding)
+
+
+def _in_hashlib(algorithm: Algorithm) -> str:
+    return algorithm.replace("-", "_")
 
 
 def _key_bytes(job: Context, key: Key) -> bytes:

@@ -17,6 +17,11 @@ _HASHES: dict[str, Callable[[], hashes.HashAlgorithm]] = {
     "sha512": hashes.SHA512,
     "sha1": hashes.SHA1,
     "md5": hashes.MD5,
+    "sha224": hashes.SHA224,
+    "sha384": hashes.SHA384,
+    "sha3-256": hashes.SHA3_256,
+    "sha3-384": hashes.SHA3_384,
+    "sha3-512": hashes.SHA3_512,
 }
 
 
