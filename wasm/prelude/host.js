@@ -180,13 +180,19 @@ function callerOf(plugin, call, overlaps) {
   }
 }
 
+corbie.callerOf = callerOf
+
 const plugins = (corbie.plugins = create(null))
+// By a plugin's name: an object with members that the prelude adds to the plugin's calls.
+const pluginMembers = (corbie.pluginMembers = create(null))
 
 function loadPlugin(name) {
   if (!(name in plugins)) {
     const calls = request(["plugin", name])
-    const plugin = calls && {}
-    for (const call of Object.keys(calls ?? {})) plugin[call] = callerOf(name, call, calls[call])
+    const plugin = calls && (pluginMembers[name] ?? {})
+    for (const call of Object.keys(calls ?? {})) {
+      if (!hasOwn(plugin, call)) plugin[call] = callerOf(name, call, calls[call])
+    }
     plugins[name] = plugin
   }
   if (!plugins[name]) corbie.lastMissing = name
