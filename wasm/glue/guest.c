@@ -24,6 +24,7 @@
 #include "decode.c"
 #include "encode.c"
 #include "natives.c"
+#include "bytes.c"
 #include "modules.c"
 
 /* QuickJS's limit on the stack. It leaves room for the frames between two of its checks. */
@@ -48,6 +49,14 @@ static const char prelude[] = {
 #embed "../prelude/body.js" suffix(, 0,)
 #embed "../prelude/fetch.js" suffix(, 0,)
 #embed "../prelude/clone.js" suffix(, 0,)
+#embed "../prelude/node.js" suffix(, 0,)
+#embed "../prelude/encodings.js" suffix(, 0,)
+#embed "../prelude/buffer.js" suffix(, 0,)
+#embed "../prelude/buffer_numbers.js" suffix(, 0,)
+#embed "../prelude/crypto.js" suffix(, 0,)
+#embed "../prelude/webcrypto.js" suffix(, 0,)
+#embed "../prelude/emitter.js" suffix(, 0,)
+#embed "../prelude/path.js" suffix(, 0,)
 #embed "../prelude/intl.js" suffix(, 0,)
 #embed "../prelude/modules.js" suffix(, 0,)
 #embed "../prelude/script.js" suffix(, 0,)
@@ -79,6 +88,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
     JS_SetHostPromiseRejectionTracker(rt, track_rejection, NULL);
     add_letters(ctx);
     add_natives(ctx);
+    JS_SetPropertyFunctionList(ctx, shared, byte_natives, countof(byte_natives));
     add_modules(ctx);
 
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");

@@ -53,12 +53,12 @@ function checkOptions(caller, options, ...known) {
 // Gives `holder` members that throw: a function when it is called, so that a library may still
 // import it, and a value when it is read. Both maps go from names, joined by spaces, to advice.
 function refuseMembers(holder, title, functions, values = {}) {
-  for (const [table, kind] of [[functions, "value"], [values, "get"]]) {
+  for (const [table, isFunction] of [[functions, true], [values, false]]) {
     for (const [names, advice] of entries(table)) {
       for (const name of names.split(/\s+/)) {
         const refuse = function () { throw unsupported(`${title}.${name}`, advice) }
-        const rest = kind === "value" && { writable: true }
-        defineProperty(holder, name, { [kind]: refuse, configurable: true, ...rest })
+        // A getter even for a function, so that hints.js never suggests it.
+        defineProperty(holder, name, { get: isFunction ? () => refuse : refuse, configurable: true })
       }
     }
   }
