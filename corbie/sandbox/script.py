@@ -25,7 +25,6 @@ _INSTEAD = {
     "window": "use globalThis",
     "__dirname": 'a file beside the script is read with require("./NAME")',
     "Buffer": "use Uint8Array, TextEncoder and TextDecoder",
-    "Intl": "use toLocaleString, or the time plugin",
     "fetch": "use http.get",
     "process": "use input, or env.get",
 }
