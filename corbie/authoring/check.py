@@ -190,7 +190,8 @@ def check(
         from corbie.authoring.typecheck import type_problems
 
         broken = {fault.file for fault in faults}
-        faults += type_problems([script for script in scripts if script.file not in broken])
+        sound = [script for script in scripts if script.file not in broken]
+        faults += type_problems(sound, [*map(Path, paths), *(each.path.parent for each in chosen)])
     faults_by_file: dict[str, list[Problem]] = {}
     for fault in faults:
         faults_by_file.setdefault(fault.file, []).append(fault)

@@ -10,7 +10,8 @@ from corbie.plugin.registry import plugin_named, plugin_names
 
 _PAGES = Path(__file__).with_name("pages")
 _READING_ORDER = (
-    *("first-machine", "list", "scripts", "fetch", "definitions", "flows", "statecharts", "agents"),
+    *("first-machine", "list", "scripts", "modules", "packages", "fetch"),
+    *("definitions", "flows", "statecharts", "agents"),
     *("permissions", "secrets", "testing", "runs", "assistants", "python", "writing-a-plugin"),
     *("intl", "limits", "hosting", "scaling", "performance", "architecture", "guest"),
 )

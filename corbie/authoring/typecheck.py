@@ -39,7 +39,7 @@ class _Finding(NamedTuple):
     text: str
 
 
-def type_problems(scripts: list[ScriptFile], directories: Sequence[Path] = ()) -> list[Problem]:
+def type_problems(scripts: list[ScriptFile], directories: Sequence[Path]) -> list[Problem]:
     """No program is taken from `directories`, which are the machines', or from beside a script."""
     programs = Programs([*directories, *(Path(script.file).parent for script in scripts)])
     if not (compiler := programs.find("tsc")):

@@ -6,6 +6,7 @@ from corbie.core.errors import BadInput, CallError, LimitExceeded
 from corbie.core.limits import EXPRESSION_FUEL, GIB
 from corbie.core.values import HostObject, Value
 from corbie.sandbox import hints, web
+from corbie.sandbox.bundles import bundled_module
 from corbie.sandbox.host import BUILT_IN, Host, Meter, ScriptError
 from corbie.sandbox.instance import Instance, Thrown, warm
 from corbie.sandbox.wire import MalformedMessage
@@ -185,17 +186,25 @@ def _error(thrown: Thrown, main: str, sources: dict[str, str]) -> ScriptError:
     message = thrown.message[:_MESSAGE_CHARACTERS_MAX]
     if not main.startswith(BUILT_IN) and (place := _place(thrown.stack, sources)):
         path, line, column = place
-        message += f"{_advice(thrown, sources[path], line, column)} at line {line}, column {column}"
-        if path != main:
-            message += f" in {path}"
+        if package := bundled_module(sources[path]):
+            message += f" in the package {package}"
+            own = {path: source for path, source in sources.items() if not bundled_module(source)}
+            if caller := _place(thrown.stack, own):
+                message += f", called {_at(*caller, main)}"
+        else:
+            message += f"{_advice(thrown, sources[path], line, column)} {_at(*place, main)}"
     frames = [frame for frame in thrown.stack.splitlines() if _PRELUDE_FRAME not in frame]
     stack = "\n".join([thrown.title, *frames])[:_MESSAGE_CHARACTERS_MAX]
     name = thrown.title.removesuffix(f": {thrown.message}")  # Only an `Error` has such a title.
     return ScriptError(message, stack, name if name != thrown.title else None)
 
 
+def _at(path: str, line: int, column: int, main: str) -> str:
+    return f"at line {line}, column {column}" + (f" in {path}" if path != main else "")
+
+
 def _place(stack: str, sources: dict[str, str]) -> tuple[str, int, int] | None:
-    """The innermost frame in one of the user's own files."""
+    """The innermost frame in one of `sources`."""
     for frame in re.finditer(r"(?m)^    at (.*):(\d{1,9}):(\d{1,9})\)?$", stack):
         for path, source in sources.items():
             if frame[1] == path or frame[1].endswith(f" ({path}"):
