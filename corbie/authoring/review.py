@@ -8,7 +8,6 @@ import msgspec
 
 from corbie.core.limits import DEPTH_DEFAULT
 from corbie.definitions.model import (
-    Agent,
     Definition,
     Expression,
     Flow,
@@ -16,6 +15,7 @@ from corbie.definitions.model import (
     Machine,
     Statechart,
     Text,
+    jobs_of,
 )
 from corbie.definitions.scripts import TURN_SCRIPT
 from corbie.modules.resolving import Modules
@@ -139,17 +139,6 @@ def review_lines(review: Review, warn: Callable[[str], str] = str) -> Iterator[s
         for entry in dict.fromkeys(job.deny):
             yield f"{indent}  deny {_plain(entry)}"
         yield from (f"{indent}  {warn(f'warning: {_plain(text)}')}" for text in job.warnings)
-
-
-def jobs_of(machine: Machine) -> Iterator[tuple[str, JobBlock]]:
-    if isinstance(machine, Flow):
-        yield from ((name, stage.job) for name, stage in machine.stages.items())
-    elif isinstance(machine, Agent):
-        yield "turn", machine.turn
-        yield from ((name, tool.job) for name, tool in machine.tools.items())
-    else:
-        for name, state in machine.states.items():
-            yield from state.jobs_by_name(name).items()
 
 
 def _type_of(machine: Machine) -> str:

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from corbie.authoring.review import jobs_of, written
+from corbie.authoring.review import written
 from corbie.backends.runs import Runs
 from corbie.client.api import as_temporary
 from corbie.core.encoding import Stored
-from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text
+from corbie.definitions.model import Agent, Definition, JobBlock, Machine, Text, jobs_of
 from corbie.engine.model import StartRequest
 from corbie.engine.observer import Observer
 from corbie.engine.tracker import JobTracker

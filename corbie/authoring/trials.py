@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from corbie.authoring.printing import entry_text, run_fields
-from corbie.authoring.review import jobs_of, written
+from corbie.authoring.review import written
 from corbie.backends.runs import Runs
 from corbie.client import api
 from corbie.core.errors import UsageError
@@ -19,7 +19,7 @@ from corbie.core.jsontext import quote
 from corbie.core.limits import GIB, MIB
 from corbie.core.units import parse_duration
 from corbie.definitions.files import DiskFiles, Unreadable
-from corbie.definitions.model import Definition
+from corbie.definitions.model import Definition, jobs_of
 from corbie.engine.model import Entry, Run, new_run_id
 from corbie.engine.starting import Options, load_source, request_for, with_input
 from corbie.jobs.parent.probe import available_confinement

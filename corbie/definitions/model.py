@@ -1,5 +1,6 @@
 """A checked definition: everything that a run needs, with no file left to read."""
 
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from corbie.core.encoding import Stored, tagged
@@ -193,6 +194,18 @@ class Agent(Common, frozen=True, kw_only=True):
 
 
 Machine: TypeAlias = Flow | Statechart | Agent
+
+
+def jobs_of(machine: Machine) -> Iterator[tuple[str, JobBlock]]:
+    """Its job blocks, each with the name of its job."""
+    if isinstance(machine, Flow):
+        yield from ((name, stage.job) for name, stage in machine.stages.items())
+    elif isinstance(machine, Agent):
+        yield "turn", machine.turn
+        yield from ((name, tool.job) for name, tool in machine.tools.items())
+    else:
+        for name, state in machine.states.items():
+            yield from state.jobs_by_name(name).items()
 
 
 @tagged("Definition")

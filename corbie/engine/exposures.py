@@ -1,10 +1,8 @@
 """Which secrets a job might meet because another job of its run sent them somewhere."""
 
-from collections.abc import Iterator
-
 from corbie.core.encoding import blobs_packed, pack
 from corbie.core.values import Value
-from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
+from corbie.definitions.model import Definition, jobs_of
 from corbie.permissions.layers import Layer, reaches_outside
 
 _CACHED_MAX = 64
@@ -32,7 +30,7 @@ def _named_in(definition: Definition) -> list[str]:
     starts = (
         entry if isinstance(entry, str) else entry.pieces[0]
         for machine in definition.machines.values()
-        for job in _jobs_of(machine)
+        for _, job in jobs_of(machine)
         if job.machine is None
         for entry in job.allow or ()
     )
@@ -42,14 +40,3 @@ def _named_in(definition: Definition) -> list[str]:
         if isinstance(start, str) and start.startswith("secret:")
     }
     return sorted(name for name in names if "*" not in name)
-
-
-def _jobs_of(machine: Machine) -> Iterator[JobBlock]:
-    if isinstance(machine, Flow):
-        yield from (stage.job for stage in machine.stages.values())
-    elif isinstance(machine, Agent):
-        yield machine.turn
-        yield from (tool.job for tool in machine.tools.values())
-    else:
-        for state in machine.states.values():
-            yield from filter(None, (state.job, *state.jobs.values()))

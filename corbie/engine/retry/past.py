@@ -13,7 +13,7 @@ from blake3 import blake3
 
 from corbie.core.encoding import Stored, pack, tagged
 from corbie.core.values import Value
-from corbie.definitions.model import Agent, Definition, Flow, JobBlock, Machine
+from corbie.definitions.model import Agent, Definition, JobBlock, Machine, jobs_of
 from corbie.engine.model import Row
 from corbie.jobs.protocol import OWN_KEY_PREFIX
 from corbie.machines.entries import JobEmit, JobFinished, JobStarted, RetryStopped
@@ -115,12 +115,8 @@ def block_at(definition: Definition, stage: str) -> JobBlock | None:
 
 def blocks_of(machine: Machine) -> dict[str, JobBlock]:
     """The job blocks that a machine's author wrote, by the names of their jobs."""
-    if isinstance(machine, Flow):
-        return {name: stage.job for name, stage in machine.stages.items()}
-    if isinstance(machine, Agent):
-        return {name: tool.job for name, tool in machine.tools.items()}
-    blocks = {name: state.job for name, state in machine.states.items() if state.job}
-    return blocks | {name: job for s in machine.states.values() for name, job in s.jobs.items()}
+    turn = machine.turn if isinstance(machine, Agent) else None
+    return {name: job for name, job in jobs_of(machine) if job is not turn}
 
 
 def script_at(definition: Definition, stage: str) -> str | None:

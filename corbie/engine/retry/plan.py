@@ -58,9 +58,7 @@ def would_repeat(stage: str, count: int, why: str, *, can_keep: bool = True) -> 
 
 def check_secrets(exposed: Sequence[str], available: Sequence[str]) -> None:
     """What an earlier run sent somewhere has to be masked in its retry, so that needs the value."""
-    names = {
-        key for key in exposed if not key.startswith("blob:")
-    }  # The rest are blobs that hold one.
+    names = {key for key in exposed if not key.startswith("blob:")}  # Those keys name blobs.
     if missing := sorted(names - set(available)):
         raise UsageError(
             f"the earlier run used the secret {missing[0]}, which was erased when it ended;"
