@@ -24,7 +24,7 @@ def test_no_modules_import_each_other_in_a_cycle():
 
 
 def test_no_class_name_has_two_meanings():
-    """But for two of the server's, whose names OpenAPI publishes."""
+    """But for `Secret`, which both OpenAPI and the plugin API publish."""
     sources = (path.read_text() for path in Path(corbie.__file__).parent.rglob("*.py"))
     names = Counter(name for text in sources for name in re.findall(r"(?m)^class ([A-Z]\w*)", text))
-    assert {name for name, count in names.items() if count > 1} <= {"Secret", "Start"}
+    assert {name for name, count in names.items() if count > 1} == {"Secret"}

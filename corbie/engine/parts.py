@@ -13,7 +13,7 @@ from corbie.core.encoding import pack, reference_to, unpack
 from corbie.core.limits import KIB
 from corbie.core.values import Value
 from corbie.machines.cells import OpenRequest
-from corbie.machines.messages import RunScript, Start, StartChild
+from corbie.machines.messages import RunScript, StartChild, StartRun
 
 PART_BYTES_MIN = 16 * KIB
 # An input is built from a template, which is small. What lies deeper came whole from one place.
@@ -50,7 +50,7 @@ class Parts:
                 holder, request=request, ended_attempt=ended and self.split(ended, hashes)
             )
         self._pieces_left = _PIECES_MAX
-        if isinstance(holder, RunScript | StartChild | Start):
+        if isinstance(holder, RunScript | StartChild | StartRun):
             return replace(holder, input=self._split(holder.input, 0, hashes))
         return self._split(holder, 0, hashes)
 

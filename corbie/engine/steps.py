@@ -31,8 +31,8 @@ from corbie.machines.messages import (
     Received,
     Request,
     Send,
-    Start,
     StartChild,
+    StartRun,
 )
 from corbie.machines.step import step
 
@@ -141,7 +141,7 @@ class Steps(ABC, Generic[R]):
             command.name, command.node, command.id, child.id, request=past.request if past else None
         )
         run.note(started, fingerprint(command, []))
-        start = Start(
+        start = StartRun(
             run=child.id,
             input=command.input,
             values=self._values,

@@ -8,13 +8,13 @@ from corbie.definitions.model import Machine
 from corbie.engine.model import Run, StartRequest, format_time
 from corbie.jobs.model import Outcome
 from corbie.machines.entries import JobFinished
-from corbie.machines.messages import End, RunScript, Start, StartChild
+from corbie.machines.messages import End, RunScript, StartChild, StartRun
 
 SEED_BYTES = 32
 
 
-def start_event(root: str, request: StartRequest) -> Start:
-    return Start(
+def start_event(root: str, request: StartRequest) -> StartRun:
+    return StartRun(
         run=root,
         input=request.input,
         values=request.values,

@@ -17,7 +17,7 @@ from corbie.machines.entries import Details
 
 
 @tagged("Start")
-class Start(Stored, frozen=True, kw_only=True):
+class StartRun(Stored, frozen=True, kw_only=True):
     run: str
     input: Value
     values: dict[str, str]
@@ -90,9 +90,8 @@ class FailRun(Stored, frozen=True):
     error: str
 
 
-Event: TypeAlias = (
-    Start | JobEnded | Emitted | Evaluated | TimerFired | Received | Replied | CancelRun | FailRun
-)
+_FromRequest: TypeAlias = JobEnded | Emitted | Evaluated | TimerFired
+Event: TypeAlias = StartRun | _FromRequest | Received | Replied | CancelRun | FailRun
 
 # Commands
 

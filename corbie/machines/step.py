@@ -31,7 +31,7 @@ def step(
     *,
     bytes_max: int | None = None,
 ) -> list[Command]:
-    """Decide what follows from `events`, and change `state` in place. `Start` comes first.
+    """Decide what follows from `events`, and change `state` in place. `StartRun` comes first.
 
     `bytes_max` is a tenant's quota on the values that one step builds, which bounds its time too.
     """

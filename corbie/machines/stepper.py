@@ -39,7 +39,7 @@ from corbie.machines.messages import (
     Received,
     Replied,
     SetTimer,
-    Start,
+    StartRun,
     TimerFired,
 )
 from corbie.machines.requests import Agenda, Inbox, Requests, open_requests
@@ -235,7 +235,7 @@ class Stepper(Generic[M]):
             case TimerFired():
                 if opened := self.requests.close(event.id):
                     self._timer_fired(opened)
-            case Start():
+            case StartRun():
                 if not self.state.get("facts"):
                     self._start(event)
             case Received() | Replied():
@@ -279,7 +279,7 @@ class Stepper(Generic[M]):
         self._work()  # Earlier events of this step may finish the run first.
         raise RunOver(end)
 
-    def _start(self, start: Start) -> None:
+    def _start(self, start: StartRun) -> None:
         facts = RunFacts(
             id=start.run,
             values=start.values,

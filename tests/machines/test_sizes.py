@@ -20,7 +20,7 @@ def each(items, input, script="same.js"):
 def first_step(machine, input, bytes_max=None):
     """Its commands, and those of the steps that answer its evaluations."""
     definition, state = load(machine), State()
-    events, commands = [m.Start(run="r", input=input, values={}, seed=bytes(32))], []
+    events, commands = [m.StartRun(run="r", input=input, values={}, seed=bytes(32))], []
     while events:
         given = step(definition, definition.top, state, events, 0, bytes_max=bytes_max)
         events = [m.Evaluated(c.id, compute(c.task)) for c in given if isinstance(c, m.Evaluate)]

@@ -117,7 +117,7 @@ class World:
 
     def start(self, input=None, **options):
         options = {"values": {}, **options}
-        self.tell(self.top, m.Start(run="top", input=input, seed=bytes(32), **options))
+        self.tell(self.top, m.StartRun(run="top", input=input, seed=bytes(32), **options))
         return self
 
     def tell(self, run, event, after_ms=0):
@@ -214,7 +214,7 @@ class World:
         child = Run(f"{run.id}/{command.name}", command.machine, run, command.id)
         run.children[command.id] = child
         self.runs.append(child)
-        start = m.Start(
+        start = m.StartRun(
             run=child.id,
             input=command.input,
             values={},
