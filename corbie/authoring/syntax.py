@@ -60,7 +60,7 @@ def _import_problem(importer: Importer, answer: Computed) -> Problem | None:
     if not answer.error and not answer.values:
         return None
     path, line, text = answer.values or (importer.script.main, 0, answer.error)
-    return Problem(importer.shown(path), line, "script", text)
+    return Problem(importer.shown(path), line, "script", str(text))
 
 
 def _problem(script: ScriptFile, answer: Computed) -> Problem | None:

@@ -63,4 +63,4 @@ def _erased(source: str) -> str:
 
 def _script_error(error: SourceError) -> ScriptError:
     place = f" at line {error.line}" if error.line else ""
-    return ScriptError(error.cause + place, None, "SyntaxError")
+    return ScriptError(error.cause + place, "", "SyntaxError")

@@ -112,7 +112,7 @@ def serve() -> None:
     lower_limit(DATA, _MEMORY_BYTES_MAX)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while True:  # Until the parent closes the pipe, which raises.
         task = marshal.load(sys.stdin.buffer)
         signal.setitimer(signal.ITIMER_REAL, PARSE_TIMEOUT_MS / 1000)
         answer = _answer(*task)

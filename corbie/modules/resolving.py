@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from corbie.core.errors import NotFound
 from corbie.core.jsontext import quote
 from corbie.core.values import Value
-from corbie.modules.script import Script, is_data
+from corbie.modules.script import Script, is_data, is_script
 from corbie.sandbox.host import BUILT_IN
 
 ENDINGS = ("", ".js", ".ts", ".json", ".mjs", ".mts", "/index.js", "/index.ts", "/index.mjs")
@@ -48,7 +48,7 @@ _INSTEAD_OF_NODE = {
 
 def is_path(request: str) -> bool:
     """Anything else is the name of a plugin, a built-in module or a package."""
-    return request.startswith(("./", "../", "/"))
+    return request.startswith(("./", "../", "/")) or request in (".", "..")
 
 
 def find_module(from_path: str, request: str, exists: Callable[[str], bool]) -> str | None:
@@ -140,15 +140,13 @@ class Modules:
             instead = f"; use {_INSTEAD_OF_NODE[name]}" if name in _INSTEAD_OF_NODE else ""
             return f"scripts do not have Node's module {quote(request)}{instead}"
         advice = "a file's path starts with ./"
-        is_file = "/" in request and request[0] != "@" and posixpath.splitext(request)[1]
-        is_file = is_file or find_module(from_path, f"./{request}", self.has)
         if re.fullmatch(_PACKAGE, request) and not is_data(request):
             vendoring = f"for an npm package, run corbie vendor {request}"
             if self._script.blob and from_path == self._script.main:
                 vendoring += f" and list ./{VENDOR_DIRECTORY}/{request}.js in files:"
             elif ADVICE_KEY in self._script.data:
                 vendoring += " in the script's directory"
-            advice = f"{advice}; {vendoring}" if is_file else f"{vendoring}; {advice}"
+            advice = f"{advice}; {vendoring}" if is_script(request) else f"{vendoring}; {advice}"
         return f"no plugin or vendored package is named {quote(request)}; {advice}"
 
 

@@ -188,8 +188,8 @@ paths-as-people-write-them:
     a.ts: export default 1 as number
     b.ts: export default <number>2
     c/index.ts: export { default } from "./deep/three"
-    c/deep/three.js: import { n } from "../../n.js"; export default n
-    n.js: export const n = 3
+    c/deep/three.js: import { n } from "../.."; export default n
+    index.js: export const n = 3
     d.mts: "const d: number = 4; export default d"
     e.cts: export = 5
   expect: { output: [1, 2, 3, 4, 5] }

@@ -13,7 +13,7 @@ const STATUS = { evaluating: 3, waiting: 4, evaluated: 5 } // Of JSModuleStatus.
 const EXPORTS_SHOWN_MAX = 20
 const PACKAGE_FRAMES_MAX = 64 // The most that QuickJS records.
 const FILE_NAMES = ["module", "exports", "require"]
-const PATH = /^\.{0,2}\//
+const PATH = /^\.{0,2}\/|^\.\.?$/
 // A UMD library detects its loader like this. As in Node, it is strict only if it says "use strict".
 const UMD = /\btypeof[ (]+(module|exports|define)\b/
 // Tested only on a file that does not compile as a function's body.
