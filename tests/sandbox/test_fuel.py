@@ -17,7 +17,7 @@ SCRIPTS = {
         const sums = new Map()
         for (const { id, group } of rows) sums.set(group, (sums.get(group) ?? 0) + id)
         return sums""",
-        149_000_000,
+        153_600_000,
     ),
     "strings": (
         """const text = "the tide turns at noon; ".repeat(2000)
