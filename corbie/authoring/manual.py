@@ -10,10 +10,10 @@ from corbie.plugin.registry import plugin_named, plugin_names
 
 _PAGES = Path(__file__).with_name("pages")
 _READING_ORDER = (
-    *("first-machine", "list", "scripts", "modules", "packages", "fetch"),
+    *("first-machine", "list", "scripts", "modules", "packages", "fetch", "node", "intl"),
     *("definitions", "flows", "statecharts", "agents"),
     *("permissions", "secrets", "testing", "runs", "assistants", "python", "writing-a-plugin"),
-    *("intl", "limits", "hosting", "scaling", "performance", "architecture", "guest"),
+    *("limits", "hosting", "scaling", "performance", "architecture", "guest"),
 )
 _PICTURE = re.compile(r"(?m)^!\[.*\]\(.*\)\n+")
 _START = """\

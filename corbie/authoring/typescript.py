@@ -39,6 +39,7 @@ _NAMES: dict[Any, str] = {
     Contents: "Corbie.Contents",
 }
 _FORMS = {"text": "string", "json": "any", "bytes": "Uint8Array", "blob": "Corbie.Blob"}
+_PRELUDE_MEMBERS = {"crypto": " Corbie.Node.Crypto &"}  # What the guest adds to a plugin's calls.
 _WORDS = r'"[^"]*"(?: \| (?:"[^"]*"|null))*'
 _RESERVED = ("class", "default", "delete", "enum", "function", "new", "package", "switch", "var")
 
@@ -49,6 +50,7 @@ def declarations() -> str:
     by_name = (f"{each.name}: typeof {each.name}" for each in plugins)
     lines = [
         Path(__file__).with_name("script.d.ts").read_text(encoding="utf-8"),
+        Path(__file__).with_name("node.d.ts").read_text(encoding="utf-8"),
         Path(__file__).with_name("fetch.d.ts").read_text(encoding="utf-8"),
         *_block("declare namespace Corbie", _block("interface Plugins", by_name)),
     ]
@@ -67,7 +69,8 @@ class _Writer:
             interfaces = (line for type in named for line in self._interface(type))
             yield from _block(f"declare namespace Corbie.{plugin.name}", interfaces)
         yield from _comment(inspect.cleandoc(plugin.doc).partition("\n\n")[0])
-        yield from _block(f"declare const {plugin.name}:", self._calls(plugin.calls))
+        head = f"declare const {plugin.name}:{_PRELUDE_MEMBERS.get(plugin.name, '')}"
+        yield from _block(head, self._calls(plugin.calls))
         module = [f'const plugin: Corbie.Plugins["{plugin.name}"]', "export = plugin"]
         yield from _block(f'declare module "{plugin.name}"', module)
 

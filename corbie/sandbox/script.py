@@ -25,9 +25,11 @@ _INSTEAD = {
     "document": "there is no page; html.parse(text) gives one",
     "window": "use globalThis",
     "__dirname": 'a file beside the script is read with require("./NAME")',
-    "Buffer": "use Uint8Array, TextEncoder and TextDecoder",
-    "fetch": "use http.get",
-    "process": "use input, or env.get",
+    "process": (
+        'for process.env.NAME write env.get("NAME") and allow env:NAME; '
+        "for argv, stdout, exit and nextTick use input, log, return or throw, and queueMicrotask"
+    ),
+    "global": "use globalThis",
 }
 
 

@@ -31,6 +31,20 @@ SOUND = {
         clearInterval(setInterval(log, 5, (await sleep(5, "a", { signal })).length))
         time.sleep("1s")
     """,
+    "node.ts": """
+        import { createHash, randomBytes } from "node:crypto"
+        import { Buffer as Same } from "buffer"
+        import EventEmitter, { EventEmitter as Named, once } from "node:events"
+        import path, { join } from "path"
+        const bytes: Same = Buffer.concat([Same.from("00", "hex"), randomBytes(4)]).slice(1)
+        log(bytes.readUInt32BE(0) + 1, createHash("md5").update(bytes).digest("hex").length)
+        log(crypto.hash("md5", "a"), crypto.hash("a", { as: "hex" }), crypto.encode(bytes))
+        log(Buffer.from(await crypto.subtle.digest("SHA-1", bytes)).toString("base64"))
+        fs.write(join("a", path.parse("b.c").name), { bytes })
+        class Till extends EventEmitter {}
+        await once(new Till().on("a", log), "a")
+        new Named().emit(require("node:crypto").randomUUID())
+    """,
     "twice.js": "// @ts-check\nexports.twice = (n) => 2 * n",
     "rates.yaml": "a: 1",
     "rates.json": '{"a": 1}',
@@ -79,7 +93,7 @@ def test_an_editor_finds_no_fault_in_scripts_and_knows_the_plugins(tsc, tmp_path
 
 def test_the_compiler_accepts_the_examples_and_the_manuals_snippets(tsc, tmp_path):
     pages = "".join(path.read_text() for path in sorted((REPOSITORY / "docs/plugins").iterdir()))
-    pages += (REPOSITORY / "docs/fetch.md").read_text()
+    pages += "".join((REPOSITORY / f"docs/{name}.md").read_text() for name in ("fetch", "node"))
     snippets = re.findall(r"(?ms)^```js\n(.*?)^```", pages)
     lay_out(tmp_path, SOUND)
     lay_out(tmp_path, {f"snippet{n}.js": snippet for n, snippet in enumerate(snippets)})

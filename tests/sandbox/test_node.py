@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
+from corbie_plugins.crypto import Algorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import corbie
-from corbie_plugins.crypto import Algorithm
 
 CALLS = int(os.environ.get("CORBIE_TEST_NODE_CALLS", "4000"))
 CALLS_PER_JOB = 4000
