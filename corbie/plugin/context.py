@@ -34,6 +34,9 @@ class Context:
     """One job's permissions, blobs, secrets and memory. A call takes it as its first parameter."""
 
     _overlapping: "OverlappingCalls | None" = None
+    check_disk: Callable[[], None] = staticmethod(lambda: None)
+    """Stops a job that has exceeded its quota of disk. That is checked after every call, but one
+    that overlaps must also check as it writes: a hundred of them could each fill the quota."""
 
     def __init__(
         self,

@@ -163,6 +163,15 @@ def test_the_log_shows_a_response_and_why_a_fetch_failed(run, runs, site):
     assert lines[1] == f"TypeError: terminated: the response from {site.address} was cut short"
 
 
+def test_a_response_is_not_data(run):
+    error = run("return { page: await fetch(input) }").error
+    assert "at page is a Response; use its status, or await its text() or json()" in error
+    source = """
+        const blob = structuredClone(new Blob(["a"]))
+        return [await blob.text(), await failure(() => structuredClone(new Headers()))]"""
+    assert output_of(run(FAILURE + source)) == ["a", "DataCloneError"]
+
+
 def test_a_body_that_never_ends_can_be_aborted(run):
     source = """
         const one = (path) => fetch(input + path, { signal: AbortSignal.timeout(300) })

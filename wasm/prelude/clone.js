@@ -4,6 +4,7 @@ const { defineProperty, getOwnPropertyDescriptor, getPrototypeOf, keys } = Objec
 const { toString } = Object.prototype
 
 const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError]
+const UNCLONABLE = /^(Weak|URL)|^(FormData|Headers|Request|Response|Symbol)$|Iterator|(Function|Generator|Stream)$/
 const ORDINARY = { writable: true, enumerable: true, configurable: true }
 
 // A script's own object may give itself any tag. Only the tags of built-in classes are read-only.
@@ -52,7 +53,7 @@ function shellOf(value, clone) {
       return error
     }
   }
-  if (value instanceof Promise || /^(Weak|URL|Symbol$)|Function$|Iterator|Generator$/.test(kind)) {
+  if (value instanceof Promise || UNCLONABLE.test(kind)) {
     throw new DOMException(`a ${kind} cannot be cloned`, "DataCloneError")
   }
   return {}
@@ -64,6 +65,7 @@ function structuredClone(root, options) {
     if (typeof value === "symbol") shellOf(value)
     if (typeof value !== "function" && (typeof value !== "object" || value === null)) return value
     if (numberOf(value) !== undefined && Object.isFrozen(value)) return value // A blob or a handle.
+    if (value instanceof corbie.blob.Blob) return value // It cannot change either.
     if (copies.has(value)) return copies.get(value)
     const copy = shellOf(value, clone)
     copies.set(value, copy)

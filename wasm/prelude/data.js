@@ -46,6 +46,9 @@ function step(key) {
 
 // `reason` is a key of REASONS, or the end of the sentence itself.
 corbie.refuse = (reason, [index, ...path], message) => {
+  if (reason === "private" && corbie.isResponse(path.reduce((at, key) => at?.[key], message[index]))) {
+    reason = "is a Response; use its status, or await its text() or json()"
+  }
   const steps = reason === "large" ? [] : path.map(step)
   if (steps.length > 12) steps.splice(6, steps.length - 9, "…")
   const place = steps.length ? ` at ${steps.join("").replace(/^\./, "")}` : ""

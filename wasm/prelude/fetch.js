@@ -278,5 +278,6 @@ async function fetch(input, options) {
   })
 }
 
+corbie.isResponse = (value) => value instanceof Response
 corbie.addScriptClasses({ Request, Response })
 corbie.addScriptGlobals({ fetch })

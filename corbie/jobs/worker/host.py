@@ -77,7 +77,8 @@ class JobHost:
         self.call: Callable[..., Value] = session.call
         self.invoke: Callable[..., Value] = session.invoke
         if (bytes_max := config.policy.scratch_bytes_max) is not None:
-            self.call = ScratchQuota(directory, bytes_max).guard(session.call)
+            quota = ScratchQuota(directory, bytes_max)
+            self.call, session.check_disk = quota.guard(session.call), quota.check
         self.start: Callable[..., Value] = partial(session.start, self.call)
         self.cancel: Callable[[int], None] = session.cancel
         self.wait: Callable[[float | None], int | None] = session.wait

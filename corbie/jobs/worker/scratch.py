@@ -55,10 +55,14 @@ class ScratchQuota:
                     raise self._exceeded() from None
                 raise
             finally:
-                if bytes_written() > (self._written_max or 0) or time.monotonic() > self._due_s:
-                    self._measure()
+                self.check()
 
         return guarded
+
+    def check(self) -> None:
+        """Stop the job if it has exceeded the quota."""
+        if bytes_written() > (self._written_max or 0) or time.monotonic() > self._due_s:
+            self._measure()
 
     def _measure(self) -> None:
         began_s = time.monotonic()

@@ -172,6 +172,7 @@ def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
             start.clear()
         for chunk in chunks:
             writer.write(chunk)
+            job.check_disk()
             job.sleep(0)  # Lets an abort in: compressed data can expand for long with no read.
         return writer.finish(BYTES_TYPE)
 

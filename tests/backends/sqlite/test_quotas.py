@@ -18,6 +18,7 @@ from corbie.jobs.policy import DEFAULT_CEILING, Policy
 from corbie.permissions.layers import Layer
 from tests.support.command import eventually
 from tests.support.files import lay_out
+from tests.support.site import SiteHandler, serve
 
 MB = 1 << 20
 POLICY = Policy(
@@ -183,3 +184,21 @@ def test_uploads_are_checked_in_a_worker(driver, runs):
     assert runs.run(load(files, "a.js", {"fuel": 10**7})).output == 1
     with pytest.raises(corbie.InvalidDefinition, match="absolute"):
         load({"m.yaml": b"flow: f\nstages: { a: { job: /etc/hostname } }"}, "m.yaml")
+
+
+class Stalling(SiteHandler):
+    def route_stall(self, request, query):
+        self.start(200, [("Connection", "close")])
+        self.wfile.write(b"." * MB)
+        self.server.stopping.wait()
+
+
+def test_unfinished_downloads_count_against_the_scratch_quota(runs, tmp_path, monkeypatch):
+    source = "await Promise.allSettled(Array.from({ length: 100 }, () => fetch(input)))"
+    with serve(handler=Stalling) as site:
+        allow = [f"net:localhost:{site.port}"]
+        local = replace(POLICY, ceiling=Layer(kind="ceiling", name="the ceiling", allow=allow))
+        monkeypatch.setattr(runs.driver._pools, "_policy_of", lambda _: local)
+        script = lay_out(tmp_path, {"a.js": source}) / "a.js"
+        run = runs.run(script, allow=allow, input=f"http://localhost:{site.port}/stall")
+    assert "2MB of scratch space" in run.error
