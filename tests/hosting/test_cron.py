@@ -4,7 +4,6 @@ import pytest
 
 from corbie import UsageError
 from corbie.hosting.cron import next_time_ms
-from tests.support.server import script
 
 START_MS = round(datetime(2031, 3, 5, 11, 30, tzinfo=UTC).timestamp() * 1000)
 
@@ -67,9 +66,3 @@ def test_a_line_gives_the_times_of_its_long_form(cron, spelled_out):
 def test_a_bad_line_names_its_cause(cron, cause):
     with pytest.raises(UsageError, match=cause):
         next_time_ms(cron, "UTC", START_MS)
-
-
-def test_a_schedule_keeps_its_line_as_written(client):
-    client.ok("PUT", "/machines/m", script("1"))
-    schedule = client.ok("PUT", "/schedules/s", {"machine": "m", "cron": "@Yearly"})
-    assert (schedule["cron"], schedule["next"][4:]) == ("@Yearly", "-01-01T00:00:00.000Z")

@@ -215,3 +215,9 @@ def test_what_needs_no_token_names_no_tenant(server, client):
         assert client.name not in response.text
         assert "default-src 'none'" in response.headers["content-security-policy"]
     assert 'corbie_requests_total{status="201"}' in pages["/metrics"].text
+
+
+def test_a_schedule_keeps_its_line_as_written(client):
+    client.ok("PUT", "/machines/m", script("1"))
+    schedule = client.ok("PUT", "/schedules/s", {"machine": "m", "cron": "@Yearly"})
+    assert (schedule["cron"], schedule["next"][4:]) == ("@Yearly", "-01-01T00:00:00.000Z")
