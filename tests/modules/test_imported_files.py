@@ -16,7 +16,8 @@ from corbie.modules.script import Script
 from tests.support.files import lay_out
 
 PROJECT = {
-    "main.yaml": "flow: f\nstages: { a: { job: ./a.ts }, b: { job: ./a.ts } }",
+    "main.yaml": "flow: f\nstages: { a: { job: ./a.ts }, b: { job: ./a.ts } }\n"
+    "output: { a: '${stages.a.output}', b: '${stages.b.output}' }",
     "a.ts": 'import { b } from "./lib/b.js"\nexport default b as number',
     "lib/b.ts": 'import { c } from "c"\nexport const b: number = c',
     "lib/unused.ts": "export {}",
