@@ -19,7 +19,7 @@ NATIVE_STACK_BYTES = 64 * MIB
 HOST_STACK_BYTES = 2 * MIB  # For Python, beneath the guest and in the calls it makes.
 INSTANCES_MAX = 4  # At one time. Each reserves addresses, not memory.
 # A new instance's memory fits in this. Rewriting it after a job is quicker than faulting it in.
-RESIDENT_BYTES = 3 * MIB
+RESIDENT_BYTES = 4 * MIB
 
 
 class Engine:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from corbie.sandbox.engine import RESIDENT_BYTES
+
 TOLERANCE = 0.03
 
 # A script, and its fuel. After a change that is meant to move a figure, write the new one here.
@@ -51,3 +53,9 @@ def test_fuel(sandbox, name):
     source, fuel = SCRIPTS[name]
     sandbox.run(source)
     assert sandbox.meter.fuel_used == pytest.approx(fuel, rel=TOLERANCE)
+
+
+def test_a_new_instance_stays_resident(sandbox):
+    """Past this size, every job faults pages in again, and a trivial one takes twice as long."""
+    sandbox.run("return 1")
+    assert sandbox.meter.peak_bytes <= RESIDENT_BYTES
