@@ -10,7 +10,7 @@ NOT_CALLABLE = {
     'fs.writeFileSync("a", "b")': "(did you mean fs.write(path, { text, ",
     'fs.readdirSync(".")': "fs.readdirSync is not a function (fs has read(path, ",
     '"a".toUppercase()': "toUppercase is not a function (did you mean toUpperCase?) at line 1, column 5",  # noqa: E501
-    "const a = { b: {} }\na.b.c(\n  1,\n  String(2))": "a.b.c is not a function at line 2, column 5",
+    "const a = { b: {} }\na.b.c(\n  1,\n  String(2))": "a.b.c is not a function at line 2, column 5",  # noqa: E501
     "const a = {}; a?.b(...[1])": "a?.b is not a function",
     "const a = {}; new a.B()": "a.B is not a function",
     "const tag = 1; tag`a`": "tag is not a function",
