@@ -3,6 +3,7 @@
 CorbieError               its text is fit to show to a user
     UsageError            the caller: a bad flag or argument
     InvalidDefinition     the machine's author
+    TypeScriptError       a script's author; loading reports it as an InvalidDefinition
     UnknownName           the caller: no such run, ticket, blob or page
     StoreError            the disk, or whatever else holds the runs
     QuotaExceeded           a tenant has used up its share

@@ -87,6 +87,8 @@ class ModuleGraph:
         With `follows_require`, any other brings its file in too. A file that `loader` does not give
         is no error yet, because the script may never get to it.
         """
+        if not any(map(self._mentioned, roots)):
+            return list(roots)
         imported = dict.fromkeys(roots, False)  # By path: whether an import leads to it.
         pending = [(path, False) for path in roots]
 

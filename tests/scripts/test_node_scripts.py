@@ -9,6 +9,9 @@ from tests.scripts.api import Api
 from tests.scripts.reference import CASES, SCRIPTS
 from tests.support.site import serve
 
+LOGS_AN_OBJECT = "link-header-pages.js"
+READS_PROCESS_ENV = "oauth-token.js"
+
 
 def expected(name):
     return {"output": CASES[name]["output"], "log": CASES[name]["log"]}
@@ -27,16 +30,31 @@ def test_every_script_has_a_case():
     assert sorted(path.name for path in SCRIPTS.iterdir()) == sorted(CASES)
 
 
-@pytest.mark.xfail(reason="some need fetch, Buffer or Node's modules", strict=False)
-@pytest.mark.parametrize("name", CASES)
-def test_corbie_gives_what_node_gave(name, runs):
+def run_here(name, runs):
     with serve(handler=Api) as server:
         run = runs.run(
             SCRIPTS / name, input=reference.input_of(name, server), allow=[f"net:{server.address}"]
         )
+    return run, [entry.fields["text"] for entry in runs.entries(run.id) if entry.kind == "log"]
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {LOGS_AN_OBJECT, READS_PROCESS_ENV}))
+def test_corbie_gives_what_node_gave(name, runs):
+    run, log = run_here(name, runs)
     assert run.status == "done", run.error
-    log = [entry.fields["text"] for entry in runs.entries(run.id) if entry.kind == "log"]
     assert {"output": run.output, "log": log} == expected(name)
+
+
+def test_a_logged_object_is_json_where_node_has_a_format_of_its_own(runs):
+    run, log = run_here(LOGS_AN_OBJECT, runs)
+    assert (run.status, run.output) == ("done", expected(LOGS_AN_OBJECT)["output"])
+    assert log == ['Issues by label: {"bug":3,"docs":1,"feature":1}']
+
+
+def test_a_script_that_reads_process_env_is_told_what_to_write(runs):
+    run, _ = run_here(READS_PROCESS_ENV, runs)
+    assert run.failure == "error"
+    assert "env.get" in run.error
 
 
 @pytest.mark.parametrize("name", CASES)
