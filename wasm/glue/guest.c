@@ -79,6 +79,18 @@ static void track_rejection(JSContext *ctx, JSValueConst promise, JSValueConst r
     JS_FreeValue(ctx, call_hook(ctx, "rejected", countof(args), args));
 }
 
+/* Frees the text that a function and those in it keep for `toString`. The host rewrites the whole
+ * snapshot after each job, so every job pays for its size. */
+static void drop_source(JSContext *ctx, JSFunctionBytecode *function)
+{
+    js_free(ctx, function->source);
+    function->source = NULL;
+    function->source_len = 0;
+    for (int i = 0; i < function->cpool_count; i++)
+        if (JS_VALUE_GET_TAG(function->cpool[i]) == JS_TAG_FUNCTION_BYTECODE)
+            drop_source(ctx, JS_VALUE_GET_PTR(function->cpool[i]));
+}
+
 /* Runs once, at build time. Gives the text of an error, or NULL. */
 __attribute__((export_name("initialize"))) const char *initialize(void)
 {
@@ -94,6 +106,8 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
     for (const char *file = prelude; file < prelude + sizeof prelude; file += strlen(file) + 1) {
         JSValue body = compile_body(ctx, file, strlen(file), "<corbie>", names, false, true);
+        if (!JS_IsException(body))
+            drop_source(ctx, JS_VALUE_GET_OBJ(body)->u.func.function_bytecode);
         if (JS_IsException(body) || JS_IsException(JS_CallFree(ctx, body, JS_UNDEFINED, 1, &shared)))
             return JS_ToCString(ctx, JS_GetException(ctx));
     }
