@@ -254,6 +254,22 @@ def test_a_secret_is_masked_in_headers_numbers_and_large_bodies(run):
     assert output_of(run(source, allow)) == ["[secret KEY]", "[secret PIN]", ["[secret KEY", ""]]
 
 
+@pytest.mark.parametrize(
+    ("type", "spelled"),
+    [
+        ("text/plain;charset=iso-8859-1", SECRET.encode("latin-1")),
+        ("application/json", "".join(f"\\u{ord(each):04x}" for each in SECRET).encode()),
+    ],
+)
+def test_a_secret_is_masked_in_another_charset_and_fully_escaped(run, site, type, spelled):
+    site.canned = b'["%s", "\\\\u0041"]' % spelled
+    source = f"""
+        const headers = {{ "X-Key": secrets.get("KEY") }}
+        const reply = await fetch(input + "/canned?type={type}", {{ headers }})
+        return [await reply.clone().json(), await failure(() => reply.bytes())]"""
+    assert output_of(run(FAILURE + source, [SENDS])) == [["[secret KEY]", "\\u0041"], "TypeError"]
+
+
 def test_a_handle_cannot_be_read_through_a_body(run):
     source = """
         const reply = new Response(secrets.get("KEY"))

@@ -1,11 +1,12 @@
 """The host's half of `fetch`. The other is wasm/prelude/fetch.js."""
 
 import errno
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, TypedDict
+from typing import Annotated, TypedDict, cast
 
 from httpcore import RemoteProtocolError
 
@@ -38,6 +39,8 @@ _CONNECT_SECONDS = 10  # As in Node.
 _SECONDS_MAX = 2_000_000  # The longest that `poll` takes. A signal or the job's limit comes first.
 _ARRIVING_BYTES_MAX = 8 * MIB  # Of all of a job's bodies. Beyond it they go to disk,
 _SMALL_BYTES_MAX = 64 * KIB  # but for those this small.
+# JSON's escape of a letter or digit, for which no mask looks, or else of a backslash.
+_NEEDLESS_ESCAPE = re.compile(r"\\\\|\\u00(3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])")
 # Node's names for OpenSSL's reasons to distrust a certificate.
 _CERTIFICATE_CODES = {
     9: "CERT_NOT_YET_VALID",
@@ -134,7 +137,7 @@ def _read(job: Context, fetch: Fetch, deadline: Deadline, reply: HttpReply) -> S
     }
     try:
         chunks = body_chunks(job, reply, None, deadline, is_head=fetch.is_head)
-        return sent | _shown(job, _stored(job, chunks))
+        return sent | _shown(job, _stored(job, chunks), reply.headers.get("content-type", ""))
     except (BadInput, Failed) as error:  # As in Node, only reading the body then fails.
         return sent | {"failure": _failure(error)}
 
@@ -177,19 +180,36 @@ def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
         return writer.finish(BYTES_TYPE)
 
 
-def _shown(job: Context, body: bytes | Blob) -> Sent:
+def _shown(job: Context, body: bytes | Blob, type: str) -> Sent:
     """The script has yet to choose a form, and only text and JSON can have a secret masked."""
     if not job.provenance:
         return {"body": body}
-    if not _holds_secret(job, body):
+    if _holds_secret(job, body):
+        type = BYTES_TYPE  # Read as UTF-8, like any other body.
+    elif not _holds_secret_once_decoded(job, body, type):
         if isinstance(body, bytes):  # The script decodes it, and may pass the text to a plugin.
             job.provenance.remember(body.decode("utf-8-sig", "replace"))
         return {"body": body}
     data = Contents(job, body).read()
-    shown: Sent = {"text": decode(job, data, "text", encoding="utf-8", lossy=True)}
+    shown: Sent = {"text": _decoded(job, data, type)}
     with suppress(BadInput):
-        shown["json"] = decode(job, data, "json")
+        shown["json"] = decode(job, data, "json", type=type)
     return shown
+
+
+def _decoded(job: Context, data: bytes, type: str) -> str:
+    """The text in the charset that `type` declares, with letters and digits unescaped."""
+    text = cast(str, decode(job, data, "text", type=type, lossy=True))
+    return _NEEDLESS_ESCAPE.sub(
+        lambda found: chr(int(found[1], 16)) if found[1] else found[0], text
+    )
+
+
+def _holds_secret_once_decoded(job: Context, body: bytes | Blob, type: str) -> bool:
+    masker = job.masker
+    windows = overlapping(Contents(job, body).chunks(), 6 * masker.margin_bytes() or 1)
+    texts = (_decoded(job, w, type) for w in windows if not w.isascii() or b"\\u00" in w)
+    return any(masker.text(text) != text for text in texts)
 
 
 def _holds_secret(job: Context, body: bytes | Blob) -> bool:
