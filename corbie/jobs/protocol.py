@@ -106,6 +106,11 @@ class Waiting(Stored, frozen=True):
     is_waiting: bool
 
 
+@tagged("Lingering")
+class Lingering(Stored, frozen=True):
+    """The job's script has returned, and a timer keeps the job alive."""
+
+
 # A job's events
 
 
@@ -197,7 +202,7 @@ class ListExposures(Request, frozen=True):
 FROM_WORKER: dict[str, type[Stored]] = {
     tag_of(kind): kind
     for kind in (
-        *(Hello, Retire, Waiting, Computed),
+        *(Hello, Retire, Waiting, Lingering, Computed),
         *(Used, Logged, Progressed, Emit, Taped, Diverged, Outcome),
         *(OpenBlob, StoreBlob, AddExposure, ListExposures),
     )

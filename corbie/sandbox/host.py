@@ -35,6 +35,9 @@ class Host(Protocol):
     def wait(self, ms: float | None) -> int | None:
         """The ID of the next call to finish, or None once `ms` have elapsed."""
 
+    def lingers(self) -> None:
+        """The script has returned, and a timer keeps its job alive."""
+
     def result(self, id: int) -> Value:
         """What the call that `wait` named gave or raised."""
 

@@ -116,6 +116,8 @@ class _Script:
                 return host.start(plugin, call, args)
             case ["wait", int() | float() | None as ms] if ms is None or 0 <= ms <= _WAIT_MS_MAX:
                 return host.wait(ms)
+            case ["lingers"]:
+                return host.lingers()
             case ["result", int(id)]:
                 return host.result(id)
             case ["cancel", int(id)]:

@@ -26,6 +26,9 @@ class SimulatedHost:
     def now_ms(self):
         return self._now_ms
 
+    def lingers(self):
+        pass
+
     def wait(self, ms):
         self._now_ms += ms * self._pace
 
@@ -95,3 +98,11 @@ def test_a_replay_lets_timers_change(tmp_path):
 def test_a_replay_times_out_where_its_recording_did(tmp_path, wait):
     recorded, replayed = record_and_replay(tmp_path, wait, timeout="300ms")
     assert (recorded.failure, replayed.failure) == ("timeout", "timeout")
+
+
+def test_a_timeout_says_when_a_timer_outlasted_the_script(run_script):
+    lost_race = "return Promise.race([1, new Promise((resolve) => setTimeout(resolve, 600e3))])"
+    for source in ("setInterval(() => {}, 5); return 1", lost_race):
+        run = run_script(source, timeout="500ms")
+        assert run.failure == "timeout" and "clearInterval or clearTimeout" in run.error
+    assert run_script(WAITS[1], timeout="500ms").error == "the time limit of 500ms ran out"

@@ -246,9 +246,11 @@ function runImmediates(afterEach) {
 }
 
 // Runs callbacks in Node's order until nothing is pending. `afterEach` runs the microtasks.
-function runLoop(afterEach) {
+function runLoop(afterEach, hasReturned) {
+  let isLingering = false
   while (refCount || calls.size) {
     if (heap.length) runTimeouts(afterEach)
+    if (refCount && !isLingering && (isLingering = hasReturned())) request(["lingers"])
     if (refCount || calls.size) poll(afterEach)
     if (immediates.size) runImmediates(afterEach)
   }

@@ -79,7 +79,7 @@ function settle(result) {
     apply(then, result, [keep])
   }
   runMicrotasks()
-  corbie.runLoop?.(runMicrotasks)
+  corbie.runLoop?.(runMicrotasks, () => !isPending)
   if (isPending) throw new Error("the script waits for a promise that never settles")
   return result
 }

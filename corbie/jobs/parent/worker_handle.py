@@ -42,7 +42,11 @@ _FORWARDED = (
     protocol.Taped,
     protocol.Diverged,
 )
-_ENDINGS = (Outcome, Computed, protocol.Retire, protocol.Waiting)
+_ENDINGS = (Outcome, Computed, protocol.Retire, protocol.Waiting, protocol.Lingering)
+_LINGERED = (
+    " after the script had returned; a pending timer keeps a job alive, "
+    "so call clearInterval or clearTimeout on one that is no longer needed"
+)
 _NOTHING = ReachableBlobs(None)
 _M = TypeVar("_M")
 
@@ -83,6 +87,7 @@ class WorkerHandle:
         self._open_requests = 0
         self._countdown = Countdown(loop)
         self._is_overdue = False
+        self._is_lingering = False
         self._is_retiring = False
         self._bucket_empty_at_s = 0.0
         self.pid: int | None = None
@@ -120,7 +125,7 @@ class WorkerHandle:
         self.tasks_run += 1
         self._reachable, self._timeout_ms = ReachableBlobs(given), timeout_ms
         self._bucket_empty_at_s = 0
-        self._is_overdue = False
+        self._is_overdue = self._is_lingering = False
         try:
             self._connection.send(frame(message))
         except (OverflowError, ValueError, cbor2.CBORError) as error:
@@ -182,7 +187,8 @@ class WorkerHandle:
                 self._time_out()
 
     def _time_out(self) -> None:
-        self._fail("timeout", f"the time limit of {format_duration(self._timeout_ms)} ran out")
+        error = f"the time limit of {format_duration(self._timeout_ms)} ran out"
+        self._fail("timeout", error + _LINGERED if self._is_lingering else error)
 
     def _on_lost(self, polls_left: int = _CAUSE_POLLS_MAX) -> None:
         """The worker has hung up. Its task fails once the template has said why."""
@@ -241,6 +247,8 @@ class WorkerHandle:
                 self._on_free(self, computation)
             case _, protocol.Waiting() as waiting if job:
                 self._on_waiting(self, waiting.is_waiting)
+            case _, protocol.Lingering() if job:
+                self._is_lingering = True
             case _, protocol.Retire():
                 self._is_retiring = True
             case _, protocol.Hello() as hello if self.pid is None:

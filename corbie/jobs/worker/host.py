@@ -203,6 +203,9 @@ class JobHost:
             text = f"(the log exceeded {most}; the rest is left out)"
         self._pool.send(protocol.Logged(text, level))
 
+    def lingers(self) -> None:
+        self._pool.send(protocol.Lingering())
+
     def progress(self, done: float, total: float | None) -> None:
         self._progress_count += 1
         self._unsent_progress = protocol.Progressed(done, total)
