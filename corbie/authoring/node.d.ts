@@ -116,6 +116,9 @@ declare namespace Corbie {
     (name: "node:crypto"): typeof crypto
     (name: "node:events" | "events"): typeof import("node:events")
     (name: "node:path" | "path"): Node.Path
+    (name: "node:util" | "util"): typeof import("node:util")
+    (name: "node:url" | "url"): typeof import("node:url")
+    (name: "node:perf_hooks" | "perf_hooks"): typeof import("node:perf_hooks")
   }
 }
 
@@ -219,6 +222,48 @@ declare module "node:events" {
 declare module "node:path" {
   const path: Corbie.Node.Path
   export = path
+}
+
+declare namespace Corbie.Node {
+  type UrlClass = typeof URL
+  type SearchParamsClass = typeof URLSearchParams
+}
+
+declare module "node:util" {
+  const util: {
+    promisify: { (original: Function): (...args: any[]) => Promise<any>; readonly custom: symbol }
+    inherits(child: Function, parent: Function): void
+    TextDecoder: typeof TextDecoder
+    TextEncoder: typeof TextEncoder
+  }
+  export = util
+}
+
+declare module "node:url" {
+  export const URL: Corbie.Node.UrlClass
+  export type URL = InstanceType<Corbie.Node.UrlClass>
+  export const URLSearchParams: Corbie.Node.SearchParamsClass
+  export type URLSearchParams = InstanceType<Corbie.Node.SearchParamsClass>
+}
+
+declare module "node:perf_hooks" {
+  const hooks: { performance: typeof performance }
+  export = hooks
+}
+
+declare module "util" {
+  import module = require("node:util")
+  export = module
+}
+
+declare module "url" {
+  import module = require("node:url")
+  export = module
+}
+
+declare module "perf_hooks" {
+  import module = require("node:perf_hooks")
+  export = module
 }
 
 declare module "buffer" {

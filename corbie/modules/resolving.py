@@ -31,14 +31,12 @@ _INSTEAD_OF_NODE = {
     "child_process": "the exec plugin, as in exec.run(program, { args })",
     "console": "the global console",
     "fs": "the fs plugin, as in fs.read(path) and fs.write(path, { text })",
-    "perf_hooks": "the global performance",
     "process": 'input, or the env plugin, as in env.get("NAME") with env:NAME allowed',
     "querystring": "URLSearchParams",
     "readline": 'text.split("\\n")',
     "stream": "whole text or bytes, or the blobs plugin for contents of any size",
     "string_decoder": "new TextDecoder().decode(bytes, { stream: true })",
-    "url": "the globals URL and URLSearchParams",
-    "util": "the globals TextEncoder, TextDecoder and log, and new Promise in place of promisify",
+    "util": "instanceof",
     "zlib": "the compress plugin, as in compress.gzip(data) and compress.gunzip(data)",
     **dict.fromkeys(
         ("http", "http2", "https", "net", "tls"), "fetch, or the http plugin, as in http.get(url)"

@@ -169,3 +169,23 @@ an-emitter:
     setTimeout(() => {}, 20)
     return [...seen, await EventEmitter.once(till, "never", { signal }).catch((error) => error.name), till.eventNames()]
   expect: { output: [each 1, once 1, 1, false, [], jammed, [1, 2], 3, 4, closed, AbortError, []] }
+modules-that-give-the-globals:
+  script: |
+    import { URL as Url } from "node:url"
+    import { performance as clock } from "perf_hooks"
+    import { inherits, promisify, TextEncoder as Encoder } from "util"
+    const till = { rate: 2, price(n, done) { n < 0 ? done(new Error("negative")) : done(null, n * this.rate) } }
+    till.later = promisify(till.price)
+    function Child() {}
+    inherits(Child, Error)
+    return [
+      Url === URL, clock === performance, Encoder === TextEncoder, new Child() instanceof Error,
+      await promisify(setTimeout)(1, "slept"), await till.later(4), await till.later(-1).catch((error) => error.message),
+    ]
+  expect: { output: [true, true, true, true, slept, 8, negative] }
+a-missing-part-of-util-says-what-to-use:
+  script: return require("node:util").inspect({})
+  expect: { ends: error, says: [util.inspect, JSON.stringify] }
+an-invalid-url-has-nodes-code:
+  script: try { new URL("nowhere") } catch (error) { return error.code }
+  expect: { output: ERR_INVALID_URL }

@@ -57,6 +57,7 @@ static const char prelude[] = {
 #embed "../prelude/webcrypto.js" suffix(, 0,)
 #embed "../prelude/emitter.js" suffix(, 0,)
 #embed "../prelude/path.js" suffix(, 0,)
+#embed "../prelude/util.js" suffix(, 0,)
 #embed "../prelude/intl.js" suffix(, 0,)
 #embed "../prelude/modules.js" suffix(, 0,)
 #embed "../prelude/script.js" suffix(, 0,)

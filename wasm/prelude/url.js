@@ -128,7 +128,8 @@ class URLSearchParams {
 const parse = (url, base) => request(["url", `${url}`, base === undefined ? null : `${base}`])
 
 function invalid(url) {
-  throw new TypeError(`Invalid URL: ${JSON.stringify(`${url}`.slice(0, 200))}`)
+  const error = new TypeError(`Invalid URL: ${JSON.stringify(`${url}`.slice(0, 200))}`)
+  throw Object.assign(error, { code: "ERR_INVALID_URL" })
 }
 
 class URL {
