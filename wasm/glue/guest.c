@@ -35,6 +35,7 @@ static JSContext *context;
 /* The prelude's files, each ended by a NUL. */
 static const char prelude[] = {
 #embed "../prelude/host.js" suffix(, 0,)
+#embed "../prelude/stack.js" suffix(, 0,)
 #embed "../prelude/events.js" suffix(, 0,)
 #embed "../prelude/loop.js" suffix(, 0,)
 #embed "../prelude/timers.js" suffix(, 0,)

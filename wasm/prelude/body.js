@@ -151,7 +151,7 @@ function addBody({ prototype }, bodyOf) {
     try {
       return convert(whole, () => owner.headers.get("content-type") ?? "")
     } catch (error) {
-      if (error instanceof Error) error.stack = place.stack
+      if (error instanceof Error) corbie.moveTo(place, error)
       throw error
     }
   }

@@ -249,7 +249,7 @@ async function fetch(input, options) {
   function networkError(title, { code, message }) {
     const cause = Object.assign(new Error(message), { code })
     const error = new TypeError(title, { cause })
-    error.stack = cause.stack = place.stack
+    for (const each of [error, cause]) corbie.moveTo(place, each)
     corbie.reasons.set(error, message)
     return error
   }

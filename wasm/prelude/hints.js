@@ -26,7 +26,7 @@ corbie.notCallable = (receiver) => {
   try {
     const isBare = receiver === undefined || receiver === null
     const near = keys(plugins).filter((name) => plugins[name] && (isBare || plugins[name] === receiver))
-    return request(["not_callable", new Error().stack, isBare ? [] : methodsOf(receiver), near])
+    return request(["not_callable", corbie.framesOf(new Error()), isBare ? [] : methodsOf(receiver), near])
   } finally {
     isExplaining = false
   }

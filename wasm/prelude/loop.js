@@ -53,7 +53,7 @@ function finishCall(id) {
     call?.resolve(result)
   } catch (error) {
     if (!call) return
-    error.stack = call.place.stack
+    corbie.moveTo(call.place, error)
     call.reject(error)
   }
 }

@@ -120,7 +120,7 @@ function stackOf(error) {
   for (let type = error.constructor; type?.name; type = Object.getPrototypeOf(type)) {
     classes.push(`    at ${type.name} (`)
   }
-  const frames = error.stack.split("\n")
+  const frames = corbie.framesOf(error).split("\n")
   while (frames.length && classes.some((start) => frames[0].startsWith(start))) frames.shift()
   return frames.join("\n")
 }
@@ -139,7 +139,7 @@ function report([error, stack]) {
   const message = isError
     ? (show(error.message) || show(error.name)) + corbie.reasonFor(error)
     : show(error)
-  const ownStack = isError && typeof error.stack === "string" && stackOf(error)
+  const ownStack = isError && stackOf(error)
   const title = isError ? `${show(error.name)}: ${message}` : message
   if (ownStack && ownStack.includes("    at ")) stack = ownStack
   const code = isError ? codeOf(error, message) : ""
