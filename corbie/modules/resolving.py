@@ -42,6 +42,11 @@ _INSTEAD_OF_NODE = {
         ("http", "http2", "https", "net", "tls"), "fetch, or the http plugin, as in http.get(url)"
     ),
 }
+# Packages that scripts often import, and that could not work here if they were vendored.
+_INSTEAD_OF_PACKAGE = {
+    "dotenv": 'leave it out, and use env.get("NAME") with env:NAME allowed',
+    **dict.fromkeys(("node-fetch", "undici"), "leave it out, and use the global fetch"),
+}
 
 
 def is_path(request: str) -> bool:
@@ -138,7 +143,11 @@ class Modules:
             instead = f"; use {_INSTEAD_OF_NODE[name]}" if name in _INSTEAD_OF_NODE else ""
             return f"scripts do not have Node's module {quote(request)}{instead}"
         advice = "a file's path starts with ./"
-        if re.fullmatch(_PACKAGE, request) and not is_data(request):
+        if name in _INSTEAD_OF_PACKAGE:
+            advice = _INSTEAD_OF_PACKAGE[name]
+        elif request.startswith(("npm:", "http://", "https://")):
+            advice = "nothing is downloaded: run corbie vendor NAME, and import the package by NAME"
+        elif re.fullmatch(_PACKAGE, request) and not is_data(request):
             vendoring = f"for an npm package, run corbie vendor {request}"
             if self._script.blob and from_path == self._script.main:
                 vendoring += f" and list ./{VENDOR_DIRECTORY}/{request}.js in files:"

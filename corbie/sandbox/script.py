@@ -30,6 +30,7 @@ _INSTEAD = {
         "for argv, stdout, exit and nextTick use input, log, return or throw, and queueMicrotask"
     ),
     "global": "use globalThis",
+    "exports": "write module.exports = (input) => VALUE, or return a value",
 }
 
 

@@ -327,3 +327,15 @@ a-blob-may-be-typescript-and-import:
         ["text/plain", "return `<b>${input}</b>`"],
       ].map(([type, text]) => blobs.make(text, { type }))
   expect: { output: [4, 1, 1, true, <b>2</b>] }
+dotenv-is-not-to-be-vendored:
+  script: import "dotenv/config"
+  expect: { ends: error, says: [env.get] }
+node-fetch-is-not-to-be-vendored:
+  script: const fetch = require("node-fetch")
+  expect: { ends: error, says: [use the global fetch] }
+a-package-is-not-imported-by-its-url:
+  script: import { z } from "https://example.com/zod"
+  expect: { ends: error, says: [corbie vendor NAME] }
+a-script-has-no-exports-object:
+  script: exports.handler = async () => 5
+  expect: { ends: error, says: ["module.exports = (input)"] }
