@@ -21,6 +21,13 @@ TARGET = WASM.parent / "corbie/sandbox"
 QUICKJS = "quickjs-ng==0.18.0.2"
 QUICKJS_SHA256 = "a1a890300a5c460d7735481bc38e8ab10e6f06b733a517f7fa9887f6d121df40"
 
+# The files of prelude/, in the order in which they run.
+PRELUDE = """
+host stack events loop timers data log hints text url streams blob headers body fetch clone
+node encodings buffer buffer_numbers crypto webcrypto emitter path util intl modules script
+expression
+"""
+
 STACK_BYTES = 2 * 1024 * 1024
 BUILD_MEMORY_BYTES = 8 * 1024 * 1024  # Enough for the initialiser, so that it never has to grow.
 LIMITS = runpy.run_path(str(WASM.parent / "corbie/core/limits.py"))
@@ -86,7 +93,10 @@ def _build_in(
     snapshot = runpy.run_path(str(WASM / "build/snapshot.py"))["snapshot"]
     out = scratch / "out"
     out.mkdir()
-    (out / "guest.wasm").write_bytes(snapshot((scratch / "raw.wasm").read_bytes(), digest))
+    prelude = b"".join(
+        (WASM / f"prelude/{name}.js").read_bytes() + b"\0" for name in PRELUDE.split()
+    )
+    (out / "guest.wasm").write_bytes(snapshot((scratch / "raw.wasm").read_bytes(), prelude, digest))
     notice = (scratch / "quickjs.c").read_text("utf-8").partition("*/")[0]
     (out / "QUICKJS-LICENSE").write_text(
         re.sub(r"(?m)^[/ ]\* ?", "", notice).strip() + "\n", "utf-8"

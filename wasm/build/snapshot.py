@@ -6,13 +6,15 @@ from typing import Any
 import wasmtime
 
 PAGE_BYTES = 65536
-SPARE_PAGES = 4  # A small job never has to grow its memory.
+SPARE_PAGES = 3  # A small job never has to grow its memory.
+# The far end of the stack. Every job pays for the snapshot's size, so the prelude's text stays out.
+PRELUDE_AT = PAGE_BYTES
 CUSTOM, MEMORY, DATA, DATA_COUNT = 0, 5, 11, 12
 
 
-def snapshot(module: bytes, digest: bytes) -> bytes:
+def snapshot(module: bytes, prelude: bytes, digest: bytes) -> bytes:
     """The initialised module. It ends with `digest`, the host's key for its compiled form."""
-    memory = _initialized_memory(module)
+    memory = _initialized_memory(module, prelude)
     image = memory.lstrip(b"\0")
     start = b"\x41" + _number(len(memory) - len(image)) + b"\x0b"  # i32.const, end
     replaced = {
@@ -29,7 +31,7 @@ def snapshot(module: bytes, digest: bytes) -> bytes:
     return module[:8] + b"".join(bytes([kind]) + _sized(body) for kind, body in sections)
 
 
-def _initialized_memory(binary: bytes) -> bytes:
+def _initialized_memory(binary: bytes, prelude: bytes) -> bytes:
     store = wasmtime.Store()
     module = wasmtime.Module(store.engine, binary)
     linker = wasmtime.Linker(store.engine)
@@ -39,9 +41,11 @@ def _initialized_memory(binary: bytes) -> bytes:
     exports: Any = linker.instantiate(store, module).exports(store)
     memory = exports["memory"]
     exports["_initialize"](store)
-    if error := exports["initialize"](store):
+    memory.write(store, prelude, PRELUDE_AT)
+    if error := exports["initialize"](store, PRELUDE_AT, len(prelude)):
         text = memory.read(store, error, error + 1000).partition(b"\0")[0].decode()
         raise RuntimeError(f"the prelude failed: {text}")
+    memory.write(store, bytes(len(prelude)), PRELUDE_AT)
     return bytes(memory.read(store, 0, exports["heap_end"](store)))
 
 

@@ -32,39 +32,6 @@
 
 static JSContext *context;
 
-/* The prelude's files, each ended by a NUL. */
-static const char prelude[] = {
-#embed "../prelude/host.js" suffix(, 0,)
-#embed "../prelude/stack.js" suffix(, 0,)
-#embed "../prelude/events.js" suffix(, 0,)
-#embed "../prelude/loop.js" suffix(, 0,)
-#embed "../prelude/timers.js" suffix(, 0,)
-#embed "../prelude/data.js" suffix(, 0,)
-#embed "../prelude/log.js" suffix(, 0,)
-#embed "../prelude/hints.js" suffix(, 0,)
-#embed "../prelude/text.js" suffix(, 0,)
-#embed "../prelude/url.js" suffix(, 0,)
-#embed "../prelude/streams.js" suffix(, 0,)
-#embed "../prelude/blob.js" suffix(, 0,)
-#embed "../prelude/headers.js" suffix(, 0,)
-#embed "../prelude/body.js" suffix(, 0,)
-#embed "../prelude/fetch.js" suffix(, 0,)
-#embed "../prelude/clone.js" suffix(, 0,)
-#embed "../prelude/node.js" suffix(, 0,)
-#embed "../prelude/encodings.js" suffix(, 0,)
-#embed "../prelude/buffer.js" suffix(, 0,)
-#embed "../prelude/buffer_numbers.js" suffix(, 0,)
-#embed "../prelude/crypto.js" suffix(, 0,)
-#embed "../prelude/webcrypto.js" suffix(, 0,)
-#embed "../prelude/emitter.js" suffix(, 0,)
-#embed "../prelude/path.js" suffix(, 0,)
-#embed "../prelude/util.js" suffix(, 0,)
-#embed "../prelude/intl.js" suffix(, 0,)
-#embed "../prelude/modules.js" suffix(, 0,)
-#embed "../prelude/script.js" suffix(, 0,)
-#embed "../prelude/expression.js" suffix(, 0,)
-};
-
 static void *heap_js_calloc(void *_, size_t count, size_t size) { return heap_zeroed(count * size); }
 static void *heap_js_malloc(void *_, size_t size) { return heap_take(size); }
 static void heap_js_free(void *_, void *block) { heap_give(block); }
@@ -93,8 +60,9 @@ static void drop_source(JSContext *ctx, JSFunctionBytecode *function)
             drop_source(ctx, JS_VALUE_GET_PTR(function->cpool[i]));
 }
 
-/* Runs once, at build time. Gives the text of an error, or NULL. */
-__attribute__((export_name("initialize"))) const char *initialize(void)
+/* Runs once, at build time, on the prelude's files, each ended by a NUL.
+ * Gives the text of an error, or NULL. */
+__attribute__((export_name("initialize"))) const char *initialize(const char *prelude, size_t size)
 {
     JSRuntime *rt = JS_NewRuntime2(&heap_functions, NULL);
     JSContext *ctx = context = JS_NewContext(rt);
@@ -106,7 +74,7 @@ __attribute__((export_name("initialize"))) const char *initialize(void)
     add_modules(ctx);
 
     JSValue names = JS_ParseJSON(ctx, "[\"corbie\"]", 10, "");
-    for (const char *file = prelude; file < prelude + sizeof prelude; file += strlen(file) + 1) {
+    for (const char *file = prelude; file < prelude + size; file += strlen(file) + 1) {
         JSValue body = compile_body(ctx, file, strlen(file), "<corbie>", names, false, true);
         if (!JS_IsException(body))
             drop_source(ctx, JS_VALUE_GET_OBJ(body)->u.func.function_bytecode);
