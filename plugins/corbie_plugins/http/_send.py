@@ -38,7 +38,8 @@ from corbie_plugins.http._responses import body_chunks
 _CONNECT_SECONDS = 10  # As in Node.
 _SECONDS_MAX = 2_000_000  # The longest that `poll` takes. A signal or the job's limit comes first.
 _ARRIVING_BYTES_MAX = 8 * MIB  # Of all of a job's bodies. Beyond it they go to disk,
-_SMALL_BYTES_MAX = 64 * KIB  # but for those this small.
+_SMALL_BYTES_MAX = 64 * KIB  # but for those this small,
+_PAGE_BYTES_MAX = MIB  # or this small while half of the job's memory is free.
 # JSON's escape of a letter or digit, for which no mask looks, or else of a backslash.
 _NEEDLESS_ESCAPE = re.compile(r"\\\\|\\u00(3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])")
 # Node's names for OpenSSL's reasons to distrust a certificate.
@@ -157,6 +158,14 @@ class _Arriving:
         self._meter.release(size)
         self.size -= size
 
+    def sends_to_disk(self, size: int) -> bool:
+        """Whether a body that has reached `size` must go to disk, where it stays for the job."""
+        if self.size <= _ARRIVING_BYTES_MAX:
+            return False
+        room = self._meter.room()
+        is_roomy = room is None or room > self._meter.held_bytes
+        return size > (_PAGE_BYTES_MAX if is_roomy else _SMALL_BYTES_MAX)
+
 
 def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
     arriving, start = job.shared(_Arriving), bytearray()
@@ -165,7 +174,7 @@ def _stored(job: Context, chunks: Iterator[bytes]) -> bytes | Blob:
             for chunk in chunks:
                 arriving.add(len(chunk))
                 start += chunk
-                if len(start) > _SMALL_BYTES_MAX and arriving.size > _ARRIVING_BYTES_MAX:
+                if arriving.sends_to_disk(len(start)):
                     break
             else:
                 return bytes(start)
