@@ -43,7 +43,7 @@ def call_clock() -> float:
     return time.monotonic() - _delay.seconds
 
 
-class Job(Protocol):
+class CallingJob(Protocol):
     """What is needed of the job's session."""
 
     meter: Meter
@@ -107,7 +107,7 @@ class _Call:
 class OverlappingCalls:
     """Made by the guest's thread, which alone calls all but `waiting`."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: CallingJob) -> None:
         self._job = job
         self._turn = _Turn()
         self._ids = count(1)

@@ -48,5 +48,7 @@ class _Host:
     def calls_of(self, plugin):
         return None
 
+    usage_of = None
+
     def now_ms(self):
         return 1_933_488_000_250.0

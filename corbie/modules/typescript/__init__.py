@@ -11,7 +11,7 @@ has seen every declaration.
 
 from corbie.modules.typescript import annotations, classes, imports, namespaces, scopes
 from corbie.modules.typescript.parsing import TypeScriptError
-from corbie.modules.typescript.translation import Scope, Translation, Visit
+from corbie.modules.typescript.translation import LexicalScope, Translation, Visit
 
 __all__ = ["TypeScriptError", "erase_types"]
 
@@ -32,7 +32,7 @@ def erase_types(source: str) -> str:
     """
     file = Translation(source)
     # A stack, because a long chain of operators or calls is deeper than Python's recursion limit.
-    pending: list[Visit] = [(file.root, Scope(None, holds_vars=True))]
+    pending: list[Visit] = [(file.root, LexicalScope(None, holds_vars=True))]
     while pending:
         node, scope = pending.pop()
         annotations.keep_statement_end(file, node)

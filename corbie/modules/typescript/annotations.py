@@ -9,7 +9,7 @@ from corbie.modules.typescript.edits import Span
 from corbie.modules.typescript.parsing import CASTS
 from corbie.modules.typescript.translation import (
     Handler,
-    Scope,
+    LexicalScope,
     Translation,
     Visit,
     part,
@@ -69,7 +69,7 @@ def _has_line_break(file: Translation, start: int, end: int) -> bool:
     return len(f"{file.source[start:end].decode()}.".splitlines()) > 1
 
 
-def note_computed_keys(file: Translation, erased: Node, scope: Scope) -> None:
+def note_computed_keys(file: Translation, erased: Node, scope: LexicalScope) -> None:
     """`tsc` keeps the import of `key` for a type such as `{ [key]: T }`, and so runs its module."""
     for match in _COMPUTED_KEY.finditer(file.source, erased.start_byte, erased.end_byte):
         key = erased.descendant_for_byte_range(*match.span())
@@ -78,19 +78,19 @@ def note_computed_keys(file: Translation, erased: Node, scope: Scope) -> None:
             file.references.append((name, scope))
 
 
-def _erase(file: Translation, node: Node, scope: Scope) -> None:
+def _erase(file: Translation, node: Node, scope: LexicalScope) -> None:
     file.edits.erase(node)
     note_computed_keys(file, node, scope)
 
 
-def _suffixed(file: Translation, node: Node, scope: Scope) -> Iterator[Visit]:
+def _suffixed(file: Translation, node: Node, scope: LexicalScope) -> Iterator[Visit]:
     """`value!`, `value as T` and `value satisfies T`."""
     if suffix := token(node, "!", "as", "satisfies"):
         file.edits.erase(Span(suffix.start_byte, node.end_byte))
     yield parts(node)[0], scope
 
 
-def _prefixed(file: Translation, node: Node, scope: Scope) -> Iterator[Visit]:
+def _prefixed(file: Translation, node: Node, scope: LexicalScope) -> Iterator[Visit]:
     """`<T>value`, which needs parentheses where the value could be read as a statement."""
     cast, value = parts(node)
     if _has_line_break(file, cast.start_byte, value.start_byte) or file.source.startswith(
@@ -103,7 +103,7 @@ def _prefixed(file: Translation, node: Node, scope: Scope) -> Iterator[Visit]:
     yield value, scope
 
 
-def _binary(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _binary(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     """Refuses `a + b as T * c`, which means `(a + b) * c`, and would not once it is erased."""
     if node.id not in file.checked_operators:
         waiting: list[int] = []  # The levels of the operators whose right operand is still open.
@@ -136,13 +136,13 @@ def _operators(file: Translation, chain: Node) -> Iterator[Node]:
             yield node
 
 
-def _declarator(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _declarator(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     if definite := token(node, "!"):
         file.edits.erase(definite)
     return visit_parts(node, scope)
 
 
-def _parameters(file: Translation, node: Node, scope: Scope) -> Iterator[Visit]:
+def _parameters(file: Translation, node: Node, scope: LexicalScope) -> Iterator[Visit]:
     for parameter in parts(node):
         if part(parameter, "pattern").type == "this":
             file.edits.erase(Span(parameter.start_byte, (token(node, ",") or parameter).end_byte))
@@ -153,7 +153,7 @@ def _parameters(file: Translation, node: Node, scope: Scope) -> Iterator[Visit]:
         yield parameter, scope
 
 
-def _decorator(file: Translation, node: Node, scope: Scope) -> None:
+def _decorator(file: Translation, node: Node, scope: LexicalScope) -> None:
     raise file.error(node, "decorators are not supported; call the function yourself")
 
 

@@ -10,7 +10,7 @@ from tree_sitter import Node
 from corbie.modules.typescript.scopes import function
 from corbie.modules.typescript.translation import (
     Handler,
-    Scope,
+    LexicalScope,
     Translation,
     Visit,
     part,
@@ -22,8 +22,8 @@ from corbie.modules.typescript.translation import (
 _MODIFIERS = ("accessibility_modifier", "override_modifier", "readonly")
 
 
-def _class(file: Translation, node: Node, scope: Scope) -> list[Visit]:
-    inner = Scope(scope)
+def _class(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
+    inner = LexicalScope(scope)
     if name := node.child_by_field_name("name"):
         (inner if node.type == "class" else scope).values.add(file.text(name))
     if keyword := token(node, "abstract"):
@@ -65,11 +65,11 @@ def _super_calls(body: Node) -> Iterator[Node]:
                 yield statement
 
 
-def _signature(file: Translation, node: Node, scope: Scope) -> None:
+def _signature(file: Translation, node: Node, scope: LexicalScope) -> None:
     file.edits.replace(node, ";")
 
 
-def _member(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _member(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     if keyword := token(node, "accessor"):
         raise file.error(keyword, "accessor fields are not supported; write a getter and a setter")
     if token(node, "declare", "abstract") and not token(node, "decorator"):

@@ -9,7 +9,7 @@ from corbie.modules.typescript.edits import Span
 from corbie.modules.typescript.scopes import VARIABLES, bound_names, resolve
 from corbie.modules.typescript.translation import (
     Handler,
-    Scope,
+    LexicalScope,
     Translation,
     Visit,
     part,
@@ -19,7 +19,7 @@ from corbie.modules.typescript.translation import (
 )
 
 
-def _import(file: Translation, node: Node, scope: Scope) -> None:
+def _import(file: Translation, node: Node, scope: LexicalScope) -> None:
     clause = token(node, "import_clause", "import_require_clause")
     if not clause:
         return
@@ -66,7 +66,7 @@ def _filter_list(file: Translation, items: Node, keep: Callable[[Node], bool]) -
                 file.edits.erase(child)
 
 
-def _alias(file: Translation, node: Node, scope: Scope, export: Node | None = None) -> None:
+def _alias(file: Translation, node: Node, scope: LexicalScope, export: Node | None = None) -> None:
     """`import name = Some.Namespace.member`."""
     alias, target = parts(node)
     name, root = file.text(alias), target
@@ -88,7 +88,7 @@ def _alias(file: Translation, node: Node, scope: Scope, export: Node | None = No
     file.deferred.append(keep_if_used)
 
 
-def _is_type(file: Translation, node: Node, scope: Scope | None) -> bool:
+def _is_type(file: Translation, node: Node, scope: LexicalScope | None) -> bool:
     """Whether this file declares the name as a type and not also as a value."""
     name = file.text(node)
     while scope and name not in scope.values:
@@ -98,7 +98,7 @@ def _is_type(file: Translation, node: Node, scope: Scope | None) -> bool:
     return False
 
 
-def _export(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _export(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     if decorator := token(node, "decorator"):
         return [(decorator, scope)]
     if declaration := node.child_by_field_name("declaration"):
@@ -112,7 +112,9 @@ def _export(file: Translation, node: Node, scope: Scope) -> list[Visit]:
     return []
 
 
-def _export_declaration(file: Translation, node: Node, inner: Node, scope: Scope) -> list[Visit]:
+def _export_declaration(
+    file: Translation, node: Node, inner: Node, scope: LexicalScope
+) -> list[Visit]:
     if namespaces.has_no_value(inner):
         namespaces.erase_declaration(file, node, inner, scope)
         if scope.members and (variables := token(inner, *VARIABLES)):
@@ -128,7 +130,7 @@ def _export_declaration(file: Translation, node: Node, inner: Node, scope: Scope
     return []
 
 
-def _export_list(file: Translation, node: Node, clause: Node, scope: Scope) -> None:
+def _export_list(file: Translation, node: Node, clause: Node, scope: LexicalScope) -> None:
     is_local = node.child_by_field_name("source") is None
     values = dict.fromkeys(item for item in parts(clause) if not token(item, "type"))
     if is_local:
@@ -146,7 +148,7 @@ def _export_list(file: Translation, node: Node, clause: Node, scope: Scope) -> N
     file.deferred.append(drop_types)
 
 
-def _export_value(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _export_value(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     """`export default value` and `export = value`."""
     value = parts(node)[0]
 

@@ -14,8 +14,8 @@ from corbie.modules.typescript.edits import Span
 from corbie.modules.typescript.scopes import VARIABLES, bound_names
 from corbie.modules.typescript.translation import (
     Handler,
+    LexicalScope,
     Members,
-    Scope,
     Translation,
     Visit,
     part,
@@ -37,7 +37,9 @@ def has_no_value(declaration: Node) -> bool:
     return _holds_only_types(declaration)
 
 
-def erase_declaration(file: Translation, statement: Node, declaration: Node, scope: Scope) -> None:
+def erase_declaration(
+    file: Translation, statement: Node, declaration: Node, scope: LexicalScope
+) -> None:
     file.edits.replace(statement, ";")
     if declaration.type == "ambient_declaration":
         declaration = parts(declaration)[0]
@@ -66,7 +68,9 @@ def _path(file: Translation, name: Node) -> list[str]:
     return [step.strip() for step in file.text(name).split(".")]
 
 
-def container(file: Translation, node: Node, scope: Scope, export: Node | None) -> list[Visit]:
+def container(
+    file: Translation, node: Node, scope: LexicalScope, export: Node | None
+) -> list[Visit]:
     """An enum or a namespace. `export` is the statement around it, if it is exported."""
     name, body = part(node, "name"), part(node, "body")
     if name.type == "string":
@@ -86,7 +90,7 @@ def container(file: Translation, node: Node, scope: Scope, export: Node | None) 
             declaration = ""
         scope.values.add(step)
         members = known.setdefault(step, Members())
-        scope = Scope(scope, holds_vars=True, owner=file.unique_name(step), members=members)
+        scope = LexicalScope(scope, holds_vars=True, owner=file.unique_name(step), members=members)
         opening += f"{declaration}; (function ({scope.owner}) {{"
         closing = f"}})({target});{closing}"
         is_exported = True
@@ -97,7 +101,7 @@ def container(file: Translation, node: Node, scope: Scope, export: Node | None) 
     return visit_parts(body, scope)
 
 
-def _enum_members(file: Translation, body: Node, scope: Scope) -> Iterator[Visit]:
+def _enum_members(file: Translation, body: Node, scope: LexicalScope) -> Iterator[Visit]:
     assert scope.members
     for comma in body.children:
         if comma.type == ",":
@@ -131,7 +135,7 @@ def _enum_key(file: Translation, name: Node) -> str:
     return file.text(literal)
 
 
-def export_member(file: Translation, export: Node, node: Node, scope: Scope) -> list[Visit]:
+def export_member(file: Translation, export: Node, node: Node, scope: LexicalScope) -> list[Visit]:
     """An exported variable, function or class of a namespace."""
     assert scope.members
     if node.type in VARIABLES:
@@ -151,7 +155,7 @@ def export_member(file: Translation, export: Node, node: Node, scope: Scope) -> 
     return [(node, scope)]
 
 
-def _declaration(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _declaration(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     if has_no_value(node):
         erase_declaration(file, node, node, scope)
         return []

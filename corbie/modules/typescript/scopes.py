@@ -11,7 +11,7 @@ from tree_sitter import Node
 from corbie.modules.typescript.annotations import keep_arrow_together
 from corbie.modules.typescript.translation import (
     Handler,
-    Scope,
+    LexicalScope,
     Translation,
     Visit,
     part,
@@ -44,7 +44,7 @@ def bound_names(file: Translation, declaration: Node) -> Iterator[str]:
             pending += parts(node)
 
 
-def resolve(file: Translation, node: Node, scope: Scope | None) -> None:
+def resolve(file: Translation, node: Node, scope: LexicalScope | None) -> None:
     """Marks a name as used, or qualifies it if it is a member of an enum or a namespace."""
     name = file.text(node)
     while scope:
@@ -63,8 +63,8 @@ def resolve_references(file: Translation) -> None:
         resolve(file, node, scope)
 
 
-def function(file: Translation, node: Node, scope: Scope) -> list[Visit]:
-    inner = Scope(scope, holds_vars=True)
+def function(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
+    inner = LexicalScope(scope, holds_vars=True)
     name = node.child_by_field_name("name")
     if name and name.type == "identifier":
         (scope if node.type.endswith("_declaration") else inner).values.add(file.text(name))
@@ -78,34 +78,34 @@ def function(file: Translation, node: Node, scope: Scope) -> list[Visit]:
     return [(child, scope if child.type in outside else inner) for child in node.named_children]
 
 
-def _reference(file: Translation, node: Node, scope: Scope) -> None:
+def _reference(file: Translation, node: Node, scope: LexicalScope) -> None:
     file.references.append((node, scope))
 
 
-def _declare(file: Translation, pattern: Node, scope: Scope, *, is_var: bool) -> None:
+def _declare(file: Translation, pattern: Node, scope: LexicalScope, *, is_var: bool) -> None:
     while is_var and not scope.holds_vars and scope.parent:
         scope = scope.parent
     scope.values.update(bound_names(file, pattern))
 
 
-def _variables(file: Translation, node: Node, scope: Scope) -> list[Visit]:
+def _variables(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
     _declare(file, node, scope, is_var=node.type == "variable_declaration")
     return visit_parts(node, scope)
 
 
-def _block(file: Translation, node: Node, scope: Scope) -> list[Visit]:
-    return visit_parts(node, Scope(scope, holds_vars=node.type == "class_static_block"))
+def _block(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
+    return visit_parts(node, LexicalScope(scope, holds_vars=node.type == "class_static_block"))
 
 
-def _for_each(file: Translation, node: Node, scope: Scope) -> list[Visit]:
-    inner = Scope(scope)
+def _for_each(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
+    inner = LexicalScope(scope)
     if keyword := token(node, "var", "let", "const"):
         _declare(file, part(node, "left"), inner, is_var=keyword.type == "var")
     return visit_parts(node, inner)
 
 
-def _catch(file: Translation, node: Node, scope: Scope) -> list[Visit]:
-    inner = Scope(scope)
+def _catch(file: Translation, node: Node, scope: LexicalScope) -> list[Visit]:
+    inner = LexicalScope(scope)
     if parameter := node.child_by_field_name("parameter"):
         _declare(file, parameter, inner, is_var=False)
     return visit_parts(node, inner)

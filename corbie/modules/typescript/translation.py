@@ -20,8 +20,8 @@ class Members:
 
 
 @dataclass
-class Scope:
-    parent: "Scope | None"
+class LexicalScope:
+    parent: "LexicalScope | None"
     holds_vars: bool = False
     owner: str = ""
     """In the body of an enum or a namespace, the variable that holds its object."""
@@ -57,8 +57,8 @@ class Translation:
         return error_at(self.source, node.start_byte, cause)
 
 
-Visit = tuple[Node, Scope]
-Handler = Callable[[Translation, Node, Scope], Iterable[Visit] | None]
+Visit = tuple[Node, LexicalScope]
+Handler = Callable[[Translation, Node, LexicalScope], Iterable[Visit] | None]
 """Records the edits for a node, and gives the nodes in it that are still to be visited."""
 
 
@@ -78,5 +78,5 @@ def token(node: Node, *types: str) -> Node | None:
     return next((child for child in node.children if child.type in types), None)
 
 
-def visit_parts(node: Node, scope: Scope) -> list[Visit]:
+def visit_parts(node: Node, scope: LexicalScope) -> list[Visit]:
     return [(child, scope) for child in node.named_children]

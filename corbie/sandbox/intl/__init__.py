@@ -15,13 +15,13 @@ from corbie.sandbox.intl.dates import DateTimeFormat, RelativeTimeFormat
 from corbie.sandbox.intl.locales import Locale, Locales
 from corbie.sandbox.intl.names import DisplayNames
 from corbie.sandbox.intl.numbers import NumberFormat, PluralRules
-from corbie.sandbox.intl.options import IntlError, Options
+from corbie.sandbox.intl.options import IntlError, IntlOptions
 from corbie.sandbox.intl.text import Collator, ListFormat, Segmenter
 from corbie.sandbox.wire import MalformedMessage
 
 _FORMATTERS_MAX = 256  # Each holds up to about 100 KB of ICU's memory.
 _KEY_CHARACTERS_MAX = 4096
-_KINDS: dict[str, Callable[[list[str], Options], object]] = {
+_KINDS: dict[str, Callable[[list[str], IntlOptions], object]] = {
     "Collator": Collator,
     "DateTimeFormat": DateTimeFormat,
     "DisplayNames": DisplayNames,
@@ -53,4 +53,4 @@ def answer(key: str, method: str, args: list[Value]) -> Value:
 @lru_cache(_FORMATTERS_MAX)
 def _formatter(key: str) -> Any:
     kind, locales, options = json.loads(key)
-    return _KINDS[kind](locales, Options(options))
+    return _KINDS[kind](locales, IntlOptions(options))

@@ -12,7 +12,7 @@ from typing import Any
 from corbie.sandbox.intl import icu
 from corbie.sandbox.intl.locales import HOUR_CYCLES, Resolved
 from corbie.sandbox.intl.numbers import number_spans
-from corbie.sandbox.intl.options import IntlError, Options, present, quoted
+from corbie.sandbox.intl.options import IntlError, IntlOptions, present, quoted
 
 # Each value of a component, and its symbols in a pattern. The first is the one for a skeleton.
 _COMPONENTS = {
@@ -88,7 +88,7 @@ def _zone(name: str) -> str:
 
 
 @lru_cache(32)
-def _generator(locale: bytes) -> icu.Handle:
+def _generator(locale: bytes) -> icu.IcuObject:
     return icu.new("udatpg_open", locale)
 
 
@@ -113,7 +113,7 @@ class DateTimeFormat:
         "toLocaleTimeString": (_TIME, "hour minute second"),
     }
 
-    def __init__(self, locales: list[str], options: Options, method: str = "") -> None:
+    def __init__(self, locales: list[str], options: IntlOptions, method: str = "") -> None:
         unwanted = {"toLocaleDateString": "timeStyle", "toLocaleTimeString": "dateStyle"}
         if unwanted.get(method) in options:
             raise IntlError(
@@ -157,14 +157,14 @@ class DateTimeFormat:
         starts_at_zero = default in ("h11", "h23")
         return (("h24", "h12"), ("h23", "h11"))[starts_at_zero][hour12]
 
-    def _skeleton(self, options: Options) -> str:
+    def _skeleton(self, options: IntlOptions) -> str:
         skeleton = "S" * (options.number("fractionalSecondDigits", 1, 3) or 0)
         for name, symbols in _COMPONENTS.items():
             if value := options.optional(name, " ".join(symbols)):
                 skeleton += symbols[value].split()[0]
         return skeleton.replace("j", _HOUR_SYMBOLS[self._cycle])
 
-    def _with_skeleton(self, skeleton: str) -> icu.Handle:
+    def _with_skeleton(self, skeleton: str) -> icu.IcuObject:
         pattern = icu.text(
             "udatpg_getBestPatternWithOptions",
             *(_generator(self._id), *icu.utf16(skeleton), _MATCH_HOUR_FIELD_LENGTH),
@@ -173,7 +173,7 @@ class DateTimeFormat:
         pattern = re.sub("('[^']*')|[hHkK]", lambda found: found[1] or hour, pattern)
         return self._open(_PATTERN_STYLE, _PATTERN_STYLE, pattern)
 
-    def _with_styles(self, options: Options) -> icu.Handle:
+    def _with_styles(self, options: IntlOptions) -> icu.IcuObject:
         for name in (*_COMPONENTS, "fractionalSecondDigits"):
             if name in options:
                 raise IntlError(f"{name} cannot go with dateStyle or timeStyle", "TypeError")
@@ -188,11 +188,11 @@ class DateTimeFormat:
         skeleton = re.sub("[abB]", "", _skeleton_of(pattern))
         return self._with_skeleton(re.sub("[hHkK]", _HOUR_SYMBOLS[self._cycle], skeleton))
 
-    def _open(self, time: int, date: int, pattern: str = "") -> icu.Handle:
+    def _open(self, time: int, date: int, pattern: str = "") -> icu.IcuObject:
         zone = icu.utf16(self._zone)
         return icu.new("udat_open", time, date, self._id, *zone, *icu.utf16(pattern))
 
-    def _calendar(self) -> icu.Handle:
+    def _calendar(self) -> icu.IcuObject:
         own = icu.function("udat_getCalendar", c_void_p)(self._formatter)
         return icu.new("ucal_clone", c_void_p(own))
 
@@ -240,7 +240,7 @@ class DateTimeFormat:
         skeleton = _skeleton_of(icu.text("udat_toPattern", self._formatter, 0))
         id = self._locale.id(hc=self._cycle) if self._has_hour else self._id
         formatter = icu.new("udtitvfmt_open", id, *icu.utf16(skeleton), *icu.utf16(self._zone))
-        first, last, result = self._calendar(), self._calendar(), icu.Result("udtitvfmt")
+        first, last, result = self._calendar(), self._calendar(), icu.Formatted("udtitvfmt")
         icu.call("ucal_setMillis", first, _time(first_ms))
         icu.call("ucal_setMillis", last, _time(last_ms))
         icu.call("udtitvfmt_formatCalendarToResult", formatter, first, last, result)
@@ -255,7 +255,7 @@ def _time(ms: float | None) -> object:
 
 
 class RelativeTimeFormat:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         locale = Resolved("", locales, options, "nu")
         style = options.choice("style", _RELATIVE_STYLES)
         numeric = options.choice("numeric", "always auto")
@@ -289,10 +289,10 @@ class RelativeTimeFormat:
             for part in icu.parts(result.text(), number_spans(result, number))
         ]
 
-    def _formatted(self, number: str, unit: str) -> icu.Result:
+    def _formatted(self, number: str, unit: str) -> icu.Formatted:
         if number.lstrip("-") in ("NaN", "Infinity"):
             raise IntlError(f"the value must be finite, not {number}")
-        unit = Options(unit=unit.removesuffix("s")).choice("unit", _RELATIVE_UNITS)
-        result, index = icu.Result("ureldatefmt"), _RELATIVE_UNITS.split().index(unit)
+        unit = IntlOptions(unit=unit.removesuffix("s")).choice("unit", _RELATIVE_UNITS)
+        result, index = icu.Formatted("ureldatefmt"), _RELATIVE_UNITS.split().index(unit)
         icu.call(self._function, self._formatter, icu.double(float(number)), index, result)
         return result

@@ -23,7 +23,7 @@ _FIRST_CAPACITY = 128
 _SmallBuffer = ctypes.c_char * (2 * _FIRST_CAPACITY)
 
 
-class Handle:
+class IcuObject:
     """An object of ICU's, which is closed when Python drops it."""
 
     def __init__(self, address: int, close: str) -> None:
@@ -55,8 +55,8 @@ def _error(status: c_int32) -> IntlError:
     return IntlError(f"this value, locale or set of options is not supported ({name})")
 
 
-def new(name: str, *args: object, close: str = "") -> Handle:
-    return Handle(call(name, *args, result=c_void_p), close or f"{name.partition('_')[0]}_close")
+def new(name: str, *args: object, close: str = "") -> IcuObject:
+    return IcuObject(call(name, *args, result=c_void_p), close or f"{name.partition('_')[0]}_close")
 
 
 def utf16(text: str) -> tuple[bytes, int]:
@@ -98,7 +98,7 @@ def names(name: str, *args: object) -> list[str]:
     return [item.decode() for item in found]
 
 
-def resource(package: bytes | None, bundle: str, *path: str) -> Handle | None:
+def resource(package: bytes | None, bundle: str, *path: str) -> IcuObject | None:
     """An item of ICU's data, or None if there is none."""
     try:
         found = new("ures_openDirect", package, bundle.encode())
@@ -116,7 +116,7 @@ def string_at(name: str, holder: object) -> str:
     return decoded(ctypes.string_at(address, 2 * length.value))
 
 
-class Result(Handle):
+class Formatted(IcuObject):
     """Where a formatter writes its text and fields. `family` starts the names of its functions."""
 
     def __init__(self, family: str) -> None:

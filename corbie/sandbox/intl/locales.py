@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from corbie.sandbox.intl import icu
-from corbie.sandbox.intl.options import IntlError, Options, present, quoted
+from corbie.sandbox.intl.options import IntlError, IntlOptions, present, quoted
 
 DEFAULT = "en-US"
 _DEFAULT_NAMES = ("default", "und")  # As in toLocaleString("default", { month: "long" }).
@@ -128,7 +128,7 @@ def keyword_values(key: str, locale: bytes = b"und") -> list[str]:
 class Resolved:
     """The first of the requested locales that has data, with those of its `keys` that apply."""
 
-    def __init__(self, kind: str, locales: list[str], options: Options, keys: str = "") -> None:
+    def __init__(self, kind: str, locales: list[str], options: IntlOptions, keys: str = "") -> None:
         options.matcher("localeMatcher", "lookup")
         tags = [Tag(text) for text in locales]
         tag = next((tag for tag in tags if _lookup(kind, tag.base)), None)
@@ -143,7 +143,7 @@ class Resolved:
                 if self.shown.get(key) != self.keywords[key] and key not in ("kf", "kn"):
                     self.shown.pop(key, None)
         for key, value in self.keywords.items():
-            Options({_KEYS[key]: value}).choice(
+            IntlOptions({_KEYS[key]: value}).choice(
                 _KEYS[key], " ".join(keyword_values(key, _icu_id(self.base)))
             )
 
@@ -163,7 +163,7 @@ class Resolved:
 class Locales:
     """The functions that take locales and make no formatter."""
 
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         self._tags = list({str(tag): tag for tag in map(Tag, locales)}.values())
 
     def canonical(self) -> list[str]:
@@ -185,7 +185,7 @@ class Locales:
 
 
 class Locale:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         tag = Tag(locales[0])
         own = {"language": tag.language, "script": tag.script, "region": tag.region}
         wanted = {name: options.get(name, value) for name, value in own.items()}

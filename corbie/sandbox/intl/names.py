@@ -7,7 +7,7 @@ from typing import Any
 
 from corbie.sandbox.intl import icu
 from corbie.sandbox.intl.locales import Resolved, Tag
-from corbie.sandbox.intl.options import IntlError, Options, present, quoted
+from corbie.sandbox.intl.options import IntlError, IntlOptions, present, quoted
 
 # For each type: the form of a code, how it is made canonical, and ICU's function.
 _TYPES: dict[str, tuple[str, Callable[[str], str], str]] = {
@@ -21,7 +21,7 @@ _NO_CAPITALIZATION, _STANDARD_NAMES, _FULL_LENGTH, _SUBSTITUTE = 0x100, 0, 0x200
 
 
 class DisplayNames:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         locale = Resolved("", locales, options)
         if "type" not in options:
             raise IntlError('DisplayNames needs a type, as in { type: "region" }', "TypeError")

@@ -8,7 +8,7 @@ from typing import Any
 
 from corbie.sandbox.intl import icu
 from corbie.sandbox.intl.locales import Resolved
-from corbie.sandbox.intl.options import IntlError, Options, present, quoted
+from corbie.sandbox.intl.options import IntlError, IntlOptions, present, quoted
 
 UNITS = (
     "acre bit byte celsius centimeter day degree fahrenheit fluid-ounce foot gallon gigabit "
@@ -55,7 +55,9 @@ _COLLAPSE_AUTO, _IDENTITY_APPROXIMATELY = 0, 2
 class _Digits:
     """The options for digits and rounding: ECMA-402's SetNumberFormatDigitOptions."""
 
-    def __init__(self, options: Options, least: int, most: int, is_compact: bool = False) -> None:
+    def __init__(
+        self, options: IntlOptions, least: int, most: int, is_compact: bool = False
+    ) -> None:
         integer = options.number("minimumIntegerDigits", 1, 21) or 1
         priority = options.choice("roundingPriority", "auto morePrecision lessPrecision")
         increment = options.number("roundingIncrement", 1, 5000) or 1
@@ -109,7 +111,7 @@ class _Digits:
 
 
 def _bounds(
-    options: Options, name: str, floor: int, ceiling: int, least: int, most: int
+    options: IntlOptions, name: str, floor: int, ceiling: int, least: int, most: int
 ) -> tuple[int, int]:
     low = options.number(f"minimum{name}", floor, ceiling)
     high = options.number(f"maximum{name}", floor, ceiling)
@@ -122,7 +124,7 @@ def _bounds(
     return low, high
 
 
-def _style(options: Options) -> tuple[dict[str, Any], list[str]]:
+def _style(options: IntlOptions) -> tuple[dict[str, Any], list[str]]:
     """The resolved options for what is counted, and their part of the skeleton."""
     style = options.choice("style", "decimal percent currency unit")
     currency, unit = options.get("currency"), options.get("unit")
@@ -131,7 +133,7 @@ def _style(options: Options) -> tuple[dict[str, Any], list[str]]:
     if currency is not None and not re.fullmatch("[A-Za-z]{3}", currency):
         raise IntlError(f'currency must be a code like "USD", not {quoted(currency)}')
     for simple in [] if unit is None else unit.split("-per-", 1):
-        Options(unit=simple).choice("unit", UNITS)
+        IntlOptions(unit=simple).choice("unit", UNITS)
     currency_display = options.choice("currencyDisplay", " ".join(_CURRENCY_WIDTHS))
     currency_sign = options.choice("currencySign", "standard accounting")
     unit_display = options.choice("unitDisplay", " ".join(_UNIT_WIDTHS))
@@ -146,7 +148,7 @@ def _style(options: Options) -> tuple[dict[str, Any], list[str]]:
     return {"style": style}, ["percent", "scale/100"] if style == "percent" else []
 
 
-def _grouping(options: Options, is_compact: bool) -> str | bool:
+def _grouping(options: IntlOptions, is_compact: bool) -> str | bool:
     value = options.get("useGrouping", "true")
     if isinstance(value, bool):
         return value and "always"
@@ -156,7 +158,7 @@ def _grouping(options: Options, is_compact: bool) -> str | bool:
 
 
 def number_spans(
-    result: icu.Result, number: str, is_unit: bool = False
+    result: icu.Formatted, number: str, is_unit: bool = False
 ) -> list[tuple[str, int, int]]:
     names = _FIELDS.split()
     special = {"sign": "minusSign" if number.startswith("-") else "plusSign"}
@@ -174,15 +176,15 @@ class _Formatter:
     def __init__(self, skeleton: list[str], locale: bytes) -> None:
         self._arguments = (*icu.utf16(" ".join(skeleton)), locale)
         self._formatter = icu.new("unumf_openForSkeletonAndLocale", *self._arguments)
-        self._result = icu.Result("unumf")
+        self._result = icu.Formatted("unumf")
 
-    def _formatted(self, number: str) -> icu.Result:
+    def _formatted(self, number: str) -> icu.Formatted:
         icu.call("unumf_formatDecimal", self._formatter, number.encode(), -1, self._result)
         return self._result
 
 
 class NumberFormat(_Formatter):
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         locale = Resolved("", locales, options, "nu")
         style, skeleton = _style(options)
         notation = options.choice("notation", "standard scientific engineering compact")
@@ -235,7 +237,7 @@ class NumberFormat(_Formatter):
             "unumrf_openForSkeletonWithCollapseAndIdentityFallback",
             *(skeleton, length, _COLLAPSE_AUTO, _IDENTITY_APPROXIMATELY, locale, None),
         )
-        result = icu.Result("unumrf")
+        result = icu.Formatted("unumrf")
         icu.call(
             "unumrf_formatDecimalRange", formatter, first.encode(), -1, last.encode(), -1, result
         )
@@ -243,7 +245,7 @@ class NumberFormat(_Formatter):
 
 
 class PluralRules(_Formatter):
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         locale = Resolved("PluralRules", locales, options)
         type = options.choice("type", "cardinal ordinal")
         for name in options:

@@ -20,7 +20,7 @@ def present(**members: Any) -> dict[str, Any]:
     return {name: value for name, value in members.items() if value is not None}
 
 
-class Options(dict[str, Any]):
+class IntlOptions(dict[str, Any]):
     def choice(self, name: str, choices: str) -> str:
         """One of the words of `choices`. The first is the default."""
         return self.optional(name, choices) or choices.partition(" ")[0]

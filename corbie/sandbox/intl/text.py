@@ -5,7 +5,7 @@ from typing import Any
 
 from corbie.sandbox.intl import icu
 from corbie.sandbox.intl.locales import Resolved
-from corbie.sandbox.intl.options import Options
+from corbie.sandbox.intl.options import IntlOptions
 
 # UColAttribute and UColAttributeValue.
 _ALTERNATE, _CASE_FIRST, _CASE_LEVEL, _NORMALIZATION, _STRENGTH, _NUMERIC = 1, 2, 3, 4, 5, 7
@@ -21,7 +21,7 @@ _WORD_STATUS_MIN = 100
 
 
 class Collator:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         if options.get("collation") == "default":  # As `resolvedOptions` gives it.
             del options["collation"]
         locale = Resolved("Collator", locales, options, "co kf kn")
@@ -55,7 +55,7 @@ class Collator:
 
 
 class ListFormat:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         locale = Resolved("", locales, options)
         type, style = options.choice("type", _LIST_TYPES), options.choice("style", _LIST_STYLES)
         numbers = _LIST_TYPES.split().index(type), _LIST_STYLES.split().index(style)
@@ -74,17 +74,17 @@ class ListFormat:
         spans = [("element", start, end) for field, start, end in fields if field == _ELEMENT_FIELD]
         return icu.parts(result.text(), spans)
 
-    def _formatted(self, items: list[str]) -> icu.Result:
+    def _formatted(self, items: list[str]) -> icu.Formatted:
         encoded, count = [icu.utf16(item) for item in items], len(items)
         texts = (c_char_p * count)(*(text for text, _ in encoded))
         lengths = (c_int32 * count)(*(length for _, length in encoded))
-        result = icu.Result("ulistfmt")
+        result = icu.Formatted("ulistfmt")
         icu.call("ulistfmt_formatStringsToResult", self._formatter, texts, lengths, count, result)
         return result
 
 
 class Segmenter:
-    def __init__(self, locales: list[str], options: Options) -> None:
+    def __init__(self, locales: list[str], options: IntlOptions) -> None:
         self._locale = Resolved("", locales, options)
         self._granularity = options.choice("granularity", " ".join(_BREAK_TYPES))
 
