@@ -118,6 +118,9 @@ def read(
         raise (BadInput(f"{path}: {error}") if modes.S_ISREG(status.st_mode) else error) from None
 
 
+plugin.calls["read"].has_plain_result = True
+
+
 @plugin.call(
     errors={**_REFUSED, BadInput: "there is not exactly one thing to write"},
     needs=["secret:NAME@fs.write:path"],
