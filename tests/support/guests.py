@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from corbie.core.errors import LimitExceeded
+from corbie.core.errors import LimitExceeded, NotFound
 from corbie.core.limits import GIB
 from corbie.sandbox import engine
 from corbie.sandbox.host import Meter, ScriptError
@@ -49,6 +49,9 @@ class _Host:
         return None
 
     usage_of = None
+
+    def resolve(self, from_path, request, verb):
+        raise NotFound(request)
 
     def now_ms(self):
         return 1_933_488_000_250.0
