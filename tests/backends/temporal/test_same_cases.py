@@ -1,4 +1,4 @@
-"""The cases of flows, statecharts and agents that the local driver passes, on Temporal."""
+"""The cases of machines and of modules that the local driver passes, on Temporal."""
 
 import pytest
 
@@ -7,7 +7,8 @@ from tests.support.temporal import check_saved_changes, histories, replay
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
-NAMES = [name for name in CASES if name.startswith(("flows", "statecharts", "agents"))]
+KINDS = ("flows", "statecharts", "agents", "script_modules")
+NAMES = [name for name in CASES if name.startswith(KINDS)]
 
 
 @pytest.fixture(scope="module")
